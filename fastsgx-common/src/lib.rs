@@ -1,0 +1,1 @@
+//! The lock-free queues, allocator and Worker that every FastSGX domain runs.

@@ -1,0 +1,1 @@
+//! The enclave side of FastSGX, a message-passing runtime for Intel SGX.

@@ -1,0 +1,1 @@
+//! The root package holds the examples, benchmarks and black-box tests.
