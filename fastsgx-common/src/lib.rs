@@ -1,1 +1,46 @@
-//! The lock-free queues, allocator and Worker that every FastSGX domain runs.
+//! The code that every FastSGX domain runs: the region, its queues and allocator, and [`Worker`].
+//!
+//! Programs do not depend on this crate. An enclave uses `fastsgx-trusted` and a host uses
+//! `fastsgx-untrusted`; both re-export the types here.
+
+#![no_std]
+
+extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
+
+mod allocator;
+mod backlog;
+mod buffer;
+mod counters;
+mod domain;
+mod error;
+mod filter;
+mod fuel;
+mod layout;
+mod lock;
+mod memory;
+mod message;
+mod platform;
+mod queue;
+mod region;
+mod sleep;
+mod worker;
+
+pub use buffer::Buffer;
+pub use counters::Counters;
+pub use error::{BatchError, Error, Invariant};
+pub use message::{Eid, Message, Mid};
+pub use worker::Worker;
+
+/// What `fastsgx-trusted` and `fastsgx-untrusted` build on. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::domain::Domain;
+    pub use crate::layout::{Layout, Limits, OutOfRange, MAX_STARTUP_LEN, PROCESS_PAGE, VERSION};
+    pub use crate::lock::Lock;
+    pub use crate::memory::Memory;
+    pub use crate::platform::{Cpu, Platform};
+    pub use crate::region::{Health, Region, Seat};
+    pub use crate::sleep::Bell;
+}

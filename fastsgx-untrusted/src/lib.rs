@@ -1,1 +1,56 @@
-//! The host side of FastSGX, a message-passing runtime for Intel SGX.
+//! The host side of FastSGX: it makes the shared region, loads enclaves and runs their workers.
+//!
+//! ```
+//! use fastsgx_untrusted::{initialize, Eid, Enclave, Error, HostError, Mid, Worker};
+//!
+//! const PING: Mid = Mid(0);
+//! const PONG: Mid = Mid(1);
+//!
+//! fn start_routine(worker: &mut Worker) -> Result<(), Error> {
+//!     loop {
+//!         let ping = worker.recv(None, PING)?;
+//!         worker.send(Eid::HOST, PONG, ping.value.wrapping_add(1))?;
+//!     }
+//! }
+//!
+//! let (runtime, mut main) = initialize([Enclave::native(start_routine)])?;
+//! runtime.new_worker(Eid(1))?;
+//! main.send(Eid(1), PING, 41)?;
+//! assert_eq!(main.recv(Eid(1), PONG)?.value, 42);
+//! runtime.shutdown()?;
+//! # Ok::<(), HostError>(())
+//! ```
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
+compile_error!("FastSGX needs 64-bit little-endian Linux");
+
+mod config;
+mod enclave;
+mod error;
+mod handle;
+mod platform;
+mod roster;
+mod runtime;
+mod sys;
+
+pub use config::{Config, Idle};
+pub use enclave::Enclave;
+pub use error::HostError;
+pub use fastsgx_common::{
+    BatchError, Buffer, Counters, Eid, Error, Invariant, Message, Mid, Worker,
+};
+pub use handle::{WorkerHandle, WorkerId};
+pub use runtime::{Report, Runtime};
+
+/// Starts a runtime with the default [`Config`], and gives it with a [`Worker`] for this thread.
+///
+/// The enclaves get the eids 1, 2 and so on. None runs until [`Runtime::new_worker`].
+///
+/// # Errors
+///
+/// Those of [`Config::initialize`].
+pub fn initialize(
+    enclaves: impl IntoIterator<Item = Enclave>,
+) -> Result<(Runtime, Worker), HostError> {
+    Config::default().initialize(enclaves)
+}

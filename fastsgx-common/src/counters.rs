@@ -1,0 +1,78 @@
+//! What a domain has done so far.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::layout::block;
+use crate::memory::Memory;
+use crate::queue::Queue;
+use crate::region::{Region, Seat};
+use crate::{Eid, Error};
+
+/// A domain's counters. They are read one by one while work goes on, and they lie in the region,
+/// so an enclave must not trust them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Messages that its workers have sent.
+    pub sent: u64,
+    /// Messages that its workers have received.
+    pub received: u64,
+    /// Messages that wait for it now, those that a filter passed over included.
+    pub queue_depth: u64,
+    /// Times that one of its workers stopped spinning and gave up its core.
+    pub sleeps: u64,
+    /// Sleeps that another thread ended.
+    pub wakeups: u64,
+    /// Times that a worker left the enclave: to sleep, wake another, yield or read the clock. A
+    /// native enclave counts the same calls. Always zero for the host.
+    pub exits: u64,
+}
+
+/// A count that only one worker writes, in a cache line of its own. It needs no atomic addition.
+#[derive(Debug)]
+pub(crate) struct Tally {
+    at: usize,
+    count: u64,
+}
+
+impl Tally {
+    /// The counts of sent and of received messages, as the seat's last worker in this domain left
+    /// them.
+    pub(crate) fn resume(region: &Region, seat: Seat) -> [Tally; 2] {
+        let first = region.base + region.layout.tallies.at(seat.0);
+        [first, first + 1].map(|at| Tally { at, count: region.memory.load(at, Relaxed) })
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(&mut self, memory: &Memory, messages: usize) {
+        self.count = self.count.wrapping_add(messages as u64);
+        memory.store(self.at, self.count, Relaxed);
+    }
+}
+
+impl Region {
+    /// Reads a domain's counters.
+    pub fn counters(&self, eid: Eid) -> Result<Counters, Error> {
+        self.check_process()?;
+        let base = self.block(eid)?;
+        let read = |at| self.memory.load(base + at, Relaxed);
+        let total = |word| {
+            self.seats().fold(0, |sum: u64, seat| {
+                sum.wrapping_add(read(self.layout.tallies.at(seat.0) + word))
+            })
+        };
+        Ok(Counters {
+            sent: total(0),
+            received: total(1),
+            queue_depth: Queue::new(&self.layout, base).depth(&self.memory).into(),
+            sleeps: read(block::SLEEPS),
+            wakeups: read(block::WAKEUPS),
+            exits: read(block::EXITS),
+        })
+    }
+
+    /// Counts one of this domain's rare events.
+    pub(crate) fn count(&self, counter: usize) {
+        self.memory.fetch_add(self.base + counter, 1);
+    }
+}

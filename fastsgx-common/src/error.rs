@@ -1,0 +1,147 @@
+//! Why a call failed.
+
+use core::fmt;
+
+use crate::Eid;
+
+/// Why a call on a [`Worker`](crate::Worker) or a [`Buffer`](crate::Buffer) failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Error {
+    /// The runtime has no such domain.
+    NoSuchEnclave(Eid),
+    /// The destination's quota of messages or of buffers is used up.
+    Full,
+    /// The timeout passed.
+    TimedOut,
+    /// The worker was stopped, or the runtime is shutting down.
+    Stopped,
+    /// That enclave has failed, or its last worker ended with an error.
+    PeerGone(Eid),
+    /// The bytes exceed `Config::max_buffer_len`, or the slice given to
+    /// [`copy_to`](crate::Buffer::copy_to).
+    #[non_exhaustive]
+    TooLarge {
+        /// The number of bytes.
+        len: usize,
+        /// The most that fit.
+        limit: usize,
+    },
+    /// Messages that no receive matches have used up the domain's quota, so none that matches can
+    /// arrive. Nothing was dropped: a wider receive recovers.
+    #[non_exhaustive]
+    Backlog {
+        /// The number of messages that were passed over.
+        passed_over: usize,
+    },
+    /// The region holds something that no honest domain writes.
+    #[non_exhaustive]
+    Corrupt {
+        /// What was wrong.
+        invariant: Invariant,
+    },
+    /// An error of your own, for a start routine to return.
+    App(u32),
+    /// The handle was inherited over `fork`, and belongs to the parent.
+    Forked,
+    /// The domain's heap has no room to keep a message that the filter passed over. The message
+    /// stays in the queue.
+    OutOfMemory,
+}
+
+/// The rule that a corrupt region broke.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Invariant {
+    /// The limits at the start of the region are in range, and match its size.
+    Layout,
+    /// A queue names only segments of its own.
+    Segment,
+    /// A message has a known kind and sender.
+    Header,
+    /// A buffer lies in its pool and is within the length limit.
+    Buffer,
+    /// A free list holds only blocks of its pool.
+    FreeList,
+    /// A domain holds no more messages than its quota.
+    Quota,
+    /// An operation ends after a bounded number of steps.
+    Progress,
+}
+
+impl From<Invariant> for Error {
+    fn from(invariant: Invariant) -> Self {
+        Error::Corrupt { invariant }
+    }
+}
+
+impl fmt::Display for Invariant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Invariant::Layout => "its limits are out of range or do not match its size",
+            Invariant::Segment => "a queue names a segment that is not its own",
+            Invariant::Header => "a message has an unknown kind or sender",
+            Invariant::Buffer => "a buffer is too long or outside its pool",
+            Invariant::FreeList => "a free list names a block outside its pool",
+            Invariant::Quota => "a queue holds more than its quota",
+            Invariant::Progress => "an operation did not end within its bound",
+        })
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Error::NoSuchEnclave(Eid(eid)) => {
+                write!(f, "no enclave has eid {eid}; eids count from 1, in the order given to initialize")
+            }
+            Error::Full => f.write_str(
+                "the destination is full; let it receive, or raise Config::queue_capacity or Config::buffer_quota",
+            ),
+            Error::TimedOut => f.write_str("the timeout passed"),
+            Error::Stopped => f.write_str("the worker was stopped, or the runtime is shutting down"),
+            Error::PeerGone(eid) => write!(f, "{eid} is gone; join its workers to learn why"),
+            Error::TooLarge { len, limit } => write!(
+                f,
+                "{len} bytes exceed the limit of {limit}; raise Config::max_buffer_len to send them, or give copy_to a longer slice"
+            ),
+            Error::Backlog { passed_over } => write!(
+                f,
+                "{passed_over} messages that no receive matches use up the quota; receive with a wider filter"
+            ),
+            Error::Corrupt { invariant } => write!(f, "the shared region is corrupt: {invariant}"),
+            Error::App(code) => write!(f, "application error {code}"),
+            Error::Forked => f.write_str("this handle belongs to the parent process; call initialize again after fork"),
+            Error::OutOfMemory => f.write_str(
+                "the heap has no room for passed-over messages; receive with a wider filter, or enlarge the heap",
+            ),
+        }
+    }
+}
+
+/// A batch that was sent only in part. `?` turns it into its [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BatchError {
+    /// How many messages, from the start of the batch, were sent.
+    pub sent: usize,
+    /// Why the next one was not.
+    pub error: Error,
+}
+
+impl From<BatchError> for Error {
+    fn from(batch: BatchError) -> Self {
+        batch.error
+    }
+}
+
+impl fmt::Display for BatchError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the batch ended after {} messages: {}", self.sent, self.error)
+    }
+}
+
+#[cfg(feature = "std")]
+impl std::error::Error for Error {}
+#[cfg(feature = "std")]
+impl std::error::Error for BatchError {}

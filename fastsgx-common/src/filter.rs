@@ -1,0 +1,54 @@
+//! Which messages a receive wants.
+
+use crate::queue::{Header, Kind};
+use crate::{Eid, Mid};
+
+const BY_SENDER: u64 = 1;
+const BY_MID: u64 = 2;
+
+/// One word: the header bits to match, and in place of the kind, which of them count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Filter(pub(crate) u64);
+
+impl Filter {
+    pub(crate) const ANY: Filter = Filter(0);
+
+    /// `from` must name a domain, since a header has only 28 bits for it.
+    #[inline(always)]
+    pub(crate) fn new(from: Option<Eid>, mid: Option<Mid>) -> Self {
+        Filter(
+            from.map_or(0, |from| u64::from(from.0 << 4) | BY_SENDER)
+                | mid.map_or(0, |mid| u64::from(mid.0) << 32 | BY_MID),
+        )
+    }
+
+    /// The four filters that match a message, each at its own [`shape`](Self::shape).
+    pub(crate) fn all_matching(from: Eid, mid: Mid) -> [Filter; 4] {
+        [
+            Filter::ANY,
+            Filter::new(Some(from), None),
+            Filter::new(None, Some(mid)),
+            Filter::new(Some(from), Some(mid)),
+        ]
+    }
+
+    /// A number below four that says which fields count.
+    pub(crate) fn shape(self) -> usize {
+        (self.0 & (BY_SENDER | BY_MID)) as usize
+    }
+
+    pub(crate) fn sender(self) -> Option<Eid> {
+        (self.0 & BY_SENDER != 0).then(|| Header(self.0).sender())
+    }
+
+    #[inline(always)]
+    pub(crate) fn matches(self, header: Header) -> bool {
+        let sender = if self.0 & BY_SENDER != 0 { Header::FROM_BITS } else { 0 };
+        let mid = if self.0 & BY_MID != 0 { Header::MID_BITS } else { 0 };
+        (self.0 ^ header.0) & (sender | mid) == 0
+    }
+
+    pub(crate) fn accepts(self, from: Eid, mid: Mid) -> bool {
+        self.matches(Header::new(Kind::Word, from, mid))
+    }
+}

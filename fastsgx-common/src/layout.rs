@@ -1,0 +1,258 @@
+//! Where everything lies in the region. Offsets count words.
+//!
+//! The region starts with its version and its [`Limits`]. Each domain reads them once, checks
+//! them and computes the rest for itself. Then come the process page, a record for each worker,
+//! and one block for each domain. All zeros is an empty queue, so untouched pages stay unmapped.
+
+use core::ops::{Range, RangeInclusive};
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::memory::{Memory, WORD};
+use crate::{Error, Invariant};
+
+/// The first word of the region: "FSGX", then the layout version.
+pub const VERSION: u64 = (u32::from_be_bytes(*b"FSGX") as u64) << 32 | 1;
+
+/// The most start-up bytes of one enclave.
+pub const MAX_STARTUP_LEN: usize = 64 << 10;
+
+/// The bytes that the host covers with a private page, which `fork` wipes.
+pub const PROCESS_PAGE: Range<usize> = 64 << 10..128 << 10;
+
+/// Words that different threads write lie this far apart: CPUs fetch cache lines in pairs.
+pub(crate) const LINE: usize = 16;
+const PAGE: usize = 512;
+
+/// The smallest size class of buffers, in bytes.
+const MIN_CLASS: usize = 64;
+/// The words before a buffer's bytes. They hold its free-list link and its message's value.
+pub(crate) const BUFFER_HEADER: usize = 8;
+
+const LIMITS: usize = 1;
+/// One more than the highest seat ever taken, which bounds the scans over workers.
+pub(crate) const SEATS_USED: usize = LINE;
+/// Not zero in the process that made the region, and zero in its forked children.
+pub(crate) const ALIVE: usize = PROCESS_PAGE.start / WORD;
+/// The workers' records, a [`LINE`] each.
+pub(crate) const SEATS: usize = PROCESS_PAGE.end / WORD;
+
+/// Offsets in a domain's block.
+pub(crate) mod block {
+    use super::LINE;
+
+    pub(crate) const TAIL: usize = 0;
+    pub(crate) const HEAD: usize = LINE;
+    /// Three counts of sleepers. Every send and receive reads this line, and few write it.
+    pub(crate) const SLEEPERS: usize = 2 * LINE;
+    pub(crate) const HEALTH: usize = SLEEPERS + 3;
+    pub(crate) const LIVE_WORKERS: usize = SLEEPERS + 4;
+    pub(crate) const SLEEPS: usize = 3 * LINE;
+    pub(crate) const WAKEUPS: usize = SLEEPS + 1;
+    pub(crate) const EXITS: usize = SLEEPS + 2;
+    pub(crate) const FREE_SEGMENTS: usize = 4 * LINE;
+    /// A line for each size class.
+    pub(crate) const FREE_BUFFERS: usize = 5 * LINE;
+}
+
+/// What the host chose for one runtime. The fields are named after the methods of `Config`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// Enclaves, not counting the host.
+    pub enclaves: usize,
+    /// Workers of all domains together.
+    pub max_workers: usize,
+    /// Messages that one domain has not received yet.
+    pub queue_capacity: usize,
+    /// Slots in a segment, its link included.
+    pub segment_slots: usize,
+    /// Bytes in one buffer.
+    pub max_buffer_len: usize,
+    /// Bytes of buffers for each domain and size class.
+    pub buffer_quota: usize,
+    /// Whether idle workers spin for ever.
+    pub never_sleep: bool,
+    /// How many spin-loop hints take a microsecond. An enclave has no clock of its own.
+    pub pauses_per_micro: usize,
+}
+
+/// A limit that the layout cannot hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfRange {
+    /// The field of [`Limits`].
+    pub name: &'static str,
+    /// Its value.
+    pub value: usize,
+    /// The nearest value that is allowed.
+    pub limit: usize,
+}
+
+impl Limits {
+    fn check(&self) -> Result<(), OutOfRange> {
+        let slots = self.segment_slots.clamp(2, 256).next_power_of_two();
+        let ranges: [(_, _, RangeInclusive<usize>); 7] = [
+            ("max_enclaves", self.enclaves, 0..=1024),
+            ("max_workers", self.max_workers, 1..=4096),
+            ("queue_capacity", self.queue_capacity, 1..=1 << 24),
+            ("segment_slots", self.segment_slots, slots..=slots),
+            ("max_buffer_len", self.max_buffer_len, 0..=1 << 30),
+            ("buffer_quota", self.buffer_quota, 0..=1 << 32),
+            ("pauses_per_micro", self.pauses_per_micro, 1..=1024),
+        ];
+        ranges.into_iter().try_for_each(|(name, value, range)| {
+            let limit = value.clamp(*range.start(), *range.end());
+            (limit == value).then_some(()).ok_or(OutOfRange { name, value, limit })
+        })
+    }
+
+    pub(crate) fn write(&self, memory: &Memory) {
+        let words = [
+            self.enclaves,
+            self.max_workers,
+            self.queue_capacity,
+            self.segment_slots,
+            self.max_buffer_len,
+            self.buffer_quota,
+            self.never_sleep.into(),
+            self.pauses_per_micro,
+        ];
+        for (at, word) in (LIMITS..).zip(words) {
+            memory.store(at, word as u64, Relaxed);
+        }
+        memory.store(0, VERSION, Relaxed);
+    }
+
+    fn read(memory: &Memory) -> Self {
+        let word = |at| memory.load(LIMITS + at, Relaxed) as usize;
+        Limits {
+            enclaves: word(0),
+            max_workers: word(1),
+            queue_capacity: word(2),
+            segment_slots: word(3),
+            max_buffer_len: word(4),
+            buffer_quota: word(5),
+            never_sleep: word(6) != 0,
+            pauses_per_micro: word(7),
+        }
+    }
+}
+
+/// A run of equal blocks.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Blocks {
+    pub(crate) start: usize,
+    pub(crate) stride: usize,
+    pub(crate) count: u32,
+}
+
+impl Blocks {
+    #[inline]
+    pub(crate) fn at(&self, index: u32) -> usize {
+        self.start + index as usize * self.stride
+    }
+
+    /// The same blocks, counted from `base`.
+    #[inline]
+    pub(crate) fn offset_by(self, base: usize) -> Self {
+        Blocks { start: self.start + base, ..self }
+    }
+}
+
+/// Size classes from 64 bytes to 1 GiB.
+pub(crate) const MAX_CLASSES: usize = 25;
+
+/// The size class that holds `len` bytes.
+#[inline]
+pub(crate) fn class_of(len: usize) -> usize {
+    (usize::BITS - (len.saturating_sub(1) / MIN_CLASS).leading_zeros()) as usize
+}
+
+/// One domain's private copy of the layout. Fields other than `domains` count from a domain's
+/// block.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub(crate) limits: Limits,
+    pub(crate) domains: Blocks,
+    /// Three bitmaps with a bit for each seat.
+    pub(crate) sleepers: Blocks,
+    /// A bit for each segment.
+    pub(crate) purgatory: Blocks,
+    /// Two words for each seat: one to send and one to receive.
+    pub(crate) hazards: Blocks,
+    /// Each seat's counts of messages.
+    pub(crate) tallies: Blocks,
+    /// A length, then the bytes.
+    pub(crate) startup: usize,
+    pub(crate) segments: Blocks,
+    /// One pool for each size class; those above the limit are empty.
+    pub(crate) buffers: [Blocks; MAX_CLASSES],
+}
+
+impl Layout {
+    /// Computes the layout. Within the ranges that this checks, no offset can overflow.
+    pub fn new(limits: Limits) -> Result<Self, OutOfRange> {
+        limits.check()?;
+        let workers = limits.max_workers;
+        // Beyond the quota: the head's and the tail's segments, and for each worker the two that
+        // it can pin and the one that it can hold while it links or reclaims.
+        let segment_count = limits.queue_capacity / (limits.segment_slots - 1) + 3 + 3 * workers;
+
+        let mut end = block::FREE_BUFFERS + MAX_CLASSES * LINE;
+        let mut place = |stride: usize, count: usize, align: usize| {
+            let start = end.next_multiple_of(align);
+            end = start + stride * count;
+            Blocks { start, stride, count: count as u32 }
+        };
+        let sleepers = place(workers.div_ceil(64), 3, LINE);
+        let purgatory = place(1, segment_count.div_ceil(64), LINE);
+        let hazards = place(2, workers, LINE);
+        let tallies = place(LINE, workers, LINE);
+        let startup = place(1 + MAX_STARTUP_LEN / WORD, 1, LINE).start;
+        let segments = place(2 * limits.segment_slots, segment_count, PAGE);
+        let mut buffers = [Blocks::default(); MAX_CLASSES];
+        for (class, pool) in
+            buffers.iter_mut().enumerate().take(class_of(limits.max_buffer_len) + 1)
+        {
+            let size = MIN_CLASS << class;
+            *pool = place(BUFFER_HEADER + size / WORD, (limits.buffer_quota / size).max(1), PAGE);
+        }
+        let domains = Blocks {
+            start: (SEATS + workers * LINE).next_multiple_of(PAGE),
+            stride: end.next_multiple_of(PAGE),
+            count: limits.enclaves as u32 + 1,
+        };
+        Ok(Layout {
+            limits,
+            domains,
+            sleepers,
+            purgatory,
+            hazards,
+            tallies,
+            startup,
+            segments,
+            buffers,
+        })
+    }
+
+    /// The version word of a region, to compare with [`VERSION`].
+    pub fn version(memory: &Memory) -> u64 {
+        memory.load(0, Relaxed)
+    }
+
+    /// Reads a region's limits once, and checks them.
+    pub fn read(memory: &Memory) -> Result<Self, Error> {
+        let layout = Layout::new(Limits::read(memory)).ok();
+        Ok(layout
+            .filter(|layout| layout.bytes() / WORD == memory.words())
+            .ok_or(Invariant::Layout)?)
+    }
+
+    /// The size of the region: a power of two, so that an index can be masked.
+    pub fn bytes(&self) -> usize {
+        (self.domains.at(self.domains.count) * WORD).next_power_of_two()
+    }
+
+    /// The limits that it was computed from.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+}

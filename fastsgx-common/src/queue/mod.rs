@@ -1,0 +1,169 @@
+//! A domain's lock-free queue, for any number of senders and receivers.
+//!
+//! The queue is a linked list of segments. A segment is an array of two-word slots, whose last
+//! slot links to the next segment. [`Producer`] and [`Consumer`] give the two halves of the
+//! protocol. Each pins the segment that it works in with a hazard, so it pays for that once a
+//! segment, and its cursor cannot come round again while it is stalled.
+
+mod consumer;
+mod producer;
+mod slot;
+
+use core::sync::atomic::Ordering::SeqCst;
+
+pub(crate) use consumer::{Consumer, Front, Look};
+pub(crate) use producer::{Producer, Pushed};
+pub(crate) use slot::{Cursor, Header, Kind, Slot};
+
+use crate::allocator::{Hazard, Role, Segments};
+use crate::fuel::Fuel;
+use crate::layout::{block, Layout};
+use crate::memory::Memory;
+use crate::{Error, Invariant};
+
+/// Where one queue lies.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Queue {
+    /// Its domain's block.
+    base: usize,
+    /// The first slot of its pool.
+    slots: usize,
+    /// The offset of the link in a segment, which is also the mask for offsets.
+    link: u32,
+    segments: u32,
+    capacity: u32,
+}
+
+impl Queue {
+    pub(crate) fn new(layout: &Layout, base: usize) -> Self {
+        Queue {
+            base,
+            slots: base + layout.segments.start,
+            link: layout.limits.segment_slots as u32 - 1,
+            segments: layout.segments.count,
+            capacity: layout.limits.queue_capacity as u32,
+        }
+    }
+
+    // Both loads are SeqCst: they pair with the compare-and-swaps that move the cursors, and are
+    // the checks that follow setting a hazard or enrolling as a sleeper.
+    #[inline]
+    fn head(&self, memory: &Memory) -> Cursor {
+        Cursor(memory.load(self.base + block::HEAD, SeqCst))
+    }
+
+    #[inline]
+    fn tail(&self, memory: &Memory) -> Cursor {
+        Cursor(memory.load(self.base + block::TAIL, SeqCst))
+    }
+
+    /// The header word of the slot that `cursor` names.
+    #[inline(always)]
+    fn header_at(&self, cursor: Cursor) -> usize {
+        self.slots + 2 * cursor.slot() as usize
+    }
+
+    #[inline(always)]
+    fn segment(&self, cursor: Cursor) -> u32 {
+        cursor.slot() >> self.link.trailing_ones()
+    }
+
+    /// The slots from `cursor` up to its segment's link.
+    #[inline(always)]
+    fn slots_left(&self, cursor: Cursor) -> u32 {
+        !cursor.slot() & self.link
+    }
+
+    /// The first slot of the segment that a link names.
+    fn follow(&self, link: u64) -> Result<u32, Error> {
+        match link.checked_sub(1) {
+            Some(segment) if segment < self.segments.into() => Ok(segment as u32 * (self.link + 1)),
+            _ => Err(Invariant::Segment.into()),
+        }
+    }
+
+    /// Moves the tail past the link at `end` and the first slot behind it, unless another thread
+    /// has. Whoever meets a link does this, so nobody waits for the sender that made it.
+    fn help_tail(
+        &self,
+        memory: &Memory,
+        end: Cursor,
+        first: u32,
+        fuel: &mut Fuel,
+    ) -> Result<(), Error> {
+        loop {
+            let tail = self.tail(memory);
+            let moved = tail.with_slot(first).advance(1, 1);
+            if tail.slot() != end.slot()
+                || memory.cas(self.base + block::TAIL, tail.0, moved.0).is_ok()
+            {
+                return Ok(());
+            }
+            fuel.burn(1)?;
+        }
+    }
+
+    /// The messages that count against the quota: those in the queue and those passed over.
+    pub(crate) fn depth(&self, memory: &Memory) -> u32 {
+        let head = self.head(memory);
+        self.tail(memory).count().wrapping_sub(head.count()).min(self.capacity)
+    }
+
+    pub(crate) fn is_full(&self, memory: &Memory) -> bool {
+        self.depth(memory) == self.capacity
+    }
+
+    /// Whether receivers have passed every claimed slot.
+    pub(crate) fn is_drained(&self, memory: &Memory) -> bool {
+        self.tail(memory).slot() == self.head(memory).slot()
+    }
+
+    /// Marks the end: later sends fail, and receivers that reach it see [`Front::End`].
+    pub(crate) fn mark_end(&self, memory: &Memory) {
+        memory.set_bit(self.base + block::TAIL, 0);
+    }
+
+    pub(crate) fn has_ended(&self, memory: &Memory) -> bool {
+        self.tail(memory).flag()
+    }
+}
+
+/// A worker's hazard for one queue, and the segment that it is known to protect.
+#[derive(Debug)]
+struct Pin {
+    hazard: Hazard,
+    segment: Option<u32>,
+}
+
+impl Pin {
+    fn new(pool: &Segments, seat: u32, role: Role) -> Self {
+        Pin { hazard: pool.hazard(seat, role), segment: None }
+    }
+
+    /// Reads a cursor until its segment is protected.
+    #[inline]
+    fn protect(
+        &mut self,
+        memory: &Memory,
+        queue: &Queue,
+        fuel: &mut Fuel,
+        read: impl Fn(&Queue, &Memory) -> Cursor,
+    ) -> Result<Cursor, Error> {
+        let mut named = self.segment;
+        loop {
+            let cursor = read(queue, memory);
+            let segment = queue.segment(cursor);
+            if named == Some(segment) {
+                self.segment = named;
+                return Ok(cursor);
+            }
+            self.segment = None;
+            if segment >= queue.segments {
+                return Err(Invariant::Segment.into());
+            }
+            fuel.burn(1)?;
+            self.hazard.set(memory, segment);
+            named = Some(segment);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The words that a queue is made of.
+
+use crate::{Eid, Mid};
+
+/// What a slot holds. Kinds that layers above the plain messages need can be added here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// Its sender stalled, and a receiver gave up on it.
+    Closed = 1,
+    /// A message whose second word names a buffer.
+    Buffer = 2,
+    /// A message whose second word is its value.
+    Word = 4,
+    /// Like `Word`, but published by the first slot of its batch, and void if that was closed.
+    Follower = 5,
+}
+
+/// A slot's first word: mid (32 bits), sender (28) and kind (4). Zero until it is published.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Header(pub(crate) u64);
+
+impl Header {
+    pub(crate) const EMPTY: Header = Header(0);
+    pub(crate) const CLOSED: Header = Header(Kind::Closed as u64);
+    pub(crate) const MID_BITS: u64 = !0 << 32;
+    pub(crate) const FROM_BITS: u64 = 0xffff_fff0;
+    const KIND_BITS: u64 = 0xf;
+
+    #[inline(always)]
+    pub(crate) fn new(kind: Kind, from: Eid, mid: Mid) -> Self {
+        Header(u64::from(mid.0) << 32 | u64::from(from.0 << 4) | kind as u64)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is(self, kind: Kind) -> bool {
+        self.0 & Self::KIND_BITS == kind as u64
+    }
+
+    /// Whether it is a `Word` or a `Follower`.
+    #[inline(always)]
+    pub(crate) fn carries_word(self) -> bool {
+        self.0 & Self::KIND_BITS & !1 == Kind::Word as u64
+    }
+
+    #[inline(always)]
+    pub(crate) fn sender(self) -> Eid {
+        Eid(self.0 as u32 >> 4)
+    }
+
+    #[inline(always)]
+    pub(crate) fn mid(self) -> Mid {
+        Mid((self.0 >> 32) as u32)
+    }
+}
+
+/// A private copy of a slot.
+#[derive(Clone, Copy)]
+pub(crate) struct Slot {
+    pub(crate) header: Header,
+    pub(crate) word: u64,
+}
+
+/// A queue's head or tail: a count (32 bits, wrapping), a slot of the pool (31) and a flag.
+///
+/// The tail counts the slots ever claimed and the head those given back, so their difference is
+/// what the domain holds of its quota. The tail's flag marks the end of the queue. The head's says
+/// that the slot before it was closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Cursor(pub(crate) u64);
+
+impl Cursor {
+    /// What adds one to the count.
+    pub(crate) const COUNT_ONE: u64 = 1 << 32;
+
+    #[inline(always)]
+    pub(crate) fn count(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    #[inline(always)]
+    pub(crate) fn slot(self) -> u32 {
+        self.0 as u32 >> 1
+    }
+
+    #[inline(always)]
+    pub(crate) fn flag(self) -> bool {
+        self.0 & 1 != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_flag(self, flag: bool) -> Self {
+        Cursor(self.0 & !1 | u64::from(flag))
+    }
+
+    pub(crate) fn with_slot(self, slot: u32) -> Self {
+        Cursor(self.0 & !0xffff_fffe | u64::from(slot << 1))
+    }
+
+    /// Moves `slots` on within the segment, and adds `counted` to the count.
+    #[inline(always)]
+    pub(crate) fn advance(self, slots: u32, counted: u32) -> Self {
+        Cursor(self.0.wrapping_add(u64::from(counted) << 32 | u64::from(slots << 1)))
+    }
+}

@@ -1,0 +1,201 @@
+//! One domain's view of the region, and the controls that the host has over domains and workers.
+
+use alloc::{sync::Arc, vec::Vec};
+use core::fmt;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use crate::allocator::Segments;
+use crate::layout::{block, Layout, ALIVE, LINE, MAX_STARTUP_LEN, SEATS, SEATS_USED};
+use crate::memory::Memory;
+use crate::platform::Platform;
+use crate::queue::Queue;
+use crate::{Eid, Error, Invariant};
+
+/// A worker's place in the region's tables. The host hands seats out, and reuses them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Seat(pub u32);
+
+impl Seat {
+    #[inline(always)]
+    pub(crate) fn bell(self) -> usize {
+        SEATS + self.0 as usize * LINE
+    }
+
+    /// What the worker waits for while it sleeps.
+    pub(crate) fn filter(self) -> usize {
+        self.bell() + 1
+    }
+
+    /// Not zero once the worker was told to stop.
+    #[inline(always)]
+    pub(crate) fn stop(self) -> usize {
+        self.bell() + 2
+    }
+
+    /// Not zero once the worker exists.
+    pub(crate) fn entered(self) -> usize {
+        self.bell() + 3
+    }
+}
+
+/// What the host has learnt about an enclave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Health {
+    /// It has workers, or may get some.
+    Running = 0,
+    /// Its last worker ended with an error. A new worker cures this.
+    Deserted = 1,
+    /// It panicked. This is final.
+    Failed = 2,
+}
+
+/// The region, as one domain sees it.
+pub struct Region {
+    pub(crate) memory: Memory,
+    pub(crate) layout: Layout,
+    pub(crate) eid: Eid,
+    /// This domain's block.
+    pub(crate) base: usize,
+    platform: Arc<dyn Platform>,
+}
+
+/// Whether this is the process that made the region, and not a forked child.
+#[inline(always)]
+pub(crate) fn is_alive(memory: &Memory) -> bool {
+    memory.load(ALIVE, Relaxed) != 0
+}
+
+impl Region {
+    /// The host's view of a new region. `memory` is all zeros, and as large as `layout` says.
+    pub fn format(memory: Memory, layout: Layout, platform: Arc<dyn Platform>) -> Self {
+        layout.limits.write(&memory);
+        memory.store(ALIVE, 1, Relaxed);
+        for domain in 0..layout.domains.count {
+            Segments::new(&layout, layout.domains.at(domain)).format(&memory);
+        }
+        Region { base: layout.domains.at(0), memory, layout, eid: Eid::HOST, platform }
+    }
+
+    /// An enclave's view of the host's region. The caller has checked the version.
+    pub fn attach(memory: Memory, eid: Eid, platform: Arc<dyn Platform>) -> Result<Self, Error> {
+        let layout = Layout::read(&memory)?;
+        if eid == Eid::HOST || eid.0 >= layout.domains.count {
+            return Err(Error::NoSuchEnclave(eid));
+        }
+        Ok(Region { base: layout.domains.at(eid.0), memory, layout, eid, platform })
+    }
+
+    /// This domain's copy of the layout.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// Gives [`Error::Forked`] in a forked child.
+    #[inline]
+    pub fn check_process(&self) -> Result<(), Error> {
+        is_alive(&self.memory).then_some(()).ok_or(Error::Forked)
+    }
+
+    /// Where a domain's block starts.
+    #[inline]
+    pub(crate) fn block(&self, eid: Eid) -> Result<usize, Error> {
+        let domains = &self.layout.domains;
+        (eid.0 < domains.count).then(|| domains.at(eid.0)).ok_or(Error::NoSuchEnclave(eid))
+    }
+
+    /// The platform, for one call, which is counted as an exit.
+    pub(crate) fn exit(&self) -> &dyn Platform {
+        if self.eid != Eid::HOST {
+            self.count(block::EXITS);
+        }
+        &*self.platform
+    }
+
+    /// Every seat that was ever taken.
+    pub(crate) fn seats(&self) -> impl Iterator<Item = Seat> {
+        // SeqCst: pairs with `prepare_seat`.
+        let used = self.memory.load(SEATS_USED, SeqCst).min(self.layout.limits.max_workers as u64);
+        (0..used as u32).map(Seat)
+    }
+
+    /// Readies a free seat for a new worker. The host calls this from one thread at a time.
+    pub fn prepare_seat(&self, seat: Seat) {
+        self.memory.store(seat.stop(), 0, Relaxed);
+        self.memory.store(seat.entered(), 0, Relaxed);
+        let used = self.memory.load(SEATS_USED, Relaxed).max(u64::from(seat.0) + 1);
+        // SeqCst: pairs with the scans of hazards and of bells.
+        self.memory.store(SEATS_USED, used, SeqCst);
+    }
+
+    /// Whether the seat has had a worker since it was prepared.
+    pub fn has_entered(&self, seat: Seat) -> bool {
+        // SeqCst: pairs with the store in `Worker::new`.
+        self.memory.load(seat.entered(), SeqCst) != 0
+    }
+
+    /// Tells the worker in a seat to stop.
+    pub fn stop(&self, seat: Seat) {
+        // SeqCst: pairs with the worker's second look before it sleeps.
+        self.memory.store(seat.stop(), 1, SeqCst);
+        self.ring(seat);
+    }
+
+    /// Marks the end of every queue.
+    pub fn shut_down(&self) {
+        for domain in 0..self.layout.domains.count {
+            Queue::new(&self.layout, self.layout.domains.at(domain)).mark_end(&self.memory);
+        }
+        self.seats().for_each(|seat| self.ring(seat));
+    }
+
+    /// Publishes an enclave's health, and wakes every worker to look at it.
+    pub fn set_health(&self, eid: Eid, health: Health) -> Result<(), Error> {
+        let base = self.block(eid)?;
+        // SeqCst: pairs with `health`.
+        self.memory.store(base + block::HEALTH, health as u64, SeqCst);
+        if health == Health::Failed {
+            Queue::new(&self.layout, base).mark_end(&self.memory);
+        }
+        if health != Health::Running {
+            self.seats().for_each(|seat| self.ring(seat));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn health(&self, base: usize) -> Health {
+        // SeqCst: pairs with `set_health`, which comes after the enclave's last send.
+        match self.memory.load(base + block::HEALTH, SeqCst) {
+            0 => Health::Running,
+            1 => Health::Deserted,
+            _ => Health::Failed,
+        }
+    }
+
+    /// Leaves an enclave's start-up bytes, at most [`MAX_STARTUP_LEN`], for its first worker.
+    pub fn write_startup(&self, eid: Eid, bytes: &[u8]) -> Result<(), Error> {
+        if bytes.len() > MAX_STARTUP_LEN {
+            return Err(Error::TooLarge { len: bytes.len(), limit: MAX_STARTUP_LEN });
+        }
+        let at = self.block(eid)? + self.layout.startup;
+        self.memory.store(at, bytes.len() as u64, Relaxed);
+        self.memory.write(at + 1, bytes);
+        Ok(())
+    }
+
+    pub(crate) fn read_startup(&self) -> Result<Vec<u8>, Error> {
+        let at = self.base + self.layout.startup;
+        match self.memory.load(at, Relaxed) as usize {
+            len @ 0..=MAX_STARTUP_LEN => Ok(self.memory.read_vec(at + 1, len)),
+            _ => Err(Invariant::Layout.into()),
+        }
+    }
+}
+
+impl fmt::Debug for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Region")
+            .field("eid", &self.eid)
+            .field("limits", &self.layout.limits)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,162 @@
+//! Sleeping without losing a wake-up.
+//!
+//! A sleeper arms its bell, enrols in the set for what it awaits, looks once more, and sleeps. A
+//! waker changes the queue and then looks at the set. All these steps are `SeqCst`, so either the
+//! second look sees the change or the waker sees the sleeper.
+//!
+//! A waker that takes a sleeper out of the set hands it a duty: when that worker stops waiting,
+//! it wakes the next if there is still something to be had. So one wake-up a message is enough.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use crate::filter::Filter;
+use crate::layout::block;
+use crate::memory::Memory;
+use crate::region::{Region, Seat};
+
+/// The word that one worker sleeps on. Its low half is a futex.
+#[derive(Clone, Copy, Debug)]
+pub struct Bell<'a> {
+    memory: &'a Memory,
+    at: usize,
+}
+
+impl<'a> Bell<'a> {
+    const ARMED: u64 = 0;
+    const RUNG: u64 = 1;
+    /// The value that the futex holds while its thread is, or is about to be, in the kernel.
+    pub const PARKED: u32 = 2;
+
+    /// The bell of a seat.
+    pub fn new(memory: &'a Memory, seat: Seat) -> Self {
+        Bell { memory, at: seat.bell() }
+    }
+
+    /// Whether the sleep is over.
+    pub fn has_rung(&self) -> bool {
+        self.memory.load(self.at, Relaxed) == Self::RUNG
+    }
+
+    /// Tells wakers that they need a system call from now on. Gives `false` if it has rung.
+    pub fn park(&self) -> bool {
+        self.memory.cas(self.at, Self::ARMED, Self::PARKED.into()).is_ok()
+    }
+
+    /// The address of the word.
+    pub fn address(&self) -> *mut u64 {
+        self.memory.address(self.at)
+    }
+}
+
+impl Region {
+    /// Ends a worker's sleep, or keeps it from starting.
+    pub(crate) fn ring(&self, seat: Seat) {
+        if self.memory.swap(seat.bell(), Bell::RUNG) == u64::from(Bell::PARKED) {
+            self.exit().wake(seat);
+        }
+    }
+
+    pub(crate) fn sleepers(&self, base: usize, awaited: Awaited) -> Sleepers<'_> {
+        let bitmap = base + self.layout.sleepers.at(awaited as u32);
+        Sleepers { region: self, count: base + block::SLEEPERS + awaited as usize, bitmap }
+    }
+}
+
+/// What the sleepers of one set wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Awaited {
+    /// A message for the set's domain.
+    Message,
+    /// Room in its queue.
+    Room,
+    /// A buffer of its pools.
+    Buffer,
+}
+
+/// How many workers sleep on the domain at `base`. This load is all that the fast path pays.
+#[inline(always)]
+pub(crate) fn count(memory: &Memory, base: usize, awaited: Awaited) -> u64 {
+    // SeqCst: pairs with `Sleepers::enrol`.
+    memory.load(base + block::SLEEPERS + awaited as usize, SeqCst)
+}
+
+/// A set of sleeping workers: a count, and a bit for each seat.
+#[derive(Clone, Copy)]
+pub(crate) struct Sleepers<'a> {
+    region: &'a Region,
+    count: usize,
+    bitmap: usize,
+}
+
+impl Sleepers<'_> {
+    pub(crate) fn enrol(&self, seat: Seat, filter: Filter) {
+        let memory = &self.region.memory;
+        memory.store(seat.filter(), filter.0, Relaxed);
+        // A swap, so that the second look sees what was done before any ring that this erases.
+        memory.swap(seat.bell(), Bell::ARMED);
+        memory.fetch_add(self.count, 1);
+        memory.set_bit(self.bitmap + seat.0 as usize / 64, seat.0);
+    }
+
+    /// Takes a seat out of the set, and says whether it was still in.
+    pub(crate) fn remove(&self, seat: Seat) -> bool {
+        let memory = &self.region.memory;
+        let removed = memory.take_bit(self.bitmap + seat.0 as usize / 64, seat.0);
+        if removed {
+            memory.fetch_add(self.count, u64::MAX);
+        }
+        removed
+    }
+
+    /// The first sleeper from seat `start` on whose filter passes `concerns`.
+    fn find(&self, start: u32, concerns: &impl Fn(Filter) -> bool) -> Option<Seat> {
+        let memory = &self.region.memory;
+        // SeqCst, here and below: pairs with `enrol`.
+        if memory.load(self.count, SeqCst) == 0 {
+            return None;
+        }
+        let mut next = start;
+        let seats = self.region.layout.limits.max_workers as u32;
+        while next < seats {
+            let bits = memory.load(self.bitmap + next as usize / 64, SeqCst) >> (next % 64);
+            if bits == 0 {
+                next = (next | 63) + 1;
+                continue;
+            }
+            let seat = Seat(next + bits.trailing_zeros());
+            if seat.0 < seats && concerns(Filter(memory.load(seat.filter(), Relaxed))) {
+                return Some(seat);
+            }
+            next = seat.0 + 1;
+        }
+        None
+    }
+
+    pub(crate) fn any(&self, concerns: impl Fn(Filter) -> bool) -> bool {
+        self.find(0, &concerns).is_some()
+    }
+
+    /// Wakes up to `most` sleepers whose filters pass `concerns`.
+    #[cold]
+    pub(crate) fn wake(&self, mut most: usize, concerns: impl Fn(Filter) -> bool) {
+        let mut start = 0;
+        while most > 0 {
+            let Some(seat) = self.find(start, &concerns) else {
+                return;
+            };
+            if self.remove(seat) {
+                self.region.ring(seat);
+                most -= 1;
+            }
+            start = seat.0 + 1;
+        }
+    }
+
+    pub(crate) fn wake_one(&self) {
+        self.wake(1, |_| true);
+    }
+
+    pub(crate) fn wake_all(&self) {
+        self.wake(usize::MAX, |_| true);
+    }
+}

@@ -1,0 +1,172 @@
+//! Sending and receiving many messages for the price of one.
+
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use super::recv::word_message;
+use super::wait::Patience;
+use super::Worker;
+use crate::filter::Filter;
+use crate::queue::{Header, Kind, Look, Slot};
+use crate::{BatchError, Eid, Error, Message, Mid};
+
+impl Worker {
+    /// Sends each `(mid, value)` as a message of its own, in order, and waits whenever the
+    /// destination is full. Other workers' messages may come in between.
+    ///
+    /// ```
+    /// # use fastsgx_common::{Eid, Error, Mid, Worker};
+    /// # fn send(worker: &mut Worker) -> Result<(), Error> {
+    /// let samples: Vec<_> = (0..1000).map(|sample| (Mid(1), sample)).collect();
+    /// worker.send_batch(Eid(1), &samples)?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`send`](Self::send), with the number of messages that were sent before.
+    pub fn send_batch(&mut self, to: Eid, messages: &[(Mid, u64)]) -> Result<(), BatchError> {
+        self.push_all(to, messages, Patience::Endless)
+    }
+
+    /// Like [`send_batch`](Self::send_batch), but ends with [`Error::Full`] instead of waiting.
+    pub fn try_send_batch(&mut self, to: Eid, messages: &[(Mid, u64)]) -> Result<(), BatchError> {
+        self.push_all(to, messages, Patience::None)
+    }
+
+    /// Like [`send_batch`](Self::send_batch), but ends with [`Error::TimedOut`] if it still has
+    /// to wait `timeout` after it first did.
+    pub fn send_batch_timeout(
+        &mut self,
+        to: Eid,
+        messages: &[(Mid, u64)],
+        timeout: Duration,
+    ) -> Result<(), BatchError> {
+        self.push_all(to, messages, Patience::For(timeout))
+    }
+
+    /// Waits for one message as [`recv`](Self::recv) does, and takes with it those that match and
+    /// are there already, up to `max` in all. It appends them to `messages` and gives their
+    /// number, which is zero only if `max` is.
+    ///
+    /// ```
+    /// # use fastsgx_common::{Error, Worker};
+    /// # fn sum(worker: &mut Worker) -> Result<u64, Error> {
+    /// let mut messages = Vec::with_capacity(256);
+    /// worker.recv_batch(None, None, &mut messages, 256)?;
+    /// let sum = messages.drain(..).map(|message| message.value).fold(0, u64::wrapping_add);
+    /// # Ok(sum) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`recv`](Self::recv). After an error, nothing was appended.
+    pub fn recv_batch(
+        &mut self,
+        from: impl Into<Option<Eid>>,
+        mid: impl Into<Option<Mid>>,
+        messages: &mut Vec<Message>,
+        max: usize,
+    ) -> Result<usize, Error> {
+        let filter = self.filter(from.into(), mid.into())?;
+        self.receive_many(filter, messages, max, Patience::Endless)
+    }
+
+    /// Like [`recv_batch`](Self::recv_batch), but gives zero instead of waiting.
+    pub fn try_recv_batch(
+        &mut self,
+        from: impl Into<Option<Eid>>,
+        mid: impl Into<Option<Mid>>,
+        messages: &mut Vec<Message>,
+        max: usize,
+    ) -> Result<usize, Error> {
+        let filter = self.filter(from.into(), mid.into())?;
+        match self.receive_many(filter, messages, max, Patience::None) {
+            Err(Error::Full) => Ok(0),
+            other => other,
+        }
+    }
+
+    /// Like [`recv_batch`](Self::recv_batch), but gives [`Error::TimedOut`] after `timeout`.
+    pub fn recv_batch_timeout(
+        &mut self,
+        from: impl Into<Option<Eid>>,
+        mid: impl Into<Option<Mid>>,
+        messages: &mut Vec<Message>,
+        max: usize,
+        timeout: Duration,
+    ) -> Result<usize, Error> {
+        let filter = self.filter(from.into(), mid.into())?;
+        self.receive_many(filter, messages, max, Patience::For(timeout))
+    }
+
+    fn push_all(
+        &mut self,
+        to: Eid,
+        messages: &[(Mid, u64)],
+        mut patience: Patience,
+    ) -> Result<(), BatchError> {
+        let mut sent = 0;
+        while let Some((&(mid, word), rest)) = messages[sent..].split_first() {
+            let first = Slot { header: Header::new(Kind::Word, self.eid, mid), word };
+            sent += self
+                .push(to, first, rest, &mut patience)
+                .map_err(|error| BatchError { sent, error })?;
+        }
+        Ok(())
+    }
+
+    fn receive_many(
+        &mut self,
+        filter: Filter,
+        messages: &mut Vec<Message>,
+        max: usize,
+        patience: Patience,
+    ) -> Result<usize, Error> {
+        // However large `max` is, a flood cannot keep the call from returning.
+        let max = max.min(self.domain.region.layout.limits.queue_capacity);
+        if max == 0 {
+            return Ok(0);
+        }
+        messages.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
+        messages.push(self.receive(filter, patience)?);
+        let mut taken = 1;
+        while taken < max && messages.try_reserve(1).is_ok() {
+            match self.take_run(filter, messages, max - taken) {
+                // A lasting error is left for the next call to report.
+                0 => match self.attempt(filter, Look::Quick) {
+                    Ok(Some(message)) => {
+                        messages.push(message);
+                        taken += 1;
+                    }
+                    Ok(None) | Err(_) => break,
+                },
+                run => taken += run,
+            }
+        }
+        Ok(taken)
+    }
+
+    /// Takes the matching words at the head with one compare-and-swap, and gives their number.
+    fn take_run(&mut self, filter: Filter, messages: &mut Vec<Message>, max: usize) -> usize {
+        if !self.may_take() || self.is_stopped() {
+            return 0;
+        }
+        let before = messages.len();
+        let reach = (self.consumer.reach() as usize).min(max).min(messages.capacity() - before);
+        for ahead in 0..reach as u32 {
+            let slot = self.consumer.ready(&self.memory, ahead);
+            if !self.is_wanted_word(slot, filter) {
+                break;
+            }
+            messages.push(word_message(slot));
+        }
+        let run = messages.len() - before;
+        if run == 0 || !self.consumer.take(&self.memory, run as u32) {
+            messages.truncate(before);
+            return 0;
+        }
+        self.after_take(run);
+        run
+    }
+}

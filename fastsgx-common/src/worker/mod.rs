@@ -1,0 +1,163 @@
+//! A thread's handle for sending and receiving.
+
+mod batch;
+mod pace;
+mod recv;
+mod send;
+mod wait;
+
+use alloc::{boxed::Box, sync::Arc};
+use core::any::Any;
+use core::fmt;
+use core::sync::atomic::Ordering::SeqCst;
+
+use pace::Pace;
+
+use crate::backlog::Round;
+use crate::counters::Tally;
+use crate::domain::Domain;
+use crate::layout::block;
+use crate::memory::Memory;
+use crate::queue::{Consumer, Producer};
+use crate::region::{is_alive, Seat};
+use crate::sleep::Awaited;
+use crate::{Counters, Eid, Error};
+
+/// One thread's handle for sending to any domain, and for receiving its own domain's messages.
+///
+/// An enclave's start routine is lent one; the host gets them from `initialize` and
+/// `Runtime::host_worker`. Each message goes to one worker of its domain, and the messages of one
+/// sending worker are received in order.
+///
+/// ```
+/// # use fastsgx_common::{Error, Mid, Worker};
+/// const DOUBLED: Mid = Mid(1);
+///
+/// fn start_routine(worker: &mut Worker) -> Result<(), Error> {
+///     loop {
+///         let request = worker.recv(None, None)?;
+///         worker.send(request.from, DOUBLED, request.value.wrapping_mul(2))?;
+///     }
+/// }
+/// ```
+#[repr(align(128))]
+pub struct Worker {
+    /// Copies of what the fast paths need from `domain`.
+    memory: Memory,
+    eid: Eid,
+    base: usize,
+    seat: Seat,
+    consumer: Consumer,
+    /// One for each domain.
+    producers: Box<[Producer]>,
+    /// The slot that its next send will most likely write.
+    next_slot: usize,
+    sent: Tally,
+    received: Tally,
+    pace: Pace,
+    /// The round in which the current receive was counted as stuck.
+    counted: Option<Round>,
+    domain: Arc<Domain>,
+    _lease: Box<dyn Any + Send + Sync>,
+}
+
+impl Worker {
+    pub(crate) fn new(domain: Arc<Domain>, seat: Seat, lease: Box<dyn Any + Send + Sync>) -> Self {
+        let region = &*domain.region;
+        let layout = &region.layout;
+        let [sent, received] = Tally::resume(region, seat);
+        domain.workers.fetch_add(1, SeqCst);
+        region.memory.fetch_add(region.base + block::LIVE_WORKERS, 1);
+        // SeqCst: pairs with `Region::has_entered`.
+        region.memory.store(seat.entered(), 1, SeqCst);
+        Worker {
+            memory: region.memory.clone(),
+            eid: region.eid,
+            base: region.base,
+            seat,
+            consumer: Consumer::new(layout, region.base, seat.0),
+            producers: (0..layout.domains.count)
+                .map(|eid| Producer::new(layout, layout.domains.at(eid), seat.0))
+                .collect(),
+            next_slot: seat.bell(),
+            sent,
+            received,
+            pace: Pace::new(&layout.limits),
+            counted: None,
+            domain,
+            _lease: lease,
+        }
+    }
+
+    /// The domain that this worker belongs to.
+    #[inline]
+    pub fn eid(&self) -> Eid {
+        self.eid
+    }
+
+    /// The bytes that the host gave to `Enclave::startup_bytes`; none for the host itself.
+    ///
+    /// They were copied into the enclave once, so all its workers see the same. They come from
+    /// the host, which can choose them freely.
+    pub fn startup_bytes(&self) -> &[u8] {
+        &self.domain.startup_bytes
+    }
+
+    /// This domain's one value of type `T`, which the first caller makes with `init`.
+    ///
+    /// The value outlives the workers, and lasts as long as the domain. Unlike a `static`, it is
+    /// not shared between two native instances of one enclave. Other callers wait while `init`
+    /// runs, so `init` must not ask for a `T` itself.
+    ///
+    /// ```
+    /// # use fastsgx_common::Worker;
+    /// use core::sync::atomic::{AtomicU64, Ordering};
+    ///
+    /// struct Tickets(AtomicU64);
+    ///
+    /// fn next_ticket(worker: &Worker) -> u64 {
+    ///     let tickets = worker.shared(|| Tickets(AtomicU64::new(0)));
+    ///     tickets.0.fetch_add(1, Ordering::Relaxed)
+    /// }
+    /// ```
+    pub fn shared<T: Send + Sync + 'static>(&self, init: impl FnOnce() -> T) -> Arc<T> {
+        self.domain.shared(init)
+    }
+
+    /// The counters of any domain.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSuchEnclave`], and [`Error::Forked`] in a forked child.
+    pub fn counters(&self, eid: Eid) -> Result<Counters, Error> {
+        self.domain.region.counters(eid)
+    }
+
+    #[inline(always)]
+    fn is_stopped(&self) -> bool {
+        // SeqCst: pairs with `Region::stop`.
+        self.memory.load(self.seat.stop(), SeqCst) != 0
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if !is_alive(&self.memory) {
+            return;
+        }
+        self.consumer.release(&self.memory);
+        self.producers.iter_mut().for_each(|producer| producer.release(&self.memory));
+        self.memory.fetch_add(self.base + block::LIVE_WORKERS, u64::MAX);
+        self.domain.workers.fetch_sub(1, SeqCst);
+        // The workers that remain may all be stuck behind the backlog now.
+        if self.domain.has_backlog() {
+            self.domain.region.sleepers(self.base, Awaited::Message).wake_all();
+        }
+    }
+}
+
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Worker").field("eid", &self.eid).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,179 @@
+//! The one loop in which every blocking call waits: spin, enrol, look again, sleep.
+
+use core::time::Duration;
+
+use super::Worker;
+use crate::filter::Filter;
+use crate::layout::block;
+use crate::queue::{Look, Queue};
+use crate::region::Region;
+use crate::sleep::{Awaited, Bell};
+use crate::Error;
+
+/// Microseconds of spinning before a timeout first reads the clock, so that short waits never do.
+const FIRST_CLOCK: u32 = 50;
+/// The most microseconds of spinning between two readings of the clock.
+const CLOCK_EVERY: u32 = 1000;
+
+/// How long a call may wait.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Patience {
+    /// Not at all: a `try_` call.
+    None,
+    /// For this long, counted from the first reading of the clock.
+    For(Duration),
+    /// Until the clock shows this.
+    Until(Duration),
+    Endless,
+}
+
+impl Patience {
+    #[inline(always)]
+    pub(super) fn may_wait(self) -> bool {
+        !matches!(self, Patience::None | Patience::For(Duration::ZERO))
+    }
+
+    /// Reads the clock if there is a deadline, and gives the time left.
+    fn time_left(&mut self, region: &Region) -> Option<Duration> {
+        match *self {
+            Patience::None | Patience::For(Duration::ZERO) => Some(Duration::ZERO),
+            Patience::For(timeout) => {
+                *self = Patience::Until(region.exit().now().saturating_add(timeout));
+                Some(timeout)
+            }
+            Patience::Until(deadline) => Some(deadline.saturating_sub(region.exit().now())),
+            Patience::Endless => None,
+        }
+    }
+}
+
+/// What a call waits for, and in which domain's block.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Goal {
+    pub(super) base: usize,
+    pub(super) awaited: Awaited,
+    pub(super) filter: Filter,
+}
+
+fn micros(time: Duration, most: u32) -> u32 {
+    time.as_micros().min(most.into()) as u32
+}
+
+impl Worker {
+    /// Repeats `attempt` until it gives a value or an error. Gives [`Error::Full`] if it fails
+    /// with no patience, and [`Error::TimedOut`] if the time passes.
+    #[inline]
+    pub(super) fn wait<T>(
+        &mut self,
+        goal: Goal,
+        patience: &mut Patience,
+        mut attempt: impl FnMut(&mut Self, Look) -> Result<Option<T>, Error>,
+    ) -> Result<T, Error> {
+        if let Patience::None = patience {
+            return attempt(self, Look::Exact)?.ok_or(Error::Full);
+        }
+        if let Some(value) = attempt(self, Look::Quick)? {
+            return Ok(value);
+        }
+        let mut woken = false;
+        let outcome = self.wait_long(goal, patience, &mut woken, attempt);
+        if woken {
+            self.wake_next(goal);
+        }
+        outcome
+    }
+
+    fn wait_long<T>(
+        &mut self,
+        goal: Goal,
+        patience: &mut Patience,
+        woken: &mut bool,
+        mut attempt: impl FnMut(&mut Self, Look) -> Result<Option<T>, Error>,
+    ) -> Result<T, Error> {
+        let receiving = goal.awaited == Awaited::Message;
+        let mut spun = 0u32;
+        let mut slept = false;
+        let mut until_clock = match *patience {
+            Patience::For(timeout) => micros(timeout, FIRST_CLOCK),
+            _ => 0,
+        };
+        loop {
+            if !receiving && self.is_stopped() {
+                return Err(Error::Stopped);
+            }
+            let spinning = self.pace.may_spin(spun);
+            let mut time_left = None;
+            if until_clock == 0 || !spinning {
+                time_left = patience.time_left(&self.domain.region);
+                if time_left == Some(Duration::ZERO) {
+                    return attempt(self, Look::Exact)?.ok_or(Error::TimedOut);
+                }
+                until_clock = time_left.map_or(u32::MAX, |left| micros(left, CLOCK_EVERY) + 1);
+            }
+            if spinning {
+                let news =
+                    self.pace.spin_until(|| receiving && self.consumer.has_news(&self.memory));
+                spun = spun.saturating_add(1);
+                until_clock -= 1;
+                if let Some(value) = attempt(self, if news { Look::Quick } else { Look::Exact })? {
+                    if !slept {
+                        self.pace.spinning_paid_off();
+                    }
+                    return Ok(value);
+                }
+                continue;
+            }
+
+            self.domain.region.sleepers(goal.base, goal.awaited).enrol(self.seat, goal.filter);
+            let outcome = attempt(self, Look::Exact);
+            let rung =
+                matches!(outcome, Ok(None)) && !self.is_stopped() && self.sleep(goal, time_left);
+            *woken |= !self.domain.region.sleepers(goal.base, goal.awaited).remove(self.seat);
+            if let Some(value) = outcome? {
+                return Ok(value);
+            }
+            if let Some(value) = attempt(self, Look::Quick)? {
+                return Ok(value);
+            }
+            // A sleep that merely ran out is no sign of traffic, so no spin follows it.
+            spun = if rung { 0 } else { u32::MAX };
+            slept = true;
+            until_clock = 0;
+        }
+    }
+
+    /// Gives up the core, and says whether another thread ended the sleep.
+    #[cold]
+    fn sleep(&mut self, goal: Goal, timeout: Option<Duration>) -> bool {
+        let region = &*self.domain.region;
+        if goal.awaited == Awaited::Room
+            && !Queue::new(&region.layout, goal.base).is_drained(&self.memory)
+        {
+            // The room may be held by a stalled sender, whose slots only a receiver can close.
+            region.sleepers(goal.base, Awaited::Message).wake_one();
+        }
+        region.count(block::SLEEPS);
+        self.pace.slept(region.exit().sleep(self.seat, timeout));
+        let rung = Bell::new(&self.memory, self.seat).has_rung();
+        if rung {
+            region.count(block::WAKEUPS);
+        }
+        rung
+    }
+
+    /// The duty of a worker that a waker chose: it may have left what it was woken for.
+    #[cold]
+    fn wake_next(&self, goal: Goal) {
+        let region = &*self.domain.region;
+        let sleepers = region.sleepers(goal.base, goal.awaited);
+        let queue = Queue::new(&region.layout, goal.base);
+        let is_left = || match goal.awaited {
+            Awaited::Message => !queue.is_drained(&self.memory),
+            Awaited::Room => !queue.is_full(&self.memory),
+            Awaited::Buffer => false, // A freed buffer wakes all.
+        };
+        if sleepers.any(|_| true) && is_left() {
+            sleepers.wake_one();
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! A runtime's settings and limits.
+
+use std::time::Duration;
+
+use fastsgx_common::internal::{Layout, Limits, OutOfRange};
+
+use crate::{platform, Enclave, HostError, Runtime, Worker};
+
+/// What a worker does while it has nothing to do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Idle {
+    /// Spin briefly, then sleep until there is work. Under steady load a worker never sleeps.
+    #[default]
+    Sleep,
+    /// Spin for ever, and so never leave the enclave. Each worker needs a core of its own.
+    Spin,
+}
+
+/// A runtime's settings. Memory is reserved for the limits, but costs nothing until it is used.
+///
+/// ```
+/// use fastsgx_untrusted::{Config, Enclave, Idle};
+///
+/// let config = Config::default().idle(Idle::Spin).queue_capacity(1024);
+/// let (runtime, main) = config.initialize([Enclave::native(|_| Ok(()))])?;
+/// # Ok::<(), fastsgx_untrusted::HostError>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Config {
+    max_enclaves: usize,
+    limits: Limits,
+    pub(crate) shutdown_timeout: Duration,
+    pub(crate) longest_sleep: Option<Duration>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Config {
+            max_enclaves: 64,
+            limits: Limits {
+                enclaves: 0,
+                max_workers: 256,
+                queue_capacity: 65_536,
+                segment_slots: 256,
+                max_buffer_len: 1 << 20,
+                buffer_quota: 16 << 20,
+                never_sleep: false,
+                pauses_per_micro: 1,
+            },
+            shutdown_timeout: Duration::from_secs(5),
+            longest_sleep: Some(Duration::from_secs(1)),
+        }
+    }
+}
+
+impl Config {
+    /// What idle workers do. The default is [`Idle::Sleep`].
+    pub fn idle(mut self, idle: Idle) -> Self {
+        self.limits.never_sleep = idle == Idle::Spin;
+        self
+    }
+
+    /// The most enclaves: 64 by default, and up to 1,024.
+    pub fn max_enclaves(mut self, enclaves: usize) -> Self {
+        self.max_enclaves = enclaves;
+        self
+    }
+
+    /// The most workers at one time, the host's included: 256 by default, from 1 to 4,096.
+    pub fn max_workers(mut self, workers: usize) -> Self {
+        self.limits.max_workers = workers;
+        self
+    }
+
+    /// The most messages that wait for one domain: 65,536 by default, from 1 to 16,777,216.
+    pub fn queue_capacity(mut self, messages: usize) -> Self {
+        self.limits.queue_capacity = messages;
+        self
+    }
+
+    /// The most bytes in one buffer: 1 MiB by default, and up to 1 GiB.
+    pub fn max_buffer_len(mut self, bytes: usize) -> Self {
+        self.limits.max_buffer_len = bytes;
+        self
+    }
+
+    /// The bytes of buffers that one domain may hold in each size class: 16 MiB by default, and up
+    /// to 4 GiB.
+    ///
+    /// A buffer's class is its length rounded up to a power of two, 64 at least. Each class has
+    /// its own quota and at least one buffer, so large messages and small ones never keep each
+    /// other out. The default holds 16,384 buffers of 1 KiB, and 16 of 1 MiB.
+    pub fn buffer_quota(mut self, bytes: usize) -> Self {
+        self.limits.buffer_quota = bytes;
+        self
+    }
+
+    /// How long shutdown waits for the workers to drain their queues and return: 5 seconds by default.
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.shutdown_timeout = timeout;
+        self
+    }
+
+    /// For tests: sleeps never end by themselves, so a lost wake-up hangs.
+    #[doc(hidden)]
+    pub fn unbounded_sleep(mut self) -> Self {
+        self.longest_sleep = None;
+        self
+    }
+
+    /// For tests: the slots in a segment, a power of two from 2 to 256.
+    #[doc(hidden)]
+    pub fn segment_slots(mut self, slots: usize) -> Self {
+        self.limits.segment_slots = slots;
+        self
+    }
+
+    /// Starts a runtime, and gives it with a [`Worker`] for this thread.
+    ///
+    /// # Errors
+    ///
+    /// [`HostError::Limit`] for a setting out of range or too many enclaves, and
+    /// [`HostError::Os`] if the region cannot be mapped.
+    pub fn initialize(
+        self,
+        enclaves: impl IntoIterator<Item = Enclave>,
+    ) -> Result<(Runtime, Worker), HostError> {
+        let enclaves: Vec<_> = enclaves.into_iter().collect();
+        let layout = |enclaves| {
+            let limits =
+                Limits { enclaves, pauses_per_micro: platform::pauses_per_micro(), ..self.limits };
+            Layout::new(limits).map_err(|OutOfRange { name, value, limit }| HostError::Limit {
+                name,
+                value,
+                limit,
+            })
+        };
+        layout(self.max_enclaves)?;
+        if enclaves.len() > self.max_enclaves {
+            return Err(HostError::Limit {
+                name: "max_enclaves",
+                value: enclaves.len(),
+                limit: self.max_enclaves,
+            });
+        }
+        let runtime = Runtime::start(&self, layout(enclaves.len())?, enclaves)?;
+        let main = runtime.host_worker()?;
+        Ok((runtime, main))
+    }
+}

@@ -1,0 +1,106 @@
+//! Why a call that loads, spawns or joins failed.
+
+use std::{fmt, io};
+
+use crate::{BatchError, Eid, Error, WorkerId};
+
+/// Why a host call failed. `?` turns an [`Error`] into one.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum HostError {
+    /// An error of the runtime, or the one that a joined worker returned.
+    Runtime(Error),
+    /// The worker panicked.
+    #[non_exhaustive]
+    Panicked {
+        /// The worker.
+        worker: WorkerId,
+        /// The panic's text, unless the enclave keeps it secret or it had none.
+        message: Option<String>,
+    },
+    /// Shutdown gave up on workers that did not return. They run on, and keep the region mapped.
+    #[non_exhaustive]
+    Stuck {
+        /// The workers.
+        workers: Vec<WorkerId>,
+    },
+    /// A setting or an argument is out of range.
+    #[non_exhaustive]
+    Limit {
+        /// The method of [`Config`](crate::Config) or [`Enclave`](crate::Enclave) concerned.
+        name: &'static str,
+        /// The value that was asked for.
+        value: usize,
+        /// The nearest value that is allowed.
+        limit: usize,
+    },
+    /// The runtime has as many workers as [`Config::max_workers`](crate::Config::max_workers)
+    /// allows.
+    #[non_exhaustive]
+    TooManyWorkers {
+        /// That limit.
+        limit: usize,
+    },
+    /// An enclave did not accept the region, so no worker started.
+    #[non_exhaustive]
+    Refused {
+        /// The enclave.
+        eid: Eid,
+        /// What it found, and the cure.
+        reason: String,
+    },
+    /// The operating system refused a resource.
+    #[non_exhaustive]
+    Os {
+        /// What the runtime tried to do.
+        action: &'static str,
+        /// The system's error.
+        source: io::Error,
+    },
+}
+
+impl From<Error> for HostError {
+    fn from(error: Error) -> Self {
+        HostError::Runtime(error)
+    }
+}
+
+impl From<BatchError> for HostError {
+    fn from(batch: BatchError) -> Self {
+        HostError::Runtime(batch.error)
+    }
+}
+
+impl fmt::Display for HostError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            HostError::Runtime(error) => error.fmt(f),
+            // Quoted and escaped, since the text may hold what a peer sent.
+            HostError::Panicked { worker, message: Some(message) } => {
+                write!(f, "{worker} panicked: {message:?}")
+            }
+            HostError::Panicked { worker, message: None } => write!(f, "{worker} panicked"),
+            HostError::Stuck { workers } => {
+                let names: Vec<_> = workers.iter().map(ToString::to_string).collect();
+                write!(
+                    f,
+                    "{} did not return within Config::shutdown_timeout; a start routine must return once a call gives Stopped",
+                    names.join(" and ")
+                )
+            }
+            HostError::Limit { name, value, limit } => {
+                let bound = if value > limit { "at most" } else { "at least" };
+                write!(f, "{value} is out of range for {name}, which allows {bound} {limit}")
+            }
+            HostError::TooManyWorkers { limit } => {
+                write!(f, "all {limit} workers are in use; end one, or raise Config::max_workers")
+            }
+            HostError::Refused { eid, reason } => {
+                write!(f, "{eid} refused to start a worker: {reason}")
+            }
+            HostError::Os { action, source } => write!(f, "cannot {action}: {source}"),
+        }
+    }
+}
+
+impl std::error::Error for HostError {}

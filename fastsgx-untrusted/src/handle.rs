@@ -1,0 +1,68 @@
+//! The host's hold on a worker thread.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use crate::roster::{Ending, Roster};
+use crate::{Eid, Error, HostError};
+
+/// Names one worker of a runtime. No two ever have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkerId {
+    pub(crate) number: u64,
+    pub(crate) eid: Eid,
+}
+
+impl WorkerId {
+    /// The worker's domain.
+    pub fn eid(&self) -> Eid {
+        self.eid
+    }
+}
+
+impl fmt::Display for WorkerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "worker {} of {}", self.number, self.eid)
+    }
+}
+
+/// Stops or joins a worker that the runtime runs. Dropping it leaves the worker running.
+pub struct WorkerHandle {
+    pub(crate) id: WorkerId,
+    pub(crate) roster: Arc<Roster>,
+    pub(crate) ending: Arc<OnceLock<Ending>>,
+}
+
+impl WorkerHandle {
+    /// The name that errors give this worker.
+    pub fn id(&self) -> WorkerId {
+        self.id
+    }
+
+    /// Makes the worker's receives give [`Error::Stopped`], and its sends too if they would wait.
+    /// Messages that it has not received stay for the domain's other workers.
+    pub fn stop(&self) {
+        self.roster.stop(self.id);
+    }
+
+    /// Waits until the worker has ended. Returning `Ok` or [`Error::Stopped`] is a clean end.
+    ///
+    /// # Errors
+    ///
+    /// [`HostError::Runtime`] with any other error that it returned, or [`HostError::Panicked`].
+    pub fn join(self) -> Result<(), HostError> {
+        self.roster.join(self.id)?;
+        match self.ending.get().expect("a worker leaves its ending before its seat").clone() {
+            Ending::Returned(Ok(()) | Err(Error::Stopped)) => Ok(()),
+            Ending::Returned(Err(error)) => Err(error.into()),
+            Ending::Panicked(message) => Err(HostError::Panicked { worker: self.id, message }),
+            Ending::Refused(reason) => Err(HostError::Refused { eid: self.id.eid, reason }),
+        }
+    }
+}
+
+impl fmt::Debug for WorkerHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WorkerHandle").field("id", &self.id).finish_non_exhaustive()
+    }
+}

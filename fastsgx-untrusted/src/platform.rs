@@ -1,0 +1,105 @@
+//! Sleeping, waking and time, as the host provides them to every domain.
+//!
+//! A sleep starts by offering the core to other threads for a moment. With more workers than
+//! cores, that passes the core on for much less than a futex costs, and the waker needs no system
+//! call, so it does not leave its enclave. It also shows whether any thread wanted the core.
+
+use std::cell::Cell;
+use std::hint::spin_loop;
+use std::thread::yield_now;
+use std::time::{Duration, Instant};
+
+use fastsgx_common::internal::{Bell, Cpu, Memory, Platform, Seat};
+
+use crate::sys;
+
+/// How long a sleeper yields before it parks.
+const YIELD_FOR: Duration = Duration::from_micros(50);
+/// A yield this long gave the core to a thread that computes. A futex gets it back sooner.
+const SLOW_YIELD: Duration = Duration::from_micros(500);
+/// After a slow yield, a thread parks at once for this many times as long as it took.
+const YIELD_BAN: u32 = 16;
+/// A crowded thread checks again after this many sleeps.
+const RECHECK_AFTER: u32 = 32;
+
+thread_local! {
+    /// The sleeps for which this thread still takes its core to be crowded.
+    static CROWDED_FOR: Cell<u32> = const { Cell::new(0) };
+    static NO_YIELD_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+#[derive(Debug)]
+pub(crate) struct HostPlatform {
+    memory: Memory,
+    /// The longest sleep, in case a waker stalled before it rang.
+    longest_sleep: Option<Duration>,
+    epoch: Instant,
+}
+
+impl HostPlatform {
+    pub(crate) fn new(memory: Memory, longest_sleep: Option<Duration>) -> Self {
+        HostPlatform { memory, longest_sleep, epoch: Instant::now() }
+    }
+}
+
+/// Yields until the bell rings or `limit` has passed since `start`.
+fn offer_core(bell: Bell<'_>, start: Instant, limit: Duration) -> Cpu {
+    if NO_YIELD_UNTIL.get().is_some_and(|until| start < until) {
+        return Cpu::Crowded;
+    }
+    let preemptions = (CROWDED_FOR.get() == 0).then(sys::preemptions);
+    let mut before = start;
+    while !bell.has_rung() && before - start < limit {
+        yield_now();
+        let now = Instant::now();
+        if now - before > SLOW_YIELD {
+            NO_YIELD_UNTIL
+                .set(Some(now + ((now - before) * YIELD_BAN).min(Duration::from_secs(1))));
+        }
+        before = now;
+    }
+    match preemptions {
+        Some(count) if count == sys::preemptions() => return Cpu::Spare,
+        Some(_) => CROWDED_FOR.set(RECHECK_AFTER),
+        None => CROWDED_FOR.set(CROWDED_FOR.get() - 1),
+    }
+    Cpu::Crowded
+}
+
+impl Platform for HostPlatform {
+    fn sleep(&self, seat: Seat, timeout: Option<Duration>) -> Cpu {
+        let bell = Bell::new(&self.memory, seat);
+        let timeout = timeout.into_iter().chain(self.longest_sleep).min();
+        let start = Instant::now();
+        let cpu =
+            offer_core(bell, start, timeout.map_or(YIELD_FOR, |timeout| timeout.min(YIELD_FOR)));
+        if bell.park() {
+            sys::futex_wait(bell, timeout.map(|timeout| timeout.saturating_sub(start.elapsed())));
+        }
+        cpu
+    }
+
+    fn wake(&self, seat: Seat) {
+        sys::futex_wake(Bell::new(&self.memory, seat));
+    }
+
+    fn now(&self) -> Duration {
+        self.epoch.elapsed()
+    }
+
+    fn yield_now(&self) {
+        yield_now();
+    }
+}
+
+/// Measures the spin-loop hint, which takes from 3 to 70 ns depending on the CPU.
+pub(crate) fn pauses_per_micro() -> usize {
+    const PAUSES: usize = 256;
+    let time = || {
+        let start = Instant::now();
+        (0..PAUSES).for_each(|_| spin_loop());
+        start.elapsed().as_nanos() as usize
+    };
+    let fastest = (0..5).map(|_| time()).min().unwrap_or(1).max(1);
+    (PAUSES * 1000).div_ceil(fastest).min(1024)
+}

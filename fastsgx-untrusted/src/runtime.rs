@@ -1,0 +1,175 @@
+//! A running set of domains.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastsgx_common::internal::{Domain, Layout, Region, MAX_STARTUP_LEN};
+use fastsgx_trusted::internal::Entry;
+
+use crate::enclave::Loaded;
+use crate::platform::HostPlatform;
+use crate::roster::{catch, Ending, Roster};
+use crate::{sys, Config, Counters, Eid, Enclave, Error, HostError, Worker, WorkerHandle};
+
+/// The shared region, the enclaves and their threads. Dropping it shuts it down.
+#[must_use = "dropping a runtime shuts it down"]
+pub struct Runtime {
+    roster: Arc<Roster>,
+    host: Arc<Domain>,
+    enclaves: Vec<Arc<Loaded>>,
+    /// The address of the region.
+    address: usize,
+    /// `None` once it has shut down.
+    shutdown_timeout: Option<Duration>,
+}
+
+/// What was left when a runtime shut down.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// Messages that were sent, to any domain, and that nobody had received.
+    pub unreceived: u64,
+}
+
+impl Runtime {
+    pub(crate) fn start(
+        config: &Config,
+        layout: Layout,
+        enclaves: Vec<Enclave>,
+    ) -> Result<Self, HostError> {
+        let (memory, address) = sys::map_region(layout.bytes())?;
+        let platform = Arc::new(HostPlatform::new(memory.clone(), config.longest_sleep));
+        let region = Arc::new(Region::format(memory, layout, platform.clone()));
+        let load = |(eid, enclave): (u32, Enclave)| {
+            let too_long = HostError::Limit {
+                name: "startup_bytes",
+                value: enclave.startup_bytes.len(),
+                limit: MAX_STARTUP_LEN,
+            };
+            region.write_startup(Eid(eid), &enclave.startup_bytes).map_err(|_| too_long)?;
+            Ok(Arc::new(enclave.load(&platform)))
+        };
+        Ok(Runtime {
+            enclaves: (1..).zip(enclaves).map(load).collect::<Result<_, HostError>>()?,
+            host: Domain::new(Arc::clone(&region))?,
+            roster: Roster::new(region),
+            address,
+            shutdown_timeout: Some(config.shutdown_timeout),
+        })
+    }
+
+    /// Starts a thread that enters an enclave and runs its start routine. It returns once the
+    /// worker is inside.
+    ///
+    /// # Errors
+    ///
+    /// [`HostError::TooManyWorkers`]; [`HostError::Os`] if no thread can be started; and
+    /// [`HostError::Runtime`] with [`Error::NoSuchEnclave`], or with [`Error::PeerGone`] if the
+    /// enclave has failed.
+    pub fn new_worker(&self, eid: Eid) -> Result<WorkerHandle, HostError> {
+        let enclave = (eid.0 as usize).checked_sub(1).and_then(|index| self.enclaves.get(index));
+        let enclave = Arc::clone(enclave.ok_or(Error::NoSuchEnclave(eid))?);
+        let (region, len) = (self.address, self.roster.region.layout().bytes());
+        self.roster.spawn(eid, move |seat| enclave.run(Entry { region, len, eid, seat }))
+    }
+
+    /// A [`Worker`] for another host thread of your own.
+    ///
+    /// # Errors
+    ///
+    /// [`HostError::TooManyWorkers`].
+    pub fn host_worker(&self) -> Result<Worker, HostError> {
+        let (seat, lease) = self.roster.lease()?;
+        Ok(self.host.worker(seat, Box::new(lease))?)
+    }
+
+    /// Runs `routine` as a host worker on a thread of the runtime's, which can be stopped and is
+    /// joined at shutdown. If it panics, only that worker ends.
+    ///
+    /// ```
+    /// use fastsgx_untrusted::{initialize, Mid};
+    ///
+    /// const LOG: Mid = Mid(7);
+    ///
+    /// let (runtime, _main) = initialize([])?;
+    /// let logger = runtime.spawn_host_worker(|worker| loop {
+    ///     let event = worker.recv(None, LOG)?;
+    ///     println!("{} logged {}", event.from, event.value);
+    /// })?;
+    /// logger.stop();
+    /// logger.join()?;
+    /// # Ok::<(), fastsgx_untrusted::HostError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`HostError::TooManyWorkers`], and [`HostError::Os`] if no thread can be started.
+    pub fn spawn_host_worker(
+        &self,
+        routine: impl FnOnce(&mut Worker) -> Result<(), Error> + Send + 'static,
+    ) -> Result<WorkerHandle, HostError> {
+        let host = Arc::clone(&self.host);
+        self.roster.spawn(Eid::HOST, move |seat| match host.worker(seat, Box::new(())) {
+            Ok(mut worker) => catch(move || routine(&mut worker)),
+            Err(error) => Ending::Returned(Err(error)),
+        })
+    }
+
+    /// The counters of a domain.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSuchEnclave`], and [`Error::Forked`] in a forked child.
+    pub fn counters(&self, eid: Eid) -> Result<Counters, Error> {
+        self.roster.region.counters(eid)
+    }
+
+    /// Marks the end of every queue, and joins the runtime's threads.
+    ///
+    /// Workers receive what precedes the mark, and then get [`Error::Stopped`]. Every send after
+    /// the mark gives `Stopped` too, replies included, so collect the replies that you need first.
+    /// How each worker ended is for [`WorkerHandle::join`] to tell, before or after this call.
+    ///
+    /// # Errors
+    ///
+    /// [`HostError::Stuck`] if workers have not returned after [`Config::shutdown_timeout`].
+    pub fn shutdown(mut self) -> Result<Report, HostError> {
+        self.end()?;
+        let depth = |eid| Ok(self.counters(Eid(eid))?.queue_depth);
+        Ok(Report {
+            unreceived: (0..=self.enclaves.len() as u32).map(depth).sum::<Result<_, Error>>()?,
+        })
+    }
+
+    fn end(&mut self) -> Result<(), HostError> {
+        let Some(timeout) = self.shutdown_timeout.take() else {
+            return Ok(());
+        };
+        if let Err(forked) = self.roster.region.check_process() {
+            // The parent's threads may have been using any of this when it forked.
+            std::mem::forget((Arc::clone(&self.host), std::mem::take(&mut self.enclaves)));
+            return Err(forked.into());
+        }
+        self.roster.region.shut_down();
+        let workers = self.roster.join_all(timeout)?;
+        if workers.is_empty() {
+            Ok(())
+        } else {
+            Err(HostError::Stuck { workers })
+        }
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        // Only `shutdown` can report an error.
+        let _ = self.end();
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime").field("enclaves", &self.enclaves.len()).finish_non_exhaustive()
+    }
+}

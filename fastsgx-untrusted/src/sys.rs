@@ -1,0 +1,125 @@
+//! The Linux system calls: the shared mapping, futexes and scheduler statistics.
+
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::ptr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastsgx_common::internal::{Bell, Memory, PROCESS_PAGE};
+
+use crate::HostError;
+
+/// Turns a failed call's `errno` into an error.
+fn check(succeeded: bool, action: &'static str) -> Result<(), HostError> {
+    succeeded
+        .then_some(())
+        .ok_or_else(|| HostError::Os { action, source: io::Error::last_os_error() })
+}
+
+/// The region's addresses, which are unmapped on drop.
+#[derive(Debug)]
+struct Mapping {
+    address: usize,
+    len: usize,
+    _file: File,
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: every `Memory` of this mapping owns it, so none is left.
+        unsafe { libc::munmap(self.address as *mut _, self.len) };
+    }
+}
+
+/// A file in memory that can never change its size.
+fn sealed_file(len: usize) -> Result<File, HostError> {
+    const ACTION: &str = "create the shared region";
+    // SAFETY: the name is a C string.
+    let fd = unsafe {
+        libc::memfd_create(c"fastsgx".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING)
+    };
+    check(fd >= 0, ACTION)?;
+    // SAFETY: the descriptor is new, and has no other owner.
+    let file = unsafe { File::from_raw_fd(fd) };
+
+    // Past this limit the kernel would not fail the call but kill the process.
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: it writes one `rlimit`.
+    check(unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) } == 0, ACTION)?;
+    let sized = if len as u64 > limit.rlim_cur {
+        Err(io::Error::from_raw_os_error(libc::EFBIG))
+    } else {
+        file.set_len(len as u64)
+    };
+    sized.map_err(|source| HostError::Os {
+        action: "size the shared region (raise `ulimit -f`)",
+        source,
+    })?;
+
+    let seals = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;
+    // SAFETY: this call takes only numbers.
+    check(unsafe { libc::fcntl(fd, libc::F_ADD_SEALS, seals) } == 0, ACTION)?;
+    Ok(file)
+}
+
+/// Maps a new region of `len` bytes, a power of two, and gives it with its address.
+pub(crate) fn map_region(len: usize) -> Result<(Memory, usize), HostError> {
+    const ACTION: &str = "map the shared region (raise `ulimit -v`, or lower Config::buffer_quota)";
+    let file = sealed_file(len)?;
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: the kernel picks addresses that are not in use.
+    let start =
+        unsafe { libc::mmap(ptr::null_mut(), len, access, libc::MAP_SHARED, file.as_raw_fd(), 0) };
+    check(start != libc::MAP_FAILED, ACTION)?;
+    let mapping = Mapping { address: start as usize, len, _file: file };
+    // A core dump would touch every page of the region, and so allocate it.
+    // SAFETY: the advice changes no contents.
+    check(unsafe { libc::madvise(start, len, libc::MADV_DONTDUMP) } == 0, ACTION)?;
+
+    assert!(PROCESS_PAGE.end <= len, "every layout holds the process page");
+    let page = start.wrapping_byte_add(PROCESS_PAGE.start);
+    let private = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+    // SAFETY: it replaces a part of the new mapping, which nothing refers to yet.
+    check(unsafe { libc::mmap(page, PROCESS_PAGE.len(), access, private, -1, 0) } == page, ACTION)?;
+    // SAFETY: the advice changes nothing in this process.
+    let wiped = unsafe { libc::madvise(page, PROCESS_PAGE.len(), libc::MADV_WIPEONFORK) };
+    check(wiped == 0, "guard the shared region against fork (this needs Linux 4.14)")?;
+
+    // SAFETY: `mapping` keeps the bytes mapped, and they hold no Rust object.
+    let memory = unsafe { Memory::new(start.cast(), len, Arc::new(mapping)) };
+    Ok((
+        memory.expect("a mapping is aligned, and a layout's size is a power of two"),
+        start as usize,
+    ))
+}
+
+/// Sleeps while the bell is parked. A signal may end it early.
+pub(crate) fn futex_wait(bell: Bell<'_>, timeout: Option<Duration>) {
+    let timeout = timeout.map(|timeout| libc::timespec {
+        tv_sec: timeout.as_secs().min(i32::MAX as u64) as _,
+        tv_nsec: timeout.subsec_nanos().into(),
+    });
+    let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
+    // SAFETY: the kernel only reads the bell and the timeout, and both outlive the call.
+    unsafe {
+        libc::syscall(libc::SYS_futex, bell.address(), libc::FUTEX_WAIT, Bell::PARKED, timeout)
+    };
+}
+
+pub(crate) fn futex_wake(bell: Bell<'_>) {
+    // SAFETY: the kernel uses the address only as a key.
+    unsafe { libc::syscall(libc::SYS_futex, bell.address(), libc::FUTEX_WAKE, 1) };
+}
+
+/// How often this thread has lost its core to another while it could have run on.
+pub(crate) fn preemptions() -> i64 {
+    // SAFETY: `rusage` holds only numbers.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: it writes one `rusage`.
+    unsafe { libc::getrusage(libc::RUSAGE_THREAD, &mut usage) };
+    usage.ru_nivcsw
+}
