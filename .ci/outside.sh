@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# Uses the crates as a project outside the checkout does: from git, from their packages, and on
+# Rust 1.75. It sees the last commit, so commit before running it.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cp "$checkout/rust-toolchain.toml" "$scratch"
+version=$(cargo pkgid --manifest-path "$checkout/Cargo.toml" fastsgx-common | sed 's/.*[#@]//')
+
+# project NAME, with the rest of its manifest on standard input
+project() {
+    mkdir -p "$scratch/$1/src"
+    cd "$scratch/$1"
+    printf '[package]\nname = "%s"\nversion = "0.0.0"\nedition = "2021"\n[dependencies]\n' "$1" >Cargo.toml
+    cat >>Cargo.toml
+}
+
+echo "-- the README's sample is examples/ping_pong.rs"
+diff <(sed -n '/^```rust$/,/^```$/p' "$checkout/README.md" | sed '1d;$d') <(tail -n +3 "$checkout/examples/ping_pong.rs")
+
+echo "-- from a git URL"
+project from-git <<EOF
+fastsgx-untrusted = { git = "file://$checkout", rev = "$(git -C "$checkout" rev-parse HEAD)" }
+EOF
+cp "$checkout/examples/ping_pong.rs" src/main.rs
+cargo run --quiet --release
+
+echo "-- from cargo package"
+cd "$checkout"
+cargo package --quiet --no-verify --target-dir "$scratch/packaged" -p fastsgx-common -p fastsgx-trusted -p fastsgx-untrusted
+for crate in "$scratch"/packaged/package/*.crate; do
+    tar -xf "$crate" -C "$scratch"
+done
+project from-package <<EOF
+fastsgx-untrusted = "$version"
+[patch.crates-io]
+fastsgx-common = { path = "../fastsgx-common-$version" }
+fastsgx-trusted = { path = "../fastsgx-trusted-$version" }
+fastsgx-untrusted = { path = "../fastsgx-untrusted-$version" }
+EOF
+cp "$checkout/examples/ping_pong.rs" src/main.rs
+cargo run --quiet --release
+
+echo "-- the enclave's crates on $("$OLDEST_RUST/rustc" --version)"
+project oldest <<EOF
+fastsgx-trusted = { path = "$checkout/fastsgx-trusted" }
+maps-enclave = { path = "$checkout/examples/maps/enclave" }
+EOF
+echo '#![no_std]' >src/lib.rs
+PATH="$OLDEST_RUST:$PATH" cargo build --quiet
