@@ -1,0 +1,83 @@
+//! A request and its reply, against the floor and the peers.
+
+use std::time::Instant;
+
+use fastsgx_untrusted::Idle;
+
+use super::{Findings, Section};
+use crate::chart::Panel;
+use crate::contenders::{floor::Floor, peers, wait::Wait};
+use crate::field::{Outcome, Role};
+use crate::measure::rounds::IdleCounts;
+use crate::measure::stats::Distribution;
+use crate::report::{print_table, Figure, Target, Unit};
+use crate::work::RoundTrip;
+use crate::Bench;
+
+pub const SECTION: Section = Section {
+    name: "round-trip",
+    about: "one word there and back, spinning and with the default idle policy",
+    spins: true,
+    run,
+};
+
+fn run(bench: &Bench) -> Findings {
+    let floors = Wait::TIGHT.map(|wait| bench.linked(wait, RoundTrip, || Floor::link(wait)));
+    let spinning = bench.fastsgx("Idle::Spin", Some(Idle::Spin), RoundTrip);
+    let default = bench.fastsgx("default", None, RoundTrip);
+    let mut entrants = vec![
+        bench.enter("floor: one cache line each way", Role::Floor, floors),
+        bench.enter("FastSGX, spinning", Role::FastSgx, [spinning]),
+        bench.enter("FastSGX", Role::FastSgx, [default]),
+    ];
+    entrants.extend(peers(bench, RoundTrip));
+    let outcomes = bench.compare_and_sample(&mut entrants);
+    let [floor, spinning, default, peers @ ..] = &outcomes[..] else {
+        unreachable!("three entrants precede the peers")
+    };
+
+    print_table("ns a trip", &outcomes, spinning);
+    println!("  p50 and p99 include {:.0} ns of reading the clock.", clock_cost());
+    let idle = report_idling(default);
+    let papers = peers.iter().filter(|peer| peer.role == Role::Paper);
+    let figures = vec![
+        Figure::cost("Round trip, spinning: time over the floor", spinning, floor, 1.4),
+        Figure::lead("Round trip, best peer", spinning, peers, 1.25),
+        Figure::lead("Round trip", spinning, papers, 2.0),
+        Figure::cost("Round trip, default idle policy: time over spinning", default, spinning, 1.1),
+        Figure::new(
+            "Round trip, default idle policy: sleeps and exits",
+            (idle.sleeps + idle.exits) as f64,
+            Unit::Count,
+            Target::AtMost(0.0),
+        ),
+    ];
+    Findings {
+        figures,
+        panel: Some(Panel::new("Round trip", "nanoseconds there and back", &outcomes, spinning)),
+    }
+}
+
+/// Prints and returns what was counted in the timed parts.
+fn report_idling(outcome: &Outcome) -> IdleCounts {
+    let turns = &outcome.series.0;
+    let total = IdleCounts {
+        sleeps: turns.iter().map(|turn| turn.idle.sleeps).sum(),
+        exits: turns.iter().map(|turn| turn.idle.exits).sum(),
+    };
+    println!(
+        "  Default idle policy: {} sleeps and {} exits in {} timed trips; {} of {} rounds had none.",
+        total.sleeps,
+        total.exits,
+        turns.iter().map(|turn| turn.count).sum::<u64>(),
+        turns.iter().filter(|turn| turn.idle == IdleCounts::default()).count(),
+        turns.len(),
+    );
+    total
+}
+
+/// What a sample of no work at all comes to, in nanoseconds.
+fn clock_cost() -> f64 {
+    let empty = |_| Instant::now().elapsed().as_nanos() as f64;
+    Distribution::from_iter((0..1000).map(empty)).median()
+}
