@@ -1,0 +1,80 @@
+//! The region as the kernel sees it. The tests take turns, so that each sees only its own.
+
+mod support;
+
+use std::fs;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use support::*;
+
+const NAME: &str = "/memfd:fastsgx";
+
+fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The resident KiB of the region, if it is mapped.
+fn resident_kib() -> Option<u64> {
+    let smaps = fs::read_to_string("/proc/self/smaps").unwrap();
+    let mappings = smaps.split(NAME).skip(1).map(|mapping| {
+        let rss = mapping.lines().find_map(|line| line.strip_prefix("Rss:"));
+        rss.unwrap().trim_end_matches("kB").trim().parse::<u64>().unwrap()
+    });
+    mappings.reduce(|sum, kib| sum + kib)
+}
+
+fn open_descriptors() -> usize {
+    fs::read_dir("/proc/self/fd").unwrap().count()
+}
+
+#[test]
+fn the_region_goes_with_its_last_handle() {
+    let _turn = take_turn();
+    let descriptors = open_descriptors();
+    for buffer_last in [false, true] {
+        let mut rig = launch(config(), [ECHO]);
+        rig.runtime.new_worker(E1).unwrap();
+        // The host ends with a passed-over buffer, which must not keep the region.
+        rig.post_bytes(HOST, A, 0..1, PAGE);
+        rig.post_bytes(E1, B, 0..1, PAGE);
+        let buffer: Box<dyn Send> = Box::new(rig.recv(E1, B).buffer.unwrap());
+        let worker: Box<dyn Send> = Box::new(rig.runtime.host_worker().unwrap());
+        let (first, last) = if buffer_last { (worker, buffer) } else { (buffer, worker) };
+        drop((rig, first));
+        assert!(resident_kib().is_some());
+        drop(last);
+        assert_eq!(resident_kib(), None);
+        assert_eq!(open_descriptors(), descriptors);
+    }
+}
+
+#[test]
+fn untouched_memory_costs_nothing() {
+    let _turn = take_turn();
+    for config in [config(), config().queue_capacity(1 << 20).buffer_quota(256 << 20)] {
+        let mut rig = launch(config, [ECHO, ECHO]);
+        for eid in [E1, E2] {
+            rig.runtime.new_worker(eid).unwrap();
+            rig.ping(eid);
+        }
+        let kib = resident_kib().unwrap();
+        assert!(kib < 2048, "{kib} KiB are resident");
+    }
+}
+
+#[test]
+fn memory_is_reused_while_the_queue_stays_short() {
+    let _turn = take_turn();
+    let mut rig = launch(config(), []);
+    let mut resident_after = |rounds| {
+        for _ in 0..rounds {
+            rig.post(HOST, A, 0..100);
+            rig.post_bytes(HOST, A, 100..101, PAGE);
+            assert_eq!(drain(&mut rig.host, None, None).len(), 101);
+        }
+        resident_kib().unwrap()
+    };
+    let warm = resident_after(1000);
+    assert_eq!(resident_after(2000), warm);
+}

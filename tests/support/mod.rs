@@ -1,0 +1,181 @@
+//! What the test binaries share: making runtimes, driving workers, and waiting for conditions.
+
+#![allow(dead_code, unused_imports, reason = "each binary uses a part")]
+
+mod rig;
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use fastsgx_untrusted::{
+    Buffer, Config, Counters, Eid, Error, HostError, Idle, Message, Mid, Runtime, Worker,
+    WorkerHandle,
+};
+pub use rig::{Actor, Rig};
+pub use test_enclave::traffic::payload;
+pub use test_enclave::Outcome::{Done, Failed, Got, Numbers, Partial};
+pub use test_enclave::Wait::{Forever, Millis, Never};
+pub use test_enclave::{perform, Fault, Op, Outcome, Seen, Wait, Wire};
+
+pub const HOST: Eid = Eid::HOST;
+pub const E1: Eid = Eid(1);
+pub const E2: Eid = Eid(2);
+pub const E3: Eid = Eid(3);
+pub const A: Mid = Mid(1);
+pub const B: Mid = Mid(2);
+pub const C: Mid = Mid(3);
+
+/// A wait this long is a hang, however loaded the machine.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The forms of a call that wait. The timeout outlasts [`PATIENCE`], so it hides no lost wake-up.
+pub const WAITING: [Wait; 2] = [Forever, Millis(600_000)];
+
+/// Every form of a call, for calls that should not have to wait.
+pub const FORMS: [Wait; 3] = [Never, WAITING[0], WAITING[1]];
+
+/// A buffer length that no command or report shares a size class with.
+pub const PAGE: usize = 4096;
+
+/// Makes every runtime and every enclave of the tests: one test enclave for each of `programs`.
+pub fn try_launch(
+    config: Config,
+    programs: impl IntoIterator<Item = Program>,
+) -> Result<Rig, HostError> {
+    let enclaves = programs.into_iter().map(|Program(startup)| {
+        fastsgx_untrusted::Enclave::native(test_enclave::start_routine).startup_bytes(startup)
+    });
+    let (runtime, host) = config.initialize(enclaves)?;
+    Ok(Rig::new(runtime, host))
+}
+
+#[track_caller]
+pub fn launch(config: Config, programs: impl IntoIterator<Item = Program>) -> Rig {
+    try_launch(config, programs).unwrap()
+}
+
+/// The defaults, except that a lost wake-up hangs and that shutdown is patient.
+pub fn config() -> Config {
+    Config::default().unbounded_sleep().shutdown_timeout(PATIENCE)
+}
+
+/// The start-up bytes of a test enclave.
+#[derive(Clone)]
+pub struct Program(pub Vec<u8>);
+
+/// Workers echo and report nothing. It also serves for an enclave that never gets a worker.
+pub const ECHO: Program = Program(Vec::new());
+
+/// One script for each worker, in the order in which they start. The last serves all later ones.
+pub fn scripts(scripts: impl IntoIterator<Item = Vec<Op>>) -> Program {
+    Program(Vec::from_iter(scripts).encode())
+}
+
+/// The same script for every worker.
+pub fn script(ops: impl IntoIterator<Item = Op>) -> Program {
+    scripts([Vec::from_iter(ops)])
+}
+
+/// Workers do what [`Rig::ask`] tells them.
+pub fn serving() -> Program {
+    script([Op::Serve])
+}
+
+/// A blocking receive of one mid from anyone.
+pub fn recv_mid(mid: Mid) -> Op {
+    Op::Recv(None, Some(mid), Forever)
+}
+
+/// Each kind of send, of one message.
+pub fn each_send(to: Eid, wait: Wait) -> [Op; 3] {
+    [
+        Op::Send(to, A, 0, wait),
+        Op::SendBytes(to, A, 0, PAGE, wait),
+        Op::SendBatch(to, vec![(A, 0)], wait),
+    ]
+}
+
+/// Each kind of receive, of one message.
+pub fn each_recv(from: Option<Eid>, mid: Option<Mid>, wait: Wait) -> [Op; 2] {
+    [Op::Recv(from, mid, wait), Op::RecvBatch(from, mid, 1, wait)]
+}
+
+/// The outcome of `op` if it fails before it sends or takes anything.
+pub fn refusal(op: &Op, fault: Fault) -> Outcome {
+    match op {
+        Op::SendBatch(..) => Partial(0, fault),
+        _ => Failed(fault),
+    }
+}
+
+/// Checks that every kind and form of send to `to` fails with `fault`.
+#[track_caller]
+pub fn assert_sends_fail(to: Eid, fault: Fault, mut perform: impl FnMut(&Op) -> Outcome) {
+    for op in FORMS.into_iter().flat_map(|wait| each_send(to, wait)) {
+        assert_eq!(perform(&op), refusal(&op, fault), "{op:?}");
+    }
+}
+
+/// Checks that every kind and form of receive with this filter fails with `fault`.
+#[track_caller]
+pub fn assert_recvs_fail(
+    from: Option<Eid>,
+    mid: Option<Mid>,
+    fault: Fault,
+    mut perform: impl FnMut(&Op) -> Outcome,
+) {
+    for op in FORMS.into_iter().flat_map(|wait| each_recv(from, mid, wait)) {
+        assert_eq!(perform(&op), Failed(fault), "{op:?}");
+    }
+}
+
+/// The outcome of a receive that took one message with no buffer.
+pub fn got(from: Eid, mid: Mid, value: u64) -> Outcome {
+    Got(vec![Seen { from, mid, value, len: None }])
+}
+
+/// A batch with one mid.
+pub fn batch(mid: Mid, values: impl IntoIterator<Item = u64>) -> Vec<(Mid, u64)> {
+    values.into_iter().map(|value| (mid, value)).collect()
+}
+
+/// Takes every message that is there and matches, and gives the values.
+#[track_caller]
+pub fn drain(
+    worker: &mut Worker,
+    from: impl Into<Option<Eid>>,
+    mid: impl Into<Option<Mid>>,
+) -> Vec<u64> {
+    let (from, mid) = (from.into(), mid.into());
+    let mut values = Vec::new();
+    while let Some(message) = worker.try_recv(from, mid).unwrap() {
+        values.push(message.value);
+    }
+    values
+}
+
+/// The code of the `Error::App` with which a worker ends.
+#[track_caller]
+pub fn exit_code(handle: WorkerHandle) -> u32 {
+    match handle.join() {
+        Err(HostError::Runtime(Error::App(code))) => code,
+        other => panic!("the worker ended with {other:?}"),
+    }
+}
+
+/// Waits until `condition` holds.
+#[track_caller]
+pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
+    assert!(within_patience(condition), "gave up waiting until {what}");
+}
+
+fn within_patience(mut condition: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        if condition() {
+            return true;
+        }
+        thread::sleep(Duration::from_micros(100));
+    }
+    false
+}
