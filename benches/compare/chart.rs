@@ -9,8 +9,8 @@ use crate::field::{Outcome, Role};
 const WIDTH: f64 = 760.0;
 const MARGIN: f64 = 12.0;
 /// Where the bars start, and how long the longest is.
-const AXIS: f64 = 250.0;
-const LONGEST: f64 = 440.0;
+const AXIS: f64 = 264.0;
+const LONGEST: f64 = 430.0;
 const HEADING: f64 = 34.0;
 const ROW: f64 = 24.0;
 const BAR: f64 = 16.0;

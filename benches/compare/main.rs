@@ -50,7 +50,7 @@ impl Bench {
             "A quick run: it checks the results, and its times mean nothing.".into()
         } else {
             let Plan { rounds, turn, .. } = self.plan;
-            format!("Medians of {rounds} alternating rounds of {turn:?}, each peer at its best setting.")
+            format!("Medians of {rounds} alternating rounds of {turn:?}, each peer at its best.")
         };
         [format!("Native (no SGX), on {place} of {}.", cpus::model()), method]
     }

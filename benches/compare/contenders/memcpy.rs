@@ -1,4 +1,4 @@
-//! The least that sending bytes can cost: `memcpy` through a shared mapping, and the floor's signal.
+//! The least that sending bytes can cost: `memcpy` through a shared mapping, and a signal.
 
 use std::sync::Arc;
 use std::{io, ptr};

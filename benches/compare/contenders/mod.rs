@@ -1,4 +1,4 @@
-//! FastSGX and what it is compared with, each behind the same traits, and the settings that are tried.
+//! FastSGX and its peers behind the same traits, and the settings that are tried.
 
 pub mod channel;
 pub mod fastsgx;
@@ -19,7 +19,7 @@ use crate::work::Pattern;
 use crate::Bench;
 
 /// The capacities that a bounded queue is tried with.
-pub const CAPACITIES: [usize; 5] = [1, 16, 256, 4096, 65_536];
+pub const CAPACITIES: [usize; 6] = [1, 16, 256, 4096, 16_384, 65_536];
 
 /// Every combination of two options.
 pub fn combinations<A: Copy, B: Copy>(first: &[A], second: &[B]) -> Vec<(A, B)> {

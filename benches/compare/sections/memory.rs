@@ -37,7 +37,7 @@ fn run(bench: &Bench) -> Findings {
     let trips = bench.size(100_000, 100);
     let mut pair = fastsgx::pair(bench.cpus.follower, Config::default(), RoundTrip);
     let calling = allocations_during(|| pair.turn(trips));
-    println!("  Heap allocations on either side: {streaming} in that stream, {calling} in {trips} round trips.");
+    println!("  Heap allocations: {streaming} in that stream, {calling} in {trips} round trips.");
 
     vec![
         Figure::new(
@@ -79,7 +79,7 @@ fn resident_at_start() -> f64 {
         runtime.new_worker(eid).expect("new_worker");
     }
     println!(
-        "  The process holds {before} KiB, {initialized} after initialize, {} with a worker in each enclave.",
+        "  The process holds {before} KiB, {initialized} after initialize, {} with two workers.",
         resident_kib(),
     );
     runtime.shutdown().expect("shutdown");
@@ -100,7 +100,8 @@ fn long_stream(bench: &Bench, messages: u64) -> (f64, u64) {
         allocations += allocations_during(|| pair.turn(messages / READINGS));
         peak = peak.max(resident_kib());
     }
-    println!("  It holds {empty} KiB before a stream, {full} once the queue has been full, and at most {peak} over {messages} messages.");
+    println!("  It holds {empty} KiB before a stream, and {full} once the queue has been full.");
+    println!("  It holds at most {peak} KiB over {messages} more messages.");
     (peak - full, allocations)
 }
 

@@ -66,7 +66,7 @@ fn report_idling(outcome: &Outcome) -> IdleCounts {
         exits: turns.iter().map(|turn| turn.idle.exits).sum(),
     };
     println!(
-        "  Default idle policy: {} sleeps and {} exits in {} timed trips; {} of {} rounds had none.",
+        "  Default idle policy: {} sleeps, {} exits in {} timed trips; none in {} of {} rounds.",
         total.sleeps,
         total.exits,
         turns.iter().map(|turn| turn.count).sum::<u64>(),
