@@ -10,13 +10,15 @@ pub enum Wait {
     Pause,
     /// Doubles the pauses between tries, up to 64, which lets the other side get ahead.
     Backoff,
+    /// Runs 256 pauses between tries, so that a stream's two ends work on lines far apart.
+    Rest,
     /// Uses the peer's own blocking calls, and backs off where it has none.
     Block,
 }
 
 impl Wait {
-    pub const ALL: [Self; 4] = [Self::Busy, Self::Pause, Self::Backoff, Self::Block];
-    pub const SPINNING: [Self; 3] = [Self::Busy, Self::Pause, Self::Backoff];
+    pub const ALL: [Self; 5] = [Self::Busy, Self::Pause, Self::Backoff, Self::Rest, Self::Block];
+    pub const SPINNING: [Self; 4] = [Self::Busy, Self::Pause, Self::Backoff, Self::Rest];
     pub const TIGHT: [Self; 2] = [Self::Busy, Self::Pause];
 
     /// Repeats `attempt` until it gives something.
@@ -30,6 +32,7 @@ impl Wait {
             match self {
                 Self::Busy => {}
                 Self::Pause => hint::spin_loop(),
+                Self::Rest => (0..256).for_each(|_| hint::spin_loop()),
                 Self::Backoff | Self::Block => {
                     (0..pauses).for_each(|_| hint::spin_loop());
                     pauses = (pauses * 2).min(64);
@@ -45,6 +48,7 @@ impl fmt::Display for Wait {
             Self::Busy => "spin",
             Self::Pause => "spin with pause",
             Self::Backoff => "spin with backoff",
+            Self::Rest => "spin with long rests",
             Self::Block => "blocking",
         })
     }
