@@ -144,3 +144,10 @@ fn full_names_its_limits() {
     let error = rig.host.try_send(HOST, A, 0).unwrap_err();
     assert_mentions(error, &["queue_capacity", "buffer_quota"]);
 }
+
+#[test]
+fn backlog_names_its_limit() {
+    let mut rig = launch(config().queue_capacity(1), []);
+    rig.post(HOST, A, 0..1);
+    assert_mentions(rig.host.recv(None, B).unwrap_err(), &["queue_capacity"]);
+}

@@ -91,6 +91,32 @@ fn shutdown_wakes_every_sleeper() {
 }
 
 #[test]
+fn a_send_that_races_the_mark_is_either_refused_or_received() {
+    for slots in [2, 2, 4, 256].repeat(25) {
+        let mut rig = launch(config().segment_slots(slots), [script([Op::Count])]);
+        let receiver = rig.start(E1);
+        let senders = [1, 5].map(|size| {
+            let (mut worker, words) = (rig.runtime.host_worker().unwrap(), batch(A, 0..size));
+            thread::spawn(move || {
+                let mut sent = 0;
+                loop {
+                    match worker.send_batch(E1, &words) {
+                        Ok(()) => sent += words.len(),
+                        Err(cut) => return (sent + cut.sent, cut.error),
+                    }
+                }
+            })
+        });
+        rig.await_counters(E1, |now| now.received > 100);
+        let report = rig.runtime.shutdown().unwrap();
+        let [first, second] = senders.map(|sender| sender.join().unwrap());
+        assert_eq!((first.1, second.1), (Error::Stopped, Error::Stopped));
+        let fate = (exit_code(receiver.handle) as usize, report.unreceived);
+        assert_eq!(fate, (first.0 + second.0, 0), "with {slots} slots a segment");
+    }
+}
+
+#[test]
 fn a_worker_that_never_returns_is_named() {
     let config = config().shutdown_timeout(Duration::from_millis(20));
     let mut rig = launch(config, [script([]), script([Op::BusyUntil(HOST, 0)])]);
