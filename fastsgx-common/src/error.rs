@@ -107,7 +107,7 @@ impl fmt::Display for Error {
             ),
             Error::Backlog { passed_over } => write!(
                 f,
-                "{passed_over} messages that no receive matches use up the quota; receive with a wider filter"
+                "messages that no receive matches ({passed_over} now) use up Config::queue_capacity or Config::buffer_quota; receive with a wider filter"
             ),
             Error::Corrupt { invariant } => write!(f, "the shared region is corrupt: {invariant}"),
             Error::App(code) => write!(f, "application error {code}"),

@@ -28,6 +28,9 @@ const MIN_CLASS: usize = 64;
 /// The words before a buffer's bytes. They hold its free-list link and its message's value.
 pub(crate) const BUFFER_HEADER: usize = 8;
 
+/// A sender takes a lease once it has pushed this often with no sign of another.
+pub(crate) const LEASE_AFTER: u32 = 16;
+
 const LIMITS: usize = 1;
 /// One more than the highest seat ever taken, which bounds the scans over workers.
 pub(crate) const SEATS_USED: usize = LINE;
@@ -176,7 +179,7 @@ pub struct Layout {
     pub(crate) sleepers: Blocks,
     /// A bit for each segment.
     pub(crate) purgatory: Blocks,
-    /// Two words for each seat: one to send and one to receive.
+    /// A spare pair of words, then two for each seat: one to send and one to receive.
     pub(crate) hazards: Blocks,
     /// Each seat's counts of messages.
     pub(crate) tallies: Blocks,
@@ -192,9 +195,11 @@ impl Layout {
     pub fn new(limits: Limits) -> Result<Self, OutOfRange> {
         limits.check()?;
         let workers = limits.max_workers;
-        // Beyond the quota: the head's and the tail's segments, and for each worker the two that
-        // it can pin and the one that it can hold while it links or reclaims.
-        let segment_count = limits.queue_capacity / (limits.segment_slots - 1) + 3 + 3 * workers;
+        // Each lease that was ended has cost one slot.
+        let slots = limits.queue_capacity + limits.queue_capacity / LEASE_AFTER as usize + workers;
+        // Beyond those: the head's, the tail's and the marker's segments, and for each worker the
+        // two that it can pin and the one that it can hold while it links or reclaims.
+        let segment_count = slots / (limits.segment_slots - 1) + 4 + 3 * workers;
 
         let mut end = block::FREE_BUFFERS + MAX_CLASSES * LINE;
         let mut place = |stride: usize, count: usize, align: usize| {
@@ -204,7 +209,7 @@ impl Layout {
         };
         let sleepers = place(workers.div_ceil(64), 3, LINE);
         let purgatory = place(1, segment_count.div_ceil(64), LINE);
-        let hazards = place(2, workers, LINE);
+        let hazards = place(2, workers + 1, LINE);
         let tallies = place(LINE, workers, LINE);
         let startup = place(1 + MAX_STARTUP_LEN / WORD, 1, LINE).start;
         let segments = place(2 * limits.segment_slots, segment_count, PAGE);

@@ -8,9 +8,9 @@
 
 use alloc::{sync::Arc, vec::Vec};
 use core::any::Any;
-use core::fmt;
+use core::{array, fmt, slice};
 use core::mem::MaybeUninit;
-use core::ptr::{self, NonNull};
+use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU64, Ordering};
 
 /// Bytes in a word.
@@ -51,6 +51,7 @@ impl Memory {
         {
             return None;
         }
+        bulk::speculation_barrier();
         Some(Self { base: NonNull::new(base.cast())?, mask: len / WORD - 1, _owner: owner })
     }
 
@@ -117,26 +118,42 @@ impl Memory {
         bulk::prefetch_for_write(self.address(at));
     }
 
-    /// The address of a run of words, or `None` if the run passes the end.
+    /// A run of words, or none at all if it passes the end.
     #[inline]
-    fn run(&self, at: usize, words: usize) -> Option<*mut u64> {
-        let fits = words <= self.words() - (at & self.mask);
+    fn run(&self, at: usize, words: usize) -> &[AtomicU64] {
+        let words = if words <= self.words() - (at & self.mask) { words } else { 0 };
         bulk::speculation_barrier();
-        fits.then(|| self.address(at))
+        // SAFETY: the words are inside the mapping, which lives as long as `self`.
+        unsafe { slice::from_raw_parts(self.address(at).cast(), words) }
+    }
+
+    /// Loads `count` pairs of words, the first of each with `SeqCst`.
+    #[inline]
+    pub(crate) fn load_pairs(&self, at: usize, count: usize) -> impl Iterator<Item = [u64; 2]> + '_ {
+        let pairs = self.run(at, 2 * count).chunks_exact(2);
+        pairs.map(|pair| [pair[0].load(Ordering::SeqCst), pair[1].load(Ordering::Relaxed)])
+    }
+
+    /// Stores pairs of words, with no ordering.
+    #[inline]
+    pub(crate) fn store_pairs(&self, at: usize, pairs: impl ExactSizeIterator<Item = [u64; 2]>) {
+        if pairs.len() != 0 {
+            for (pair, [first, second]) in self.run(at, 2 * pairs.len()).chunks_exact(2).zip(pairs) {
+                pair[0].store(first, Ordering::Relaxed);
+                pair[1].store(second, Ordering::Relaxed);
+            }
+        }
     }
 
     /// Zeroes a run of words.
     pub(crate) fn clear(&self, at: usize, words: usize) {
-        (0..words).for_each(|word| self.store(at + word, 0, Ordering::Relaxed));
+        bulk::clear(self.run(at, words));
     }
 
     /// Copies `bytes` in, and pads the last word with zeros.
     pub(crate) fn write(&self, at: usize, bytes: &[u8]) {
         let words = bytes.len() / WORD;
-        if let Some(to) = self.run(at, words) {
-            // SAFETY: `to` starts a run of `words` words, and `bytes` holds as many.
-            unsafe { bulk::write(to, bytes.as_ptr(), words) };
-        }
+        bulk::write(self.run(at, words), bytes);
         let rest = &bytes[words * WORD..];
         if !rest.is_empty() {
             let mut last = [0; WORD];
@@ -163,11 +180,9 @@ impl Memory {
     /// Initializes every byte of `bytes`.
     fn read_into(&self, at: usize, bytes: &mut [MaybeUninit<u8>]) {
         let words = bytes.len() / WORD;
-        match self.run(at, words) {
-            // SAFETY: `from` starts a run of `words` words, and `bytes` has room for as many.
-            Some(from) => unsafe { bulk::read(from, bytes.as_mut_ptr().cast(), words) },
-            None => bytes.fill(MaybeUninit::new(0)),
-        }
+        let run = self.run(at, words);
+        bulk::read(run, bytes);
+        bytes[run.len() * WORD..].fill(MaybeUninit::new(0));
         let rest = &mut bytes[words * WORD..];
         if !rest.is_empty() {
             let last = self.load(at + words, Ordering::Relaxed).to_ne_bytes();
@@ -190,39 +205,45 @@ mod bulk {
     #[cfg(target_arch = "x86_64")]
     const STRING_COPY: usize = 32;
 
-    /// # Safety
-    ///
-    /// `to` starts `words` words of the region, and `from` starts as many bytes outside it.
-    pub(super) unsafe fn write(to: *mut u64, from: *const u8, words: usize) {
+    /// Copies as many whole words as both have.
+    pub(super) fn write(to: &[AtomicU64], from: &[u8]) {
         #[cfg(target_arch = "x86_64")]
-        if words >= STRING_COPY {
-            // SAFETY: the caller vouches for both runs.
-            return unsafe { string_copy(to.cast(), from, words) };
+        if let words @ STRING_COPY.. = to.len().min(from.len() / WORD) {
+            // SAFETY: both have that many words, and atomics may be written through `&`.
+            return unsafe { string_copy(to.as_ptr().cast_mut().cast(), from.as_ptr(), words) };
         }
-        for word in 0..words {
-            // SAFETY: the word is inside the caller's bytes.
-            let value = unsafe { ptr::read_unaligned(from.cast::<u64>().wrapping_add(word)) };
-            // SAFETY: the word is inside the region.
-            unsafe { &*to.wrapping_add(word).cast::<AtomicU64>() }.store(value, Ordering::Relaxed);
+        for (word, bytes) in to.iter().zip(from.chunks_exact(WORD)) {
+            word.store(u64::from_ne_bytes(array::from_fn(|at| bytes[at])), Ordering::Relaxed);
         }
     }
 
-    /// # Safety
-    ///
-    /// `from` starts `words` words of the region, and `to` starts as many bytes outside it.
-    pub(super) unsafe fn read(from: *const u64, to: *mut u8, words: usize) {
+    /// Copies as many whole words as both have.
+    pub(super) fn read(from: &[AtomicU64], to: &mut [MaybeUninit<u8>]) {
         #[cfg(target_arch = "x86_64")]
-        if words >= STRING_COPY {
-            // SAFETY: the caller vouches for both runs.
-            return unsafe { string_copy(to, from.cast(), words) };
+        if let words @ STRING_COPY.. = from.len().min(to.len() / WORD) {
+            // SAFETY: both have that many words.
+            return unsafe { string_copy(to.as_mut_ptr().cast(), from.as_ptr().cast(), words) };
         }
-        for word in 0..words {
-            // SAFETY: the word is inside the region.
-            let value =
-                unsafe { &*from.wrapping_add(word).cast::<AtomicU64>() }.load(Ordering::Relaxed);
-            // SAFETY: the word is inside the caller's bytes.
-            unsafe { ptr::write_unaligned(to.cast::<u64>().wrapping_add(word), value) };
+        for (word, bytes) in from.iter().zip(to.chunks_exact_mut(WORD)) {
+            bytes.copy_from_slice(&word.load(Ordering::Relaxed).to_ne_bytes().map(MaybeUninit::new));
         }
+    }
+
+    pub(super) fn clear(words: &[AtomicU64]) {
+        #[cfg(target_arch = "x86_64")]
+        if words.len() >= STRING_COPY {
+            // SAFETY: it stores to exactly these words, and acts as a relaxed store to each.
+            return unsafe {
+                core::arch::asm!(
+                    "rep stosq",
+                    inout("rdi") words.as_ptr() => _,
+                    inout("rcx") words.len() => _,
+                    in("rax") 0u64,
+                    options(nostack, preserves_flags),
+                );
+            };
+        }
+        words.iter().for_each(|word| word.store(0, Ordering::Relaxed));
     }
 
     /// # Safety
@@ -251,7 +272,7 @@ mod bulk {
         }
     }
 
-    /// Keeps the CPU from running a copy before the check of its length has ended.
+    /// Keeps the CPU from running an access before the checks that guard it have ended.
     #[inline(always)]
     pub(super) fn speculation_barrier() {
         #[cfg(target_arch = "x86_64")]

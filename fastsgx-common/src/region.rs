@@ -140,12 +140,15 @@ impl Region {
         self.ring(seat);
     }
 
-    /// Marks the end of every queue.
+    /// Marks the end of every queue. The host calls this and `set_health` from one thread at a time.
     pub fn shut_down(&self) {
-        for domain in 0..self.layout.domains.count {
-            Queue::new(&self.layout, self.layout.domains.at(domain)).mark_end(&self.memory);
-        }
+        (0..self.layout.domains.count).for_each(|domain| self.mark_end(self.layout.domains.at(domain)));
         self.seats().for_each(|seat| self.ring(seat));
+    }
+
+    fn mark_end(&self, base: usize) {
+        // This fails only on a corrupt queue, whose workers find that out for themselves.
+        let _ = Queue::new(&self.layout, base).mark_end(&self.memory, &self.layout);
     }
 
     /// Publishes an enclave's health, and wakes every worker to look at it.
@@ -154,7 +157,7 @@ impl Region {
         // SeqCst: pairs with `health`.
         self.memory.store(base + block::HEALTH, health as u64, SeqCst);
         if health == Health::Failed {
-            Queue::new(&self.layout, base).mark_end(&self.memory);
+            self.mark_end(base);
         }
         if health != Health::Running {
             self.seats().for_each(|seat| self.ring(seat));

@@ -215,11 +215,14 @@ impl Roster {
         Ok(())
     }
 
-    /// Joins every thread that ends within `timeout`, and stops and names the others.
-    pub(crate) fn join_all(&self, timeout: Duration) -> Result<Vec<WorkerId>, Error> {
+    /// Marks every queue, joins each thread that ends within `timeout`, and stops and names the
+    /// others.
+    pub(crate) fn shut_down(&self, timeout: Duration) -> Result<Vec<WorkerId>, Error> {
+        let state = self.lock()?;
+        self.region.shut_down();
         let state = self
             .vacated
-            .wait_timeout_while(self.lock()?, timeout, |state| state.running().next().is_some());
+            .wait_timeout_while(state, timeout, |state| state.running().next().is_some());
         let mut state = state.unwrap_or_else(PoisonError::into_inner).0;
         let stuck: Vec<_> = state.running().collect();
         stuck.iter().for_each(|id| self.region.stop(state.seated[id]));

@@ -151,8 +151,7 @@ impl Runtime {
             std::mem::forget((Arc::clone(&self.host), std::mem::take(&mut self.enclaves)));
             return Err(forked.into());
         }
-        self.roster.region.shut_down();
-        let workers = self.roster.join_all(timeout)?;
+        let workers = self.roster.shut_down(timeout)?;
         if workers.is_empty() {
             Ok(())
         } else {

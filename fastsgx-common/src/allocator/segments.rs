@@ -17,11 +17,13 @@ use crate::layout::{block, Blocks, Layout, SEATS_USED};
 use crate::memory::Memory;
 use crate::Error;
 
-/// Which of its two hazards for a queue a worker uses.
+/// Whose hazard for a queue it is. A worker has two, named by its seat.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Role {
-    Sender,
-    Receiver,
+    /// The host's, while it marks the end of the queue.
+    Marker,
+    Sender(u32),
+    Receiver(u32),
 }
 
 /// One word of the hazard array. It holds a segment plus one, or zero.
@@ -74,8 +76,13 @@ impl Segments {
         debug_assert_eq!(first, Ok(Some(0)));
     }
 
-    pub(crate) fn hazard(&self, seat: u32, role: Role) -> Hazard {
-        Hazard { at: self.hazards.at(seat) + role as usize, written: false }
+    pub(crate) fn hazard(&self, role: Role) -> Hazard {
+        let at = match role {
+            Role::Marker => self.hazards.start,
+            Role::Sender(seat) => self.hazards.at(seat + 1),
+            Role::Receiver(seat) => self.hazards.at(seat + 1) + 1,
+        };
+        Hazard { at, written: false }
     }
 
     /// Takes an empty segment. The pool is large enough that one is always to be had.
@@ -137,9 +144,9 @@ impl Segments {
     /// The segments of one word of the purgatory that a hazard names.
     fn pinned(&self, memory: &Memory, group: u32, fuel: &mut Fuel) -> Result<u64, Error> {
         // SeqCst: pairs with `Region::prepare_seat`, which comes before the seat's first hazard.
-        let seats = memory.load(SEATS_USED, SeqCst).min(self.hazards.count.into()) as u32;
+        let seats = memory.load(SEATS_USED, SeqCst).min(u64::from(self.hazards.count) - 1) as u32;
         fuel.burn(seats as usize)?;
-        Ok((self.hazards.start..self.hazards.at(seats))
+        Ok((self.hazards.start..self.hazards.at(seats + 1))
             // SeqCst: pairs with `Hazard::set`.
             .map(|at| memory.load(at, SeqCst).wrapping_sub(1))
             .filter(|segment| segment / 64 == u64::from(group))

@@ -8,7 +8,7 @@
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::{Cursor, Header, Kind, Pin, Queue, Slot};
+use super::{Cursor, Header, Kind, Pin, Queue, Slot, NO_NEXT};
 use crate::allocator::{Role, Segments};
 use crate::fuel::Fuel;
 use crate::layout::{block, Layout};
@@ -47,7 +47,7 @@ pub(crate) struct Consumer {
 impl Consumer {
     pub(crate) fn new(layout: &Layout, base: usize, seat: u32) -> Self {
         let queue = Queue::new(layout, base);
-        let pin = Pin::new(&Segments::new(layout, base), seat, Role::Receiver);
+        let pin = Pin::new(&Segments::new(layout, base), Role::Receiver(seat));
         // A flagged head keeps `ready` from reading a segment that is not pinned yet.
         Consumer { queue, head: Cursor(0).with_flag(true), pin, skipped: false }
     }
@@ -58,7 +58,7 @@ impl Consumer {
         memory.load(self.queue.header_at(self.head), Relaxed) != 0
     }
 
-    /// How many slots from the head on `ready` may be asked for.
+    /// How many slots from the head on may be taken without `peek`.
     #[inline(always)]
     pub(crate) fn reach(&self) -> u32 {
         if self.head.flag() {
@@ -68,15 +68,21 @@ impl Consumer {
         }
     }
 
-    /// A copy of the slot `ahead` places behind the head. Its word is valid if it holds a message
-    /// and so do all before it.
+    /// A copy of the slot at the head. Its word is valid if it holds a message.
     #[inline(always)]
-    pub(crate) fn ready(&self, memory: &Memory, ahead: u32) -> Slot {
-        let at = self.queue.header_at(self.head) + 2 * ahead as usize;
+    pub(crate) fn ready(&self, memory: &Memory) -> Slot {
+        let at = self.queue.header_at(self.head);
         // SeqCst: pairs with the compare-and-swap that publishes a slot or a link, which comes
         // after the store of the word and before the look for sleepers.
         let header = Header(memory.load(at, SeqCst));
         Slot { header, word: memory.load(at + 1, Relaxed) }
+    }
+
+    /// Copies of the slots from the head on, `most` at most. They are read as `ready` reads them.
+    #[inline(always)]
+    pub(crate) fn run<'a>(&self, memory: &'a Memory, most: usize) -> impl Iterator<Item = Slot> + 'a {
+        let pairs = memory.load_pairs(self.queue.header_at(self.head), most.min(self.reach() as usize));
+        pairs.map(|[header, word]| Slot { header: Header(header), word })
     }
 
     /// Takes the first `slots` messages, unless another receiver has moved the head.
@@ -119,22 +125,25 @@ impl Consumer {
             self.head = self.head.with_flag(true);
             self.head = self.pin.protect(memory, &self.queue, fuel, Queue::head)?;
             let head = self.head;
-            let slot = self.ready(memory, 0);
+            let slot = self.ready(memory);
             let at_link = self.queue.slots_left(head) == 0;
             if slot.header == Header::EMPTY {
                 if look == Look::Quick {
                     return Ok(Front::Empty);
                 }
                 let tail = self.queue.tail(memory);
-                if tail.slot() == head.slot() {
+                // Under a lease, the tail stays behind.
+                if self.queue.segment(tail) == self.queue.segment(head) && tail.slot() <= head.slot() {
                     return Ok(if tail.flag() { Front::End } else { Front::Empty });
                 }
                 if !at_link && !self.close_if_stalled(memory, layout, tail, fuel)? {
                     return Ok(Front::Empty);
                 }
+            } else if at_link && slot.header.0 == NO_NEXT {
+                return Ok(Front::End);
             } else if at_link {
                 let first = self.queue.follow(slot.header.0)?;
-                self.queue.help_tail(memory, head, first, fuel)?;
+                self.queue.pass_link(memory, head, first);
                 if memory
                     .cas(
                         self.queue.base + block::HEAD,
@@ -145,6 +154,8 @@ impl Consumer {
                 {
                     Segments::new(layout, self.queue.base).retire(memory, self.queue.segment(head));
                 }
+            } else if slot.header == Header::REVOKED {
+                self.move_head(memory, head.with_flag(false).advance(1, 0));
             } else if slot.header == Header::CLOSED || head.flag() && slot.header.is(Kind::Follower)
             {
                 self.skipped |= self.move_head(memory, head.with_flag(true).advance(1, 1));
@@ -166,7 +177,7 @@ impl Consumer {
         tail: Cursor,
         fuel: &mut Fuel,
     ) -> Result<bool, Error> {
-        let alone = tail.slot() == self.head.slot() + 1;
+        let alone = tail.slot() == self.head.slot() + 1 && !tail.is_leased();
         if alone
             && !tail.flag()
             && tail.count().wrapping_sub(self.head.count()) < self.queue.capacity

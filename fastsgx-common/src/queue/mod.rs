@@ -8,6 +8,7 @@
 mod consumer;
 mod producer;
 mod slot;
+mod tail;
 
 use core::sync::atomic::Ordering::SeqCst;
 
@@ -20,6 +21,9 @@ use crate::fuel::Fuel;
 use crate::layout::{block, Layout};
 use crate::memory::Memory;
 use crate::{Error, Invariant};
+
+/// A link holds the next segment plus one, or zero, or this if the queue has ended there.
+const NO_NEXT: u64 = u64::MAX;
 
 /// Where one queue lies.
 #[derive(Clone, Copy, Debug)]
@@ -82,31 +86,10 @@ impl Queue {
         }
     }
 
-    /// Moves the tail past the link at `end` and the first slot behind it, unless another thread
-    /// has. Whoever meets a link does this, so nobody waits for the sender that made it.
-    fn help_tail(
-        &self,
-        memory: &Memory,
-        end: Cursor,
-        first: u32,
-        fuel: &mut Fuel,
-    ) -> Result<(), Error> {
-        loop {
-            let tail = self.tail(memory);
-            let moved = tail.with_slot(first).advance(1, 1);
-            if tail.slot() != end.slot()
-                || memory.cas(self.base + block::TAIL, tail.0, moved.0).is_ok()
-            {
-                return Ok(());
-            }
-            fuel.burn(1)?;
-        }
-    }
-
     /// The messages that count against the quota: those in the queue and those passed over.
     pub(crate) fn depth(&self, memory: &Memory) -> u32 {
         let head = self.head(memory);
-        self.tail(memory).count().wrapping_sub(head.count()).min(self.capacity)
+        (self.true_tail(memory).count().wrapping_sub(head.count()) as i32).clamp(0, self.capacity as i32) as u32
     }
 
     pub(crate) fn is_full(&self, memory: &Memory) -> bool {
@@ -115,12 +98,7 @@ impl Queue {
 
     /// Whether receivers have passed every claimed slot.
     pub(crate) fn is_drained(&self, memory: &Memory) -> bool {
-        self.tail(memory).slot() == self.head(memory).slot()
-    }
-
-    /// Marks the end: later sends fail, and receivers that reach it see [`Front::End`].
-    pub(crate) fn mark_end(&self, memory: &Memory) {
-        memory.set_bit(self.base + block::TAIL, 0);
+        self.true_tail(memory).slot() == self.head(memory).slot()
     }
 
     pub(crate) fn has_ended(&self, memory: &Memory) -> bool {
@@ -136,8 +114,8 @@ struct Pin {
 }
 
 impl Pin {
-    fn new(pool: &Segments, seat: u32, role: Role) -> Self {
-        Pin { hazard: pool.hazard(seat, role), segment: None }
+    fn new(pool: &Segments, role: Role) -> Self {
+        Pin { hazard: pool.hazard(role), segment: None }
     }
 
     /// Reads a cursor until its segment is protected.

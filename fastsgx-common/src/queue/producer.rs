@@ -5,15 +5,18 @@
 //! 3. Publish the run with a compare-and-swap on the first header. If a receiver has closed that
 //!    slot in the meantime, the whole run is void: start again.
 //!
+//! A sender that has had the queue to itself for a while takes a lease on the rest of the segment,
+//! and skips step 1 until it loses that; see [`super::tail`].
+//!
 //! At the end of a segment, a sender fills the first slot of a new one and then links it. That
 //! slot can never be closed, so some sender always gets through.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::{Cursor, Header, Kind, Pin, Queue, Slot};
+use super::{Cursor, Header, Kind, Pin, Queue, Slot, NO_NEXT};
 use crate::allocator::{Role, Segments};
 use crate::fuel::Fuel;
-use crate::layout::{block, Layout};
+use crate::layout::{block, Layout, LEASE_AFTER};
 use crate::memory::Memory;
 use crate::{Error, Mid};
 
@@ -30,10 +33,14 @@ pub(crate) enum Pushed {
 #[derive(Debug)]
 pub(crate) struct Producer {
     queue: Queue,
-    /// The tail as this worker left it.
-    tail: Cursor,
-    /// The slots from `tail` on that are both in its segment and within the quota.
-    credit: u32,
+    /// Where this worker's last message ended.
+    next: Cursor,
+    /// `push_leased` may fill the slots from `next` up to here.
+    leased_until: Cursor,
+    /// The tail's value while this worker holds the lease.
+    lease: Option<Cursor>,
+    /// Its pushes since it last saw a sign of another sender.
+    solo: u32,
     /// A tail count that is known to be within the quota. It only grows, so a stale one is safe.
     limit: u32,
     pin: Pin,
@@ -41,8 +48,15 @@ pub(crate) struct Producer {
 
 impl Producer {
     pub(crate) fn new(layout: &Layout, base: usize, seat: u32) -> Self {
-        let pin = Pin::new(&Segments::new(layout, base), seat, Role::Sender);
-        Producer { queue: Queue::new(layout, base), tail: Cursor(0), credit: 0, limit: 0, pin }
+        Producer {
+            queue: Queue::new(layout, base),
+            next: Cursor(0),
+            leased_until: Cursor(0),
+            lease: None,
+            solo: 0,
+            limit: 0,
+            pin: Pin::new(&Segments::new(layout, base), Role::Sender(seat)),
+        }
     }
 
     #[inline(always)]
@@ -53,37 +67,30 @@ impl Producer {
     /// The word that the next push will most likely write.
     #[inline(always)]
     pub(crate) fn next_slot(&self) -> usize {
-        self.queue.header_at(self.tail)
+        self.queue.header_at(self.next)
     }
 
-    /// Pushes one message if nothing has changed since this worker's last. Otherwise use `push`.
+    /// Pushes one message under the lease, if it has one. Otherwise use `push`.
     #[inline(always)]
-    pub(crate) fn push_fast(&mut self, memory: &Memory, slot: Slot) -> bool {
-        let (tail, at) = (self.tail, self.next_slot());
-        if self.credit == 0 {
+    pub(crate) fn push_leased(&mut self, memory: &Memory, slot: Slot) -> bool {
+        let (next, at) = (self.next, self.next_slot());
+        if next == self.leased_until {
             return false;
         }
-        self.credit -= 1;
-        self.tail = tail.advance(1, 1);
-        if memory.cas(self.queue.base + block::TAIL, tail.0, self.tail.0).is_err() {
-            self.credit = 0;
-            return false;
+        self.next = next.advance(1, 1);
+        let published = publish(memory, at, slot);
+        if !published {
+            (self.leased_until, self.lease, self.solo) = (self.next, None, 0);
         }
-        publish(memory, at, slot)
+        published
     }
 
     /// Pushes `first`, and as many of `rest` as the segment and the quota have room for.
-    pub(crate) fn push(
-        &mut self,
-        memory: &Memory,
-        layout: &Layout,
-        first: Slot,
-        rest: &[(Mid, u64)],
-    ) -> Result<Pushed, Error> {
+    pub(crate) fn push(&mut self, memory: &Memory, layout: &Layout, first: Slot, rest: &[(Mid, u64)]) -> Result<Pushed, Error> {
         let queue = self.queue;
         let wanted = rest.len().min(queue.link as usize) as u32 + 1;
         let mut fuel = Fuel::new();
-        self.credit = 0;
+        self.leased_until = self.next;
         loop {
             fuel.burn(1)?;
             let pinned = self.pin.segment;
@@ -91,72 +98,97 @@ impl Producer {
             if tail.flag() {
                 return Ok(Pushed::Ended);
             }
+            let is_usable = |&lease: &Cursor| lease == tail && wanted == 1 && queue.slots_left(self.next) != 0;
+            self.lease = self.lease.filter(is_usable);
+            if tail.is_leased() && self.lease.is_none() {
+                queue.end_lease(memory, tail);
+                continue;
+            }
+            if self.lease.is_none() && tail != self.next {
+                self.solo = 0;
+                self.go_to(tail);
+            }
             // While this worker was away the counts may have wrapped, but not within one segment.
-            if pinned != self.pin.segment || self.room(tail) < wanted {
+            if pinned != self.pin.segment || self.room() < wanted {
                 self.limit = queue.head(memory).count().wrapping_add(queue.capacity);
             }
-            let free = self.room(tail).min(queue.slots_left(tail));
-            if self.room(tail) == 0 {
+            let free = self.room().min(queue.slots_left(self.next));
+            let pushed = if self.room() == 0 {
                 return Ok(Pushed::Full);
-            }
-            if free == 0 {
-                if self.link(memory, &Segments::new(layout, queue.base), tail, first, &mut fuel)? {
-                    return Ok(Pushed::Some(1));
-                }
-                continue;
-            }
-            let run = free.min(wanted);
-            self.tail = tail.advance(run, run);
-            if memory.cas(queue.base + block::TAIL, tail.0, self.tail.0).is_err() {
-                continue;
-            }
-            let at = queue.header_at(tail);
-            for (index, &(mid, word)) in rest[..run as usize - 1].iter().enumerate() {
-                let header = Header::new(Kind::Follower, first.header.sender(), mid);
-                memory.store(at + 2 * index + 2, header.0, Relaxed);
-                memory.store(at + 2 * index + 3, word, Relaxed);
-            }
-            if publish(memory, at, first) {
-                self.credit = free - run;
-                return Ok(Pushed::Some(run as usize));
+            } else if free == 0 {
+                self.link(memory, &Segments::new(layout, queue.base), first, &mut fuel)?
+            } else if self.lease.is_some() || wanted == 1 && self.solo >= LEASE_AFTER {
+                self.push_with_lease(memory, first, free)
+            } else {
+                self.push_run(memory, first, &rest[..free.min(wanted) as usize - 1])
+            };
+            if let Some(pushed) = pushed {
+                self.solo = self.solo.saturating_add(1);
+                return Ok(pushed);
             }
         }
     }
 
-    /// The messages that the quota is known to allow from `tail` on.
-    fn room(&self, tail: Cursor) -> u32 {
-        (self.limit.wrapping_sub(tail.count()) as i32).max(0) as u32
+    fn go_to(&mut self, next: Cursor) {
+        (self.next, self.leased_until) = (next, next);
     }
 
-    /// Links a segment that starts with `first`, and says whether no other sender was quicker.
-    fn link(
-        &self,
-        memory: &Memory,
-        pool: &Segments,
-        tail: Cursor,
-        first: Slot,
-        fuel: &mut Fuel,
-    ) -> Result<bool, Error> {
-        let at = self.queue.header_at(tail);
+    /// The messages that the quota is known to allow from `next` on.
+    fn room(&self) -> u32 {
+        (self.limit.wrapping_sub(self.next.count()) as i32).max(0) as u32
+    }
+
+    /// Takes the lease unless it has it, and lets `push_leased` use `free` slots.
+    fn push_with_lease(&mut self, memory: &Memory, slot: Slot, free: u32) -> Option<Pushed> {
+        if self.lease.is_none() {
+            let lease = self.next.with_lease(true);
+            memory.cas(self.queue.base + block::TAIL, self.next.0, lease.0).ok()?;
+            self.lease = Some(lease);
+        }
+        self.leased_until = self.next.advance(free, free);
+        self.push_leased(memory, slot).then_some(Pushed::Some(1))
+    }
+
+    /// Claims, fills and publishes a run. Like its siblings, it gives `None` if it lost a race.
+    fn push_run(&mut self, memory: &Memory, first: Slot, rest: &[(Mid, u64)]) -> Option<Pushed> {
+        let (at, run) = (self.next_slot(), rest.len() as u32 + 1);
+        let end = self.next.advance(run, run);
+        memory.prefetch_for_write(at);
+        memory.cas(self.queue.base + block::TAIL, self.next.0, end.0).ok()?;
+        self.go_to(end);
+        let from = first.header.sender();
+        memory.store_pairs(at + 2, rest.iter().map(|&(mid, word)| [Header::new(Kind::Follower, from, mid).0, word]));
+        publish(memory, at, first).then_some(Pushed::Some(run as usize))
+    }
+
+    /// Links a segment that starts with `first`.
+    fn link(&mut self, memory: &Memory, pool: &Segments, first: Slot, fuel: &mut Fuel) -> Result<Option<Pushed>, Error> {
+        let (end, at) = (self.next, self.next_slot());
         // SeqCst: pairs with the compare-and-swap below.
         let mut link = memory.load(at, SeqCst);
-        let mut linked = false;
+        let mut pushed = None;
         if link == 0 {
             let segment = pool.allocate(memory, fuel)?;
             link = u64::from(segment) + 1;
-            let start = self.queue.header_at(tail.with_slot(self.queue.follow(link)?));
-            memory.store(start, first.header.0, Relaxed);
-            memory.store(start + 1, first.word, Relaxed);
+            let start = end.with_slot(self.queue.follow(link)?);
+            memory.store(self.queue.header_at(start), first.header.0, Relaxed);
+            memory.store(self.queue.header_at(start) + 1, first.word, Relaxed);
             match memory.cas(at, 0, link) {
-                Ok(_) => linked = true,
+                Ok(_) => {
+                    self.go_to(start.advance(1, 1));
+                    pushed = Some(Pushed::Some(1));
+                }
                 Err(found) => {
                     link = found;
                     pool.free(memory, segment, fuel)?;
                 }
             }
         }
-        self.queue.help_tail(memory, tail, self.queue.follow(link)?, fuel)?;
-        Ok(linked)
+        if link == NO_NEXT {
+            return Ok(Some(Pushed::Ended));
+        }
+        self.queue.pass_link(memory, end, self.queue.follow(link)?);
+        Ok(pushed)
     }
 
     /// Gives up the hazard, for good.
@@ -165,8 +197,8 @@ impl Producer {
     }
 }
 
-/// Fills a claimed slot, unless a receiver has closed it. The compare-and-swap is also the fence
-/// before the caller looks for sleepers.
+/// Fills a slot, unless another thread has closed it. The compare-and-swap is also the fence before
+/// the caller looks for sleepers.
 #[inline(always)]
 fn publish(memory: &Memory, at: usize, slot: Slot) -> bool {
     memory.store(at + 1, slot.word, Relaxed);

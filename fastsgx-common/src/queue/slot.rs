@@ -9,6 +9,8 @@ pub(crate) enum Kind {
     Closed = 1,
     /// A message whose second word names a buffer.
     Buffer = 2,
+    /// It ended a lease, and never counted against the quota.
+    Revoked = 3,
     /// A message whose second word is its value.
     Word = 4,
     /// Like `Word`, but published by the first slot of its batch, and void if that was closed.
@@ -22,6 +24,7 @@ pub(crate) struct Header(pub(crate) u64);
 impl Header {
     pub(crate) const EMPTY: Header = Header(0);
     pub(crate) const CLOSED: Header = Header(Kind::Closed as u64);
+    pub(crate) const REVOKED: Header = Header(Kind::Revoked as u64);
     pub(crate) const MID_BITS: u64 = !0 << 32;
     pub(crate) const FROM_BITS: u64 = 0xffff_fff0;
     const KIND_BITS: u64 = 0xf;
@@ -60,7 +63,8 @@ pub(crate) struct Slot {
     pub(crate) word: u64,
 }
 
-/// A queue's head or tail: a count (32 bits, wrapping), a slot of the pool (31) and a flag.
+/// A queue's head or tail: a count (32 bits, wrapping), a slot of the pool (30), a lease bit that
+/// only the tail uses, and a flag.
 ///
 /// The tail counts the slots ever claimed and the head those given back, so their difference is
 /// what the domain holds of its quota. The tail's flag marks the end of the queue. The head's says
@@ -79,7 +83,7 @@ impl Cursor {
 
     #[inline(always)]
     pub(crate) fn slot(self) -> u32 {
-        self.0 as u32 >> 1
+        self.0 as u32 >> 2
     }
 
     #[inline(always)]
@@ -92,13 +96,21 @@ impl Cursor {
         Cursor(self.0 & !1 | u64::from(flag))
     }
 
+    pub(crate) fn is_leased(self) -> bool {
+        self.0 & 2 != 0
+    }
+
+    pub(crate) fn with_lease(self, leased: bool) -> Self {
+        Cursor(self.0 & !2 | u64::from(leased) << 1)
+    }
+
     pub(crate) fn with_slot(self, slot: u32) -> Self {
-        Cursor(self.0 & !0xffff_fffe | u64::from(slot << 1))
+        Cursor(self.0 & !0xffff_fffc | u64::from(slot << 2))
     }
 
     /// Moves `slots` on within the segment, and adds `counted` to the count.
     #[inline(always)]
     pub(crate) fn advance(self, slots: u32, counted: u32) -> Self {
-        Cursor(self.0.wrapping_add(u64::from(counted) << 32 | u64::from(slots << 1)))
+        Cursor(self.0.wrapping_add(u64::from(counted) << 32 | u64::from(slots << 2)))
     }
 }

@@ -10,6 +10,9 @@ use crate::filter::Filter;
 use crate::queue::{Header, Kind, Look, Slot};
 use crate::{BatchError, Eid, Error, Message, Mid};
 
+/// The most messages that one compare-and-swap takes.
+const RUN: usize = 64;
+
 impl Worker {
     /// Sends each `(mid, value)` as a message of its own, in order, and waits whenever the
     /// destination is full. Other workers' messages may come in between.
@@ -152,20 +155,14 @@ impl Worker {
         if !self.may_take() || self.is_stopped() {
             return 0;
         }
-        let before = messages.len();
-        let reach = (self.consumer.reach() as usize).min(max).min(messages.capacity() - before);
-        for ahead in 0..reach as u32 {
-            let slot = self.consumer.ready(&self.memory, ahead);
-            if !self.is_wanted_word(slot, filter) {
-                break;
-            }
-            messages.push(word_message(slot));
-        }
-        let run = messages.len() - before;
+        let mut slots = [Slot { header: Header::EMPTY, word: 0 }; RUN];
+        let ready = self.consumer.run(&self.memory, max.min(RUN).min(messages.capacity() - messages.len()));
+        let wanted = ready.take_while(|&slot| self.is_wanted_word(slot, filter));
+        let run = slots.iter_mut().zip(wanted).map(|(copy, slot)| *copy = slot).count();
         if run == 0 || !self.consumer.take(&self.memory, run as u32) {
-            messages.truncate(before);
             return 0;
         }
+        messages.extend(slots[..run].iter().map(|&slot| word_message(slot)));
         self.after_take(run);
         run
     }

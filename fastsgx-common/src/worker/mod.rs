@@ -50,8 +50,8 @@ pub struct Worker {
     consumer: Consumer,
     /// One for each domain.
     producers: Box<[Producer]>,
-    /// The slot that its next send will most likely write.
-    next_slot: usize,
+    /// Where its last message went, and so where the next most likely will.
+    last_to: Eid,
     sent: Tally,
     received: Tally,
     pace: Pace,
@@ -79,7 +79,7 @@ impl Worker {
             producers: (0..layout.domains.count)
                 .map(|eid| Producer::new(layout, layout.domains.at(eid), seat.0))
                 .collect(),
-            next_slot: seat.bell(),
+            last_to: region.eid,
             sent,
             received,
             pace: Pace::new(&layout.limits),

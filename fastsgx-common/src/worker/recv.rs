@@ -13,7 +13,7 @@ use super::Worker;
 use crate::backlog::Finding;
 use crate::filter::Filter;
 use crate::fuel::Fuel;
-use crate::queue::{Front, Look, Slot};
+use crate::queue::{Front, Header, Look, Slot};
 use crate::region::{is_alive, Health};
 use crate::sleep::{self, Awaited};
 use crate::{Eid, Error, Invariant, Message, Mid};
@@ -38,7 +38,7 @@ impl Worker {
     /// remains. [`Error::PeerGone`] if `from` is gone and nothing that matches remains.
     /// [`Error::Backlog`] if messages that no receive matches have used up the quota.
     /// [`Error::NoSuchEnclave`] if there is no domain `from`.
-    #[inline]
+    #[inline(always)]
     pub fn recv(
         &mut self,
         from: impl Into<Option<Eid>>,
@@ -49,7 +49,7 @@ impl Worker {
     }
 
     /// Like [`recv`](Self::recv), but gives `None` instead of waiting.
-    #[inline]
+    #[inline(always)]
     pub fn try_recv(
         &mut self,
         from: impl Into<Option<Eid>>,
@@ -63,7 +63,7 @@ impl Worker {
     }
 
     /// Like [`recv`](Self::recv), but gives [`Error::TimedOut`] after `timeout`.
-    #[inline]
+    #[inline(always)]
     pub fn recv_timeout(
         &mut self,
         from: impl Into<Option<Eid>>,
@@ -86,35 +86,32 @@ impl Worker {
     #[inline(always)]
     pub(super) fn receive(&mut self, filter: Filter, patience: Patience) -> Result<Message, Error> {
         if self.may_take() && self.consumer.reach() != 0 {
-            if patience.may_wait() {
-                self.await_slot();
+            let mut slot = self.consumer.ready(&self.memory);
+            if slot.header == Header::EMPTY && patience.may_wait() {
+                slot = self.await_slot();
             }
-            let slot = self.consumer.ready(&self.memory, 0);
-            if self.is_wanted_word(slot, filter)
-                && !self.is_stopped()
-                && self.consumer.take(&self.memory, 1)
-            {
+            if self.is_wanted_word(slot, filter) && !self.is_stopped() && self.consumer.take(&self.memory, 1) {
                 self.after_take(1);
                 return Ok(word_message(slot));
             }
         }
-        self.receive_slowly(filter, patience)
+        // Field by field, so that the caller can keep the message of either path in registers.
+        let Message { from, mid, value, buffer } = self.receive_slowly(filter, patience)?;
+        Ok(Message { from, mid, value, buffer })
     }
 
-    /// Spins briefly if the first slot is empty. In steady traffic every wait ends here.
-    #[inline(always)]
-    fn await_slot(&mut self) {
-        if self.consumer.has_news(&self.memory) {
-            return;
-        }
+    /// Spins briefly on an empty slot, and copies it. In steady traffic every wait ends here.
+    #[inline(never)]
+    fn await_slot(&mut self) -> Slot {
         self.pace.give_lead();
         if self.pace.spin_until(|| self.consumer.has_news(&self.memory)) {
-            if self.pace.will_answer() {
+            if let (true, Some(producer)) = (self.pace.will_answer(), self.producers.get(self.last_to.0 as usize)) {
                 // The answer's cache line can travel while this worker takes the message.
-                self.memory.prefetch_for_write(self.next_slot);
+                self.memory.prefetch_for_write(producer.next_slot());
             }
             self.pace.spinning_paid_off();
         }
+        self.consumer.ready(&self.memory)
     }
 
     /// Whether it may take from the head as it last saw it, with no look at the backlog.
@@ -140,8 +137,13 @@ impl Worker {
     #[inline(always)]
     fn wake_sender(&self) {
         if sleep::count(&self.memory, self.base, Awaited::Room) != 0 {
-            self.domain.region.sleepers(self.base, Awaited::Room).wake_one();
+            self.wake_one(Awaited::Room);
         }
+    }
+
+    #[cold]
+    fn wake_one(&self, awaited: Awaited) {
+        self.domain.region.sleepers(self.base, awaited).wake_one();
     }
 
     #[inline(never)]

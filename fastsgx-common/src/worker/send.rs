@@ -90,7 +90,7 @@ impl Worker {
         mut patience: Patience,
     ) -> Result<(), Error> {
         let slot = Slot { header: Header::new(Kind::Word, self.eid, mid), word };
-        if self.push_fast(to, slot) {
+        if self.push_leased(to, slot) {
             return Ok(());
         }
         self.push(to, slot, &[], &mut patience).map(drop)
@@ -124,7 +124,7 @@ impl Worker {
         })?;
 
         let slot = Slot { header: Header::new(Kind::Buffer, self.eid, mid), word: name.to_word() };
-        if !self.push_fast(to, slot) {
+        if !self.push_leased(to, slot) {
             if let Err(error) = self.push(to, slot, &[], &mut patience) {
                 pool.free(&self.domain.region, name.index);
                 return Err(error);
@@ -138,17 +138,17 @@ impl Worker {
         Ok(())
     }
 
-    /// The common case: two compare-and-swaps on the queue, and a look for sleepers.
+    /// The common case: one compare-and-swap on the queue, and a look for sleepers.
     #[inline(always)]
-    fn push_fast(&mut self, to: Eid, slot: Slot) -> bool {
+    fn push_leased(&mut self, to: Eid, slot: Slot) -> bool {
         let Some(producer) = self.producers.get_mut(to.0 as usize) else {
             return false;
         };
-        if !is_alive(&self.memory) || !producer.push_fast(&self.memory, slot) {
+        if !is_alive(&self.memory) || !producer.push_leased(&self.memory, slot) {
             return false;
         }
         let base = producer.base();
-        self.next_slot = producer.next_slot();
+        self.last_to = to;
         self.after_push(base, slot.header, &[]);
         true
     }
@@ -173,7 +173,7 @@ impl Worker {
                 Pushed::Ended => Err(worker.why_ended(to, base)),
             }
         })?;
-        self.next_slot = self.producers[to.0 as usize].next_slot();
+        self.last_to = to;
         self.after_push(base, first.header, &rest[..pushed - 1]);
         Ok(pushed)
     }
