@@ -2,17 +2,12 @@
 
 use alloc::{sync::Arc, vec::Vec};
 use core::fmt;
-use core::sync::atomic::Ordering::Relaxed;
 
-use crate::allocator::FreeList;
-use crate::fuel::Fuel;
-use crate::layout::{block, class_of, Blocks, BUFFER_HEADER, LINE};
+use crate::allocator::Pool;
+use crate::layout::class_of;
 use crate::region::{is_alive, Region};
-use crate::sleep::{self, Awaited};
+use crate::sleep::Awaited;
 use crate::Error;
-
-/// Where a buffer keeps its message's value. The word before it is the free-list link.
-const VALUE: usize = 1;
 
 /// The second word of a slot that carries a buffer. The length selects the pool.
 #[derive(Clone, Copy, Debug)]
@@ -31,58 +26,11 @@ impl BufferRef {
     }
 }
 
-/// One domain's buffers of one size class.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Pool {
-    base: usize,
-    blocks: Blocks,
-    free: FreeList,
-}
-
-impl Pool {
-    pub(crate) fn new(region: &Region, base: usize, class: usize) -> Self {
-        let blocks = region.layout.buffers[class].offset_by(base);
-        Pool {
-            base,
-            blocks,
-            free: FreeList::new(base + block::FREE_BUFFERS + class * LINE, blocks),
-        }
-    }
-
-    /// The buffers that it has in all.
-    pub(crate) fn size(&self) -> usize {
-        self.blocks.count as usize
-    }
-
-    /// Takes a buffer and fills it, or gives `None` if all are in use.
-    pub(crate) fn store(
-        &self,
-        region: &Region,
-        value: u64,
-        bytes: &[u8],
-    ) -> Result<Option<BufferRef>, Error> {
-        let (memory, fuel) = (&region.memory, &mut Fuel::new());
-        let index = match self.free.pop(memory, fuel)? {
-            None => self.free.grow(memory, fuel)?,
-            reused => reused,
-        };
-        Ok(index.map(|index| {
-            memory.store(self.blocks.at(index) + VALUE, value, Relaxed);
-            memory.write(self.blocks.at(index) + BUFFER_HEADER, bytes);
-            BufferRef { index, len: bytes.len() as u32 }
-        }))
-    }
-
-    pub(crate) fn free(&self, region: &Region, index: u32) {
-        // Only a corrupt region makes this fail, and then the buffer is not worth keeping.
-        let _ = self.free.push(&region.memory, index, &mut Fuel::new());
-        if sleep::count(&region.memory, self.base, Awaited::Buffer) != 0 {
-            region.sleepers(self.base, Awaited::Buffer).wake_all();
-        }
-    }
-
-    pub(crate) fn is_used_up(&self, region: &Region) -> bool {
-        self.free.is_empty(&region.memory)
+impl Region {
+    /// Frees a buffer, and wakes the senders that wait for one.
+    pub(crate) fn free_buffer(&self, pool: &Pool, index: u32) {
+        pool.free(&self.memory, index);
+        self.sleepers(pool.base, Awaited::Buffer).wake_all();
     }
 }
 
@@ -115,7 +63,7 @@ pub struct Buffer {
 impl Buffer {
     /// Takes over a buffer that was checked against `owner`, and reads its message's value.
     pub(crate) fn open(owner: &Arc<OwnPool>, name: BufferRef) -> (u64, Buffer) {
-        let value = owner.region.memory.load(owner.pool.blocks.at(name.index) + VALUE, Relaxed);
+        let value = owner.pool.open(&owner.region.memory, name.index, name.len as usize);
         (value, Buffer { owner: Arc::clone(owner), name })
     }
 
@@ -149,7 +97,7 @@ impl Buffer {
     }
 
     fn start(&self) -> usize {
-        self.owner.pool.blocks.at(self.name.index) + BUFFER_HEADER
+        self.owner.pool.bytes_at(self.name.index)
     }
 
     pub(crate) fn class(&self) -> usize {
@@ -160,7 +108,7 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if is_alive(&self.owner.region.memory) {
-            self.owner.pool.free(&self.owner.region, self.name.index);
+            self.owner.region.free_buffer(&self.owner.pool, self.name.index);
         }
     }
 }

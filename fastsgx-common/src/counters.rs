@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::layout::block;
-use crate::memory::Memory;
+use crate::memory::Word;
 use crate::queue::Queue;
 use crate::region::{Region, Seat};
 use crate::{Eid, Error};
@@ -30,23 +30,25 @@ pub struct Counters {
 
 /// A count that only one worker writes, in a cache line of its own. It needs no atomic addition.
 #[derive(Debug)]
-pub(crate) struct Tally {
-    at: usize,
-    count: u64,
-}
+pub(crate) struct Tally(Word);
 
 impl Tally {
     /// The counts of sent and of received messages, as the seat's last worker in this domain left
     /// them.
     pub(crate) fn resume(region: &Region, seat: Seat) -> [Tally; 2] {
         let first = region.base + region.layout.tallies.at(seat.0);
-        [first, first + 1].map(|at| Tally { at, count: region.memory.load(at, Relaxed) })
+        [first, first + 1].map(|at| Tally(region.memory.keep(at)))
     }
 
     #[inline(always)]
-    pub(crate) fn add(&mut self, memory: &Memory, messages: usize) {
-        self.count = self.count.wrapping_add(messages as u64);
-        memory.store(self.at, self.count, Relaxed);
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(&self, messages: usize) {
+        let count = &*self.0;
+        count.store(count.load(Relaxed).wrapping_add(messages as u64), Relaxed);
     }
 }
 

@@ -6,8 +6,9 @@ use core::fmt;
 use core::ops::DerefMut;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
+use crate::allocator::Pool;
 use crate::backlog::Backlog;
-use crate::buffer::{BufferRef, OwnPool, Pool};
+use crate::buffer::{BufferRef, OwnPool};
 use crate::layout::class_of;
 use crate::lock::Lock;
 use crate::queue::{Kind, Slot};
@@ -41,7 +42,7 @@ impl Domain {
         let pool = |class| {
             Arc::new(OwnPool {
                 region: Arc::clone(&region),
-                pool: Pool::new(&region, region.base, class),
+                pool: Pool::new(&region.layout, region.base, class),
             })
         };
         Ok(Arc::new(Domain {
@@ -106,7 +107,7 @@ impl Domain {
         if self.region.block(from).is_err() {
             return Err(Invariant::Header.into());
         }
-        if slot.header.carries_word() {
+        if slot.header.word_sender() == from {
             return Ok(Message { from, mid, value: slot.word, buffer: None });
         }
         if !slot.header.is(Kind::Buffer) {

@@ -25,7 +25,7 @@ const PAGE: usize = 512;
 
 /// The smallest size class of buffers, in bytes.
 const MIN_CLASS: usize = 64;
-/// The words before a buffer's bytes. They hold its free-list link and its message's value.
+/// The words before a buffer's bytes. They hold its free-list link, its state and its message's value.
 pub(crate) const BUFFER_HEADER: usize = 8;
 
 /// A sender takes a lease once it has pushed this often with no sign of another.
@@ -36,6 +36,9 @@ const LIMITS: usize = 1;
 pub(crate) const SEATS_USED: usize = LINE;
 /// Not zero in the process that made the region, and zero in its forked children.
 pub(crate) const ALIVE: usize = PROCESS_PAGE.start / WORD;
+/// A word for each seat, in the same page: not zero while its worker may receive. So one load
+/// tells a receive of both a stop and a fork.
+pub(crate) const RUNNING: usize = ALIVE + LINE;
 /// The workers' records, a [`LINE`] each.
 pub(crate) const SEATS: usize = PROCESS_PAGE.end / WORD;
 

@@ -8,10 +8,11 @@
 
 use alloc::{sync::Arc, vec::Vec};
 use core::any::Any;
-use core::{array, fmt, slice};
 use core::mem::MaybeUninit;
+use core::ops::Deref;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU64, Ordering};
+use core::{array, fmt, slice};
 
 /// Bytes in a word.
 pub(crate) const WORD: usize = 8;
@@ -112,10 +113,42 @@ impl Memory {
         self.word(at).fetch_and(!bit, Ordering::SeqCst) & bit != 0
     }
 
+    /// A handle to one word, which the fast paths reach without computing its address again.
+    pub(crate) fn keep(&self, at: usize) -> Word {
+        Word { word: self.word(at).into(), _owner: Arc::clone(&self._owner) }
+    }
+
+    /// The even word at `at`, and the one after it.
+    #[inline(always)]
+    fn pair(&self, at: usize) -> &[AtomicU64; 2] {
+        // SAFETY: as for `word`, since the length is even.
+        unsafe { &*self.address(at & !1).cast() }
+    }
+
+    /// Loads a header with `SeqCst`, and then the word after it.
+    #[inline(always)]
+    pub(crate) fn load_pair(&self, at: usize) -> [u64; 2] {
+        load_pair(self.pair(at))
+    }
+
+    /// Stores the word after a header, and then sets the header if it is still zero.
+    #[inline(always)]
+    pub(crate) fn publish_pair(&self, at: usize, [header, word]: [u64; 2]) -> bool {
+        let pair = self.pair(at);
+        pair[1].store(word, Ordering::Relaxed);
+        pair[0].compare_exchange(0, header, Ordering::SeqCst, Ordering::Relaxed).is_ok()
+    }
+
     /// Asks the CPU for the right to write a word's cache line, without waiting for it.
     #[inline(always)]
     pub(crate) fn prefetch_for_write(&self, at: usize) {
         bulk::prefetch_for_write(self.address(at));
+    }
+
+    /// Asks the CPU for a word's cache line, without waiting for it.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, at: usize) {
+        bulk::prefetch(self.address(at));
     }
 
     /// A run of words, or none at all if it passes the end.
@@ -127,18 +160,22 @@ impl Memory {
         unsafe { slice::from_raw_parts(self.address(at).cast(), words) }
     }
 
-    /// Loads `count` pairs of words, the first of each with `SeqCst`.
+    /// Loads `count` pairs, each as `load_pair` does.
     #[inline]
-    pub(crate) fn load_pairs(&self, at: usize, count: usize) -> impl Iterator<Item = [u64; 2]> + '_ {
-        let pairs = self.run(at, 2 * count).chunks_exact(2);
-        pairs.map(|pair| [pair[0].load(Ordering::SeqCst), pair[1].load(Ordering::Relaxed)])
+    pub(crate) fn load_pairs(
+        &self,
+        at: usize,
+        count: usize,
+    ) -> impl Iterator<Item = [u64; 2]> + '_ {
+        self.run(at, 2 * count).chunks_exact(2).map(load_pair)
     }
 
     /// Stores pairs of words, with no ordering.
     #[inline]
     pub(crate) fn store_pairs(&self, at: usize, pairs: impl ExactSizeIterator<Item = [u64; 2]>) {
         if pairs.len() != 0 {
-            for (pair, [first, second]) in self.run(at, 2 * pairs.len()).chunks_exact(2).zip(pairs) {
+            for (pair, [first, second]) in self.run(at, 2 * pairs.len()).chunks_exact(2).zip(pairs)
+            {
                 pair[0].store(first, Ordering::Relaxed);
                 pair[1].store(second, Ordering::Relaxed);
             }
@@ -191,6 +228,33 @@ impl Memory {
     }
 }
 
+#[inline(always)]
+fn load_pair(pair: &[AtomicU64]) -> [u64; 2] {
+    [pair[0].load(Ordering::SeqCst), pair[1].load(Ordering::Relaxed)]
+}
+
+/// One word of the region, which it keeps alive.
+#[derive(Debug)]
+pub(crate) struct Word {
+    word: NonNull<AtomicU64>,
+    _owner: Arc<dyn Any + Send + Sync>,
+}
+
+// SAFETY: as for `Memory`.
+unsafe impl Send for Word {}
+// SAFETY: as for `Memory`.
+unsafe impl Sync for Word {}
+
+impl Deref for Word {
+    type Target = AtomicU64;
+
+    #[inline(always)]
+    fn deref(&self) -> &AtomicU64 {
+        // SAFETY: the word is inside the mapping, which lives as long as `self`.
+        unsafe { self.word.as_ref() }
+    }
+}
+
 impl fmt::Debug for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Memory").field("words", &self.words()).finish_non_exhaustive()
@@ -225,7 +289,8 @@ mod bulk {
             return unsafe { string_copy(to.as_mut_ptr().cast(), from.as_ptr().cast(), words) };
         }
         for (word, bytes) in from.iter().zip(to.chunks_exact_mut(WORD)) {
-            bytes.copy_from_slice(&word.load(Ordering::Relaxed).to_ne_bytes().map(MaybeUninit::new));
+            bytes
+                .copy_from_slice(&word.load(Ordering::Relaxed).to_ne_bytes().map(MaybeUninit::new));
         }
     }
 
@@ -269,6 +334,15 @@ mod bulk {
         // SAFETY: a prefetch changes no memory and never faults.
         unsafe {
             core::arch::asm!("prefetchw [{}]", in(reg) _word, options(nostack, preserves_flags, readonly));
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch(_word: *mut u64) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch changes no memory and never faults.
+        unsafe {
+            core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T0 }>(_word.cast());
         }
     }
 

@@ -5,7 +5,7 @@ use core::fmt;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::allocator::Segments;
-use crate::layout::{block, Layout, ALIVE, LINE, MAX_STARTUP_LEN, SEATS, SEATS_USED};
+use crate::layout::{block, Layout, ALIVE, LINE, MAX_STARTUP_LEN, RUNNING, SEATS, SEATS_USED};
 use crate::memory::Memory;
 use crate::platform::Platform;
 use crate::queue::Queue;
@@ -26,15 +26,14 @@ impl Seat {
         self.bell() + 1
     }
 
-    /// Not zero once the worker was told to stop.
-    #[inline(always)]
-    pub(crate) fn stop(self) -> usize {
-        self.bell() + 2
+    /// Zero once the worker was told to stop.
+    pub(crate) fn running(self) -> usize {
+        RUNNING + self.0 as usize
     }
 
     /// Not zero once the worker exists.
     pub(crate) fn entered(self) -> usize {
-        self.bell() + 3
+        self.bell() + 2
     }
 }
 
@@ -120,7 +119,7 @@ impl Region {
 
     /// Readies a free seat for a new worker. The host calls this from one thread at a time.
     pub fn prepare_seat(&self, seat: Seat) {
-        self.memory.store(seat.stop(), 0, Relaxed);
+        self.memory.store(seat.running(), 1, Relaxed);
         self.memory.store(seat.entered(), 0, Relaxed);
         let used = self.memory.load(SEATS_USED, Relaxed).max(u64::from(seat.0) + 1);
         // SeqCst: pairs with the scans of hazards and of bells.
@@ -136,13 +135,14 @@ impl Region {
     /// Tells the worker in a seat to stop.
     pub fn stop(&self, seat: Seat) {
         // SeqCst: pairs with the worker's second look before it sleeps.
-        self.memory.store(seat.stop(), 1, SeqCst);
+        self.memory.store(seat.running(), 0, SeqCst);
         self.ring(seat);
     }
 
     /// Marks the end of every queue. The host calls this and `set_health` from one thread at a time.
     pub fn shut_down(&self) {
-        (0..self.layout.domains.count).for_each(|domain| self.mark_end(self.layout.domains.at(domain)));
+        (0..self.layout.domains.count)
+            .for_each(|domain| self.mark_end(self.layout.domains.at(domain)));
         self.seats().for_each(|seat| self.ring(seat));
     }
 

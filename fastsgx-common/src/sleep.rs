@@ -11,7 +11,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::filter::Filter;
 use crate::layout::block;
-use crate::memory::Memory;
+use crate::memory::{Memory, Word};
 use crate::region::{Region, Seat};
 
 /// The word that one worker sleeps on. Its low half is a futex.
@@ -73,11 +73,20 @@ pub(crate) enum Awaited {
     Buffer,
 }
 
-/// How many workers sleep on the domain at `base`. This load is all that the fast path pays.
-#[inline(always)]
-pub(crate) fn count(memory: &Memory, base: usize, awaited: Awaited) -> u64 {
-    // SeqCst: pairs with `Sleepers::enrol`.
-    memory.load(base + block::SLEEPERS + awaited as usize, SeqCst)
+/// How many workers sleep in one set. Reading it is all that the fast paths pay.
+#[derive(Debug)]
+pub(crate) struct SleeperCount(Word);
+
+impl SleeperCount {
+    pub(crate) fn new(memory: &Memory, base: usize, awaited: Awaited) -> Self {
+        SleeperCount(memory.keep(base + block::SLEEPERS + awaited as usize))
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self) -> u64 {
+        // SeqCst: pairs with `Sleepers::enrol`.
+        self.0.load(SeqCst)
+    }
 }
 
 /// A set of sleeping workers: a count, and a bit for each seat.
@@ -137,7 +146,6 @@ impl Sleepers<'_> {
     }
 
     /// Wakes up to `most` sleepers whose filters pass `concerns`.
-    #[cold]
     pub(crate) fn wake(&self, mut most: usize, concerns: impl Fn(Filter) -> bool) {
         let mut start = 0;
         while most > 0 {

@@ -29,6 +29,7 @@ impl FreeList {
 
     /// Takes the block that was freed last, which is the likeliest to be in a cache.
     pub(crate) fn pop(&self, memory: &Memory, fuel: &mut Fuel) -> Result<Option<u32>, Error> {
+        memory.prefetch_for_write(self.top);
         // SeqCst: pairs with the compare-and-swap in `push`, which comes after the store of the
         // link and before the look for sleepers.
         let mut top = memory.load(self.top, SeqCst);
@@ -60,6 +61,7 @@ impl FreeList {
     }
 
     pub(crate) fn push(&self, memory: &Memory, block: u32, fuel: &mut Fuel) -> Result<(), Error> {
+        memory.prefetch_for_write(self.top);
         let mut top = memory.load(self.top, Relaxed);
         loop {
             memory.store(self.links.at(block), u64::from(top as u32), Relaxed);
@@ -71,9 +73,12 @@ impl FreeList {
         }
     }
 
-    /// Whether every block is in use.
-    pub(crate) fn is_empty(&self, memory: &Memory) -> bool {
-        memory.load(self.top, Relaxed) as u32 == 0
-            && memory.load(self.top + 1, Relaxed) >= u64::from(self.links.count)
+    /// The block that `pop` would give, which may be out of range.
+    pub(crate) fn first(&self, memory: &Memory) -> Option<u32> {
+        (memory.load(self.top, Relaxed) as u32).checked_sub(1)
+    }
+
+    pub(crate) fn can_grow(&self, memory: &Memory) -> bool {
+        memory.load(self.top + 1, Relaxed) < u64::from(self.links.count)
     }
 }

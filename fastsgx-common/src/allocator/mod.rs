@@ -4,8 +4,10 @@
 //! at a time and goes straight back to its free list. A segment is shared, so it waits in the
 //! purgatory until no hazard names it.
 
+mod buffers;
 mod free_list;
 mod segments;
 
-pub(crate) use free_list::FreeList;
+pub(crate) use buffers::{Pool, Stored};
+use free_list::FreeList;
 pub(crate) use segments::{Hazard, Role, Segments};

@@ -12,7 +12,7 @@ use super::{Cursor, Header, Kind, Pin, Queue, Slot, NO_NEXT};
 use crate::allocator::{Role, Segments};
 use crate::fuel::Fuel;
 use crate::layout::{block, Layout};
-use crate::memory::Memory;
+use crate::memory::{Memory, Word};
 use crate::Error;
 
 /// How hard to look at a queue whose first slot is empty.
@@ -39,17 +39,24 @@ pub(crate) struct Consumer {
     queue: Queue,
     /// The head as this worker last saw it. If it is stale, taking fails.
     head: Cursor,
+    /// The slot at which `take_fast` must stop. It is the head's unless `open_fast_path` moved it.
+    fast_until: u32,
+    head_word: Word,
     pin: Pin,
     /// Whether it has skipped void slots, and so made room for a sender, since `take_skipped`.
     skipped: bool,
 }
 
 impl Consumer {
-    pub(crate) fn new(layout: &Layout, base: usize, seat: u32) -> Self {
-        let queue = Queue::new(layout, base);
-        let pin = Pin::new(&Segments::new(layout, base), Role::Receiver(seat));
-        // A flagged head keeps `ready` from reading a segment that is not pinned yet.
-        Consumer { queue, head: Cursor(0).with_flag(true), pin, skipped: false }
+    pub(crate) fn new(memory: &Memory, layout: &Layout, base: usize, seat: u32) -> Self {
+        Consumer {
+            queue: Queue::new(layout, base),
+            head: Cursor(0),
+            fast_until: 0,
+            head_word: memory.keep(base + block::HEAD),
+            pin: Pin::new(&Segments::new(layout, base), Role::Receiver(seat)),
+            skipped: false,
+        }
     }
 
     /// Whether `peek` may find anything. This is the one load that a spinning receiver repeats.
@@ -58,56 +65,84 @@ impl Consumer {
         memory.load(self.queue.header_at(self.head), Relaxed) != 0
     }
 
+    /// Lets this worker take the messages up to the next link without `peek`. The caller has seen
+    /// the backlog empty since the last `peek`. That stays so while nobody else moves the head, and
+    /// if anybody does, `take_fast` fails.
+    pub(crate) fn open_fast_path(&mut self) {
+        if !self.head.flag() {
+            self.fast_until = self.head.slot() | self.queue.link;
+        }
+    }
+
     /// How many slots from the head on may be taken without `peek`.
     #[inline(always)]
     pub(crate) fn reach(&self) -> u32 {
-        if self.head.flag() {
-            0
-        } else {
-            self.queue.slots_left(self.head)
-        }
+        self.fast_until.wrapping_sub(self.head.slot())
     }
 
     /// A copy of the slot at the head. Its word is valid if it holds a message.
     #[inline(always)]
     pub(crate) fn ready(&self, memory: &Memory) -> Slot {
-        let at = self.queue.header_at(self.head);
         // SeqCst: pairs with the compare-and-swap that publishes a slot or a link, which comes
         // after the store of the word and before the look for sleepers.
-        let header = Header(memory.load(at, SeqCst));
-        Slot { header, word: memory.load(at + 1, Relaxed) }
+        memory.load_pair(self.queue.header_at(self.head)).into()
     }
 
-    /// Copies of the slots from the head on, `most` at most. They are read as `ready` reads them.
+    /// Copies of the slots within reach that seem to be filled, `most` at most.
     #[inline(always)]
-    pub(crate) fn run<'a>(&self, memory: &'a Memory, most: usize) -> impl Iterator<Item = Slot> + 'a {
-        let pairs = memory.load_pairs(self.queue.header_at(self.head), most.min(self.reach() as usize));
-        pairs.map(|[header, word]| Slot { header: Header(header), word })
+    pub(crate) fn run<'a>(
+        &self,
+        memory: &'a Memory,
+        most: usize,
+    ) -> impl Iterator<Item = Slot> + 'a {
+        let (at, most) = (self.queue.header_at(self.head), most.min(self.reach() as usize));
+        let mut filled = 0;
+        // A slot in each cache line first, so that the lines are fetched side by side.
+        for step in [4, 1] {
+            while filled + step <= most && memory.load(at + 2 * (filled + step - 1), Relaxed) != 0 {
+                filled += step;
+            }
+        }
+        memory.load_pairs(at, filled).map(Slot::from)
     }
 
-    /// Takes the first `slots` messages, unless another receiver has moved the head.
+    /// Takes `slots` messages within reach, unless another receiver has moved the head.
     #[inline(always)]
-    pub(crate) fn take(&mut self, memory: &Memory, slots: u32) -> bool {
-        self.move_head(memory, self.head.with_flag(false).advance(slots, slots))
+    pub(crate) fn take_fast(&mut self, slots: u32) -> bool {
+        let (from, to) = (self.head, self.head.advance(slots, slots));
+        self.head = to;
+        let taken = self.head_word.compare_exchange(from.0, to.0, SeqCst, Relaxed).is_ok();
+        if !taken {
+            self.set_head(from);
+        }
+        taken
     }
 
-    /// Takes the first message, but leaves it counting against the quota until `release_one`.
-    pub(crate) fn pass_over(&mut self, memory: &Memory) -> bool {
-        self.move_head(memory, self.head.with_flag(false).advance(1, 0))
+    /// Takes the message that `peek` gave, unless another receiver has moved the head.
+    pub(crate) fn take(&mut self) -> bool {
+        self.move_head(self.head.with_flag(false).advance(1, 1))
+    }
+
+    /// Like `take`, but the message counts against the quota until `release_one`.
+    pub(crate) fn pass_over(&mut self) -> bool {
+        self.move_head(self.head.with_flag(false).advance(1, 0))
     }
 
     /// Gives back the quota of a message that was passed over.
-    pub(crate) fn release_one(&mut self, memory: &Memory) {
-        if memory.fetch_add(self.queue.base + block::HEAD, Cursor::COUNT_ONE) == self.head.0 {
-            self.head = self.head.advance(0, 1);
-        }
+    pub(crate) fn release_one(&mut self) {
+        self.head_word.fetch_add(Cursor::COUNT_ONE, SeqCst);
     }
 
+    /// Also closes the fast path.
     #[inline(always)]
-    fn move_head(&mut self, memory: &Memory, to: Cursor) -> bool {
-        let moved = memory.cas(self.queue.base + block::HEAD, self.head.0, to.0).is_ok();
+    fn set_head(&mut self, head: Cursor) {
+        (self.head, self.fast_until) = (head, head.slot());
+    }
+
+    fn move_head(&mut self, to: Cursor) -> bool {
+        let moved = self.head_word.compare_exchange(self.head.0, to.0, SeqCst, Relaxed).is_ok();
         if moved {
-            self.head = to;
+            self.set_head(to);
         }
         moved
     }
@@ -121,10 +156,10 @@ impl Consumer {
         fuel: &mut Fuel,
     ) -> Result<Front, Error> {
         loop {
-            // If pinning fails, the old head must not be used again.
-            self.head = self.head.with_flag(true);
-            self.head = self.pin.protect(memory, &self.queue, fuel, Queue::head)?;
-            let head = self.head;
+            // The fast path must be closed before the hazard moves.
+            self.set_head(self.head);
+            let head = self.pin.protect(memory, &self.queue, fuel, Queue::head)?;
+            self.set_head(head);
             let slot = self.ready(memory);
             let at_link = self.queue.slots_left(head) == 0;
             if slot.header == Header::EMPTY {
@@ -133,7 +168,9 @@ impl Consumer {
                 }
                 let tail = self.queue.tail(memory);
                 // Under a lease, the tail stays behind.
-                if self.queue.segment(tail) == self.queue.segment(head) && tail.slot() <= head.slot() {
+                if self.queue.segment(tail) == self.queue.segment(head)
+                    && tail.slot() <= head.slot()
+                {
                     return Ok(if tail.flag() { Front::End } else { Front::Empty });
                 }
                 if !at_link && !self.close_if_stalled(memory, layout, tail, fuel)? {
@@ -144,21 +181,14 @@ impl Consumer {
             } else if at_link {
                 let first = self.queue.follow(slot.header.0)?;
                 self.queue.pass_link(memory, head, first);
-                if memory
-                    .cas(
-                        self.queue.base + block::HEAD,
-                        head.0,
-                        head.with_slot(first).with_flag(false).0,
-                    )
-                    .is_ok()
-                {
+                if self.move_head(head.with_slot(first).with_flag(false)) {
                     Segments::new(layout, self.queue.base).retire(memory, self.queue.segment(head));
                 }
             } else if slot.header == Header::REVOKED {
-                self.move_head(memory, head.with_flag(false).advance(1, 0));
+                self.move_head(head.with_flag(false).advance(1, 0));
             } else if slot.header == Header::CLOSED || head.flag() && slot.header.is(Kind::Follower)
             {
-                self.skipped |= self.move_head(memory, head.with_flag(true).advance(1, 1));
+                self.skipped |= self.move_head(head.with_flag(true).advance(1, 1));
             } else {
                 return Ok(Front::Slot(slot));
             }

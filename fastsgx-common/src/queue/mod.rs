@@ -89,7 +89,8 @@ impl Queue {
     /// The messages that count against the quota: those in the queue and those passed over.
     pub(crate) fn depth(&self, memory: &Memory) -> u32 {
         let head = self.head(memory);
-        (self.true_tail(memory).count().wrapping_sub(head.count()) as i32).clamp(0, self.capacity as i32) as u32
+        (self.true_tail(memory).count().wrapping_sub(head.count()) as i32)
+            .clamp(0, self.capacity as i32) as u32
     }
 
     pub(crate) fn is_full(&self, memory: &Memory) -> bool {

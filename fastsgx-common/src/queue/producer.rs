@@ -59,11 +59,6 @@ impl Producer {
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn base(&self) -> usize {
-        self.queue.base
-    }
-
     /// The word that the next push will most likely write.
     #[inline(always)]
     pub(crate) fn next_slot(&self) -> usize {
@@ -86,7 +81,13 @@ impl Producer {
     }
 
     /// Pushes `first`, and as many of `rest` as the segment and the quota have room for.
-    pub(crate) fn push(&mut self, memory: &Memory, layout: &Layout, first: Slot, rest: &[(Mid, u64)]) -> Result<Pushed, Error> {
+    pub(crate) fn push(
+        &mut self,
+        memory: &Memory,
+        layout: &Layout,
+        first: Slot,
+        rest: &[(Mid, u64)],
+    ) -> Result<Pushed, Error> {
         let queue = self.queue;
         let wanted = rest.len().min(queue.link as usize) as u32 + 1;
         let mut fuel = Fuel::new();
@@ -98,7 +99,8 @@ impl Producer {
             if tail.flag() {
                 return Ok(Pushed::Ended);
             }
-            let is_usable = |&lease: &Cursor| lease == tail && wanted == 1 && queue.slots_left(self.next) != 0;
+            let is_usable =
+                |&lease: &Cursor| lease == tail && wanted == 1 && queue.slots_left(self.next) != 0;
             self.lease = self.lease.filter(is_usable);
             if tail.is_leased() && self.lease.is_none() {
                 queue.end_lease(memory, tail);
@@ -157,12 +159,21 @@ impl Producer {
         memory.cas(self.queue.base + block::TAIL, self.next.0, end.0).ok()?;
         self.go_to(end);
         let from = first.header.sender();
-        memory.store_pairs(at + 2, rest.iter().map(|&(mid, word)| [Header::new(Kind::Follower, from, mid).0, word]));
+        memory.store_pairs(
+            at + 2,
+            rest.iter().map(|&(mid, word)| [Header::new(Kind::Follower, from, mid).0, word]),
+        );
         publish(memory, at, first).then_some(Pushed::Some(run as usize))
     }
 
     /// Links a segment that starts with `first`.
-    fn link(&mut self, memory: &Memory, pool: &Segments, first: Slot, fuel: &mut Fuel) -> Result<Option<Pushed>, Error> {
+    fn link(
+        &mut self,
+        memory: &Memory,
+        pool: &Segments,
+        first: Slot,
+        fuel: &mut Fuel,
+    ) -> Result<Option<Pushed>, Error> {
         let (end, at) = (self.next, self.next_slot());
         // SeqCst: pairs with the compare-and-swap below.
         let mut link = memory.load(at, SeqCst);
@@ -201,6 +212,5 @@ impl Producer {
 /// the caller looks for sleepers.
 #[inline(always)]
 fn publish(memory: &Memory, at: usize, slot: Slot) -> bool {
-    memory.store(at + 1, slot.word, Relaxed);
-    memory.cas(at, Header::EMPTY.0, slot.header.0).is_ok()
+    memory.publish_pair(at, [slot.header.0, slot.word])
 }

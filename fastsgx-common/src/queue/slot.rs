@@ -39,10 +39,11 @@ impl Header {
         self.0 & Self::KIND_BITS == kind as u64
     }
 
-    /// Whether it is a `Word` or a `Follower`.
+    /// The sender, if this is a `Word` or a `Follower`. Any other kind gives 2^28 or more, so one
+    /// comparison checks both the kind and the sender.
     #[inline(always)]
-    pub(crate) fn carries_word(self) -> bool {
-        self.0 & Self::KIND_BITS & !1 == Kind::Word as u64
+    pub(crate) fn word_sender(self) -> Eid {
+        Eid(((self.0 as u32 ^ Kind::Word as u32) & !1).rotate_right(4))
     }
 
     #[inline(always)]
@@ -61,6 +62,13 @@ impl Header {
 pub(crate) struct Slot {
     pub(crate) header: Header,
     pub(crate) word: u64,
+}
+
+impl From<[u64; 2]> for Slot {
+    #[inline(always)]
+    fn from([header, word]: [u64; 2]) -> Self {
+        Slot { header: Header(header), word }
+    }
 }
 
 /// A queue's head or tail: a count (32 bits, wrapping), a slot of the pool (30), a lease bit that

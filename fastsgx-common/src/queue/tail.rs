@@ -21,7 +21,8 @@ impl Queue {
         let tail = self.tail(memory);
         if tail.slot() == end.slot() {
             // At a link that is set, this is the only change that the tail can undergo.
-            let _ = memory.cas(self.base + block::TAIL, tail.0, tail.with_slot(first).advance(1, 1).0);
+            let _ =
+                memory.cas(self.base + block::TAIL, tail.0, tail.with_slot(first).advance(1, 1).0);
         }
     }
 
@@ -32,11 +33,13 @@ impl Queue {
 
     /// Ends a lease. The caller has pinned its segment.
     pub(super) fn end_lease(&self, memory: &Memory, lease: Cursor) {
-        let mut end = lease.with_lease(false);
+        let Ok(mut end) = self.end_of_filled(memory, lease) else { return };
         while self.slots_left(end) != 0 {
             let mut header = self.header(memory, end);
             if header == Header::EMPTY {
-                header = memory.cas(self.header_at(end), header.0, Header::REVOKED.0).map_or_else(Header, |_| Header::REVOKED);
+                header = memory
+                    .cas(self.header_at(end), header.0, Header::REVOKED.0)
+                    .map_or_else(Header, |_| Header::REVOKED);
             }
             if header == Header::REVOKED {
                 end = end.advance(1, 0);
@@ -47,8 +50,22 @@ impl Queue {
         let _ = memory.cas(self.base + block::TAIL, lease.0, end.0);
     }
 
-    /// The tail, plus what was sent under its lease. This only reads, so it needs no pin: if the
-    /// tail is the same afterwards, the segment was not reused in between.
+    /// The first slot of a lease that holds no message, or the new tail if the lease has ended.
+    /// This needs no pin: if the tail is the same afterwards, the segment was not reused.
+    fn end_of_filled(&self, memory: &Memory, lease: Cursor) -> Result<Cursor, Cursor> {
+        let (mut filled, mut most) = (0, self.slots_left(lease));
+        while filled < most {
+            let middle = (filled + most) / 2;
+            match self.header(memory, lease.advance(middle, 0)) {
+                Header::EMPTY | Header::REVOKED => most = middle,
+                _ => filled = middle + 1,
+            }
+        }
+        let tail = self.tail(memory);
+        (tail == lease).then(|| lease.with_lease(false).advance(filled, filled)).ok_or(tail)
+    }
+
+    /// The tail, plus what was sent under its lease.
     pub(super) fn true_tail(&self, memory: &Memory) -> Cursor {
         let mut tail = self.tail(memory);
         // Leases that keep changing mean a stream of sends, and each of those looks for sleepers.
@@ -56,18 +73,7 @@ impl Queue {
             if !tail.is_leased() {
                 break;
             }
-            let (mut filled, mut most) = (0, self.slots_left(tail));
-            while filled < most {
-                let middle = (filled + most) / 2;
-                match self.header(memory, tail.advance(middle, 0)) {
-                    Header::EMPTY | Header::REVOKED => most = middle,
-                    _ => filled = middle + 1,
-                }
-            }
-            let lease = core::mem::replace(&mut tail, self.tail(memory));
-            if tail == lease {
-                return lease.advance(filled, filled);
-            }
+            tail = self.end_of_filled(memory, tail).unwrap_or_else(|changed| changed);
         }
         tail
     }
@@ -86,7 +92,11 @@ impl Queue {
             }
             // A sender that links a segment does not move the tail first, so close the link too.
             if self.slots_left(tail) == 0 {
-                if let Some(link) = memory.cas(self.header_at(tail), 0, NO_NEXT).err().filter(|&link| link != NO_NEXT) {
+                if let Some(link) = memory
+                    .cas(self.header_at(tail), 0, NO_NEXT)
+                    .err()
+                    .filter(|&link| link != NO_NEXT)
+                {
                     self.pass_link(memory, tail, self.follow(link)?);
                     continue;
                 }

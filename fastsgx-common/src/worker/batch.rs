@@ -1,6 +1,7 @@
 //! Sending and receiving many messages for the price of one.
 
 use alloc::vec::Vec;
+use core::cell::Cell;
 use core::time::Duration;
 
 use super::recv::word_message;
@@ -11,7 +12,7 @@ use crate::queue::{Header, Kind, Look, Slot};
 use crate::{BatchError, Eid, Error, Message, Mid};
 
 /// The most messages that one compare-and-swap takes.
-const RUN: usize = 64;
+const RUN: usize = 128;
 
 impl Worker {
     /// Sends each `(mid, value)` as a message of its own, in order, and waits whenever the
@@ -45,7 +46,7 @@ impl Worker {
         messages: &[(Mid, u64)],
         timeout: Duration,
     ) -> Result<(), BatchError> {
-        self.push_all(to, messages, Patience::For(timeout))
+        self.push_all(to, messages, timeout.into())
     }
 
     /// Waits for one message as [`recv`](Self::recv) does, and takes with it those that match and
@@ -100,7 +101,7 @@ impl Worker {
         timeout: Duration,
     ) -> Result<usize, Error> {
         let filter = self.filter(from.into(), mid.into())?;
-        self.receive_many(filter, messages, max, Patience::For(timeout))
+        self.receive_many(filter, messages, max, timeout.into())
     }
 
     fn push_all(
@@ -152,17 +153,26 @@ impl Worker {
 
     /// Takes the matching words at the head with one compare-and-swap, and gives their number.
     fn take_run(&mut self, filter: Filter, messages: &mut Vec<Message>, max: usize) -> usize {
-        if !self.may_take() || self.is_stopped() {
+        if self.is_stopped() || !self.wanted_words(filter)(self.consumer.ready(&self.memory)) {
             return 0;
         }
-        let mut slots = [Slot { header: Header::EMPTY, word: 0 }; RUN];
-        let ready = self.consumer.run(&self.memory, max.min(RUN).min(messages.capacity() - messages.len()));
-        let wanted = ready.take_while(|&slot| self.is_wanted_word(slot, filter));
-        let run = slots.iter_mut().zip(wanted).map(|(copy, slot)| *copy = slot).count();
-        if run == 0 || !self.consumer.take(&self.memory, run as u32) {
+        let before = messages.len();
+        // Copying first and cutting back afterwards keeps the loop free of exits.
+        let unwanted = &Cell::new(usize::MAX);
+        let is_wanted = self.wanted_words(filter);
+        let slots = self.consumer.run(&self.memory, max.min(RUN).min(messages.capacity() - before));
+        messages.extend(slots.enumerate().map(move |(index, slot)| {
+            if !is_wanted(slot) {
+                unwanted.set(unwanted.get().min(index));
+            }
+            word_message(slot)
+        }));
+        let run = unwanted.get().min(messages.len() - before);
+        if run == 0 || !self.consumer.take_fast(run as u32) {
+            messages.truncate(before);
             return 0;
         }
-        messages.extend(slots[..run].iter().map(|&slot| word_message(slot)));
+        messages.truncate(before + run);
         self.after_take(run);
         run
     }

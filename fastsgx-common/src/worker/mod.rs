@@ -13,14 +13,15 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use pace::Pace;
 
+use crate::allocator::Stored;
 use crate::backlog::Round;
 use crate::counters::Tally;
 use crate::domain::Domain;
-use crate::layout::block;
-use crate::memory::Memory;
+use crate::layout::{block, ALIVE};
+use crate::memory::{Memory, Word};
 use crate::queue::{Consumer, Producer};
 use crate::region::{is_alive, Seat};
-use crate::sleep::Awaited;
+use crate::sleep::{Awaited, SleeperCount};
 use crate::{Counters, Eid, Error};
 
 /// One thread's handle for sending to any domain, and for receiving its own domain's messages.
@@ -49,7 +50,10 @@ pub struct Worker {
     seat: Seat,
     consumer: Consumer,
     /// One for each domain.
-    producers: Box<[Producer]>,
+    routes: Box<[Route]>,
+    alive: Word,
+    running: Word,
+    blocked_senders: SleeperCount,
     /// Where its last message went, and so where the next most likely will.
     last_to: Eid,
     sent: Tally,
@@ -61,24 +65,41 @@ pub struct Worker {
     _lease: Box<dyn Any + Send + Sync>,
 }
 
+/// The way to one domain.
+#[repr(align(128))]
+struct Route {
+    producer: Producer,
+    sleeping_receivers: SleeperCount,
+    /// The buffer that this worker sent there last, and how many messages it had received by then.
+    last_buffer: Option<Stored>,
+    received_at_last_buffer: u64,
+}
+
 impl Worker {
     pub(crate) fn new(domain: Arc<Domain>, seat: Seat, lease: Box<dyn Any + Send + Sync>) -> Self {
         let region = &*domain.region;
-        let layout = &region.layout;
+        let (memory, layout) = (&region.memory, &region.layout);
+        let route = |base| Route {
+            producer: Producer::new(layout, base, seat.0),
+            sleeping_receivers: SleeperCount::new(memory, base, Awaited::Message),
+            last_buffer: None,
+            received_at_last_buffer: 0,
+        };
         let [sent, received] = Tally::resume(region, seat);
         domain.workers.fetch_add(1, SeqCst);
-        region.memory.fetch_add(region.base + block::LIVE_WORKERS, 1);
+        memory.fetch_add(region.base + block::LIVE_WORKERS, 1);
         // SeqCst: pairs with `Region::has_entered`.
-        region.memory.store(seat.entered(), 1, SeqCst);
+        memory.store(seat.entered(), 1, SeqCst);
         Worker {
-            memory: region.memory.clone(),
+            memory: memory.clone(),
             eid: region.eid,
             base: region.base,
             seat,
-            consumer: Consumer::new(layout, region.base, seat.0),
-            producers: (0..layout.domains.count)
-                .map(|eid| Producer::new(layout, layout.domains.at(eid), seat.0))
-                .collect(),
+            consumer: Consumer::new(memory, layout, region.base, seat.0),
+            routes: (0..layout.domains.count).map(|eid| route(layout.domains.at(eid))).collect(),
+            alive: memory.keep(ALIVE),
+            running: memory.keep(seat.running()),
+            blocked_senders: SleeperCount::new(memory, region.base, Awaited::Room),
             last_to: region.eid,
             sent,
             received,
@@ -133,10 +154,11 @@ impl Worker {
         self.domain.region.counters(eid)
     }
 
+    /// Also true in a forked child.
     #[inline(always)]
     fn is_stopped(&self) -> bool {
         // SeqCst: pairs with `Region::stop`.
-        self.memory.load(self.seat.stop(), SeqCst) != 0
+        self.running.load(SeqCst) == 0
     }
 }
 
@@ -146,7 +168,7 @@ impl Drop for Worker {
             return;
         }
         self.consumer.release(&self.memory);
-        self.producers.iter_mut().for_each(|producer| producer.release(&self.memory));
+        self.routes.iter_mut().for_each(|route| route.producer.release(&self.memory));
         self.memory.fetch_add(self.base + block::LIVE_WORKERS, u64::MAX);
         self.domain.workers.fetch_sub(1, SeqCst);
         // The workers that remain may all be stuck behind the backlog now.

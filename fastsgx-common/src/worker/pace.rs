@@ -11,9 +11,9 @@ const CROWDED_SPIN: u32 = 1;
 /// The most that a busy worker can earn on top. It rides out a peer's interrupt or preemption.
 const MAX_CREDIT: u32 = 10_000;
 /// Receives in a row, with no send, from which on a worker takes itself to be reading a stream.
-const STREAM: u32 = 16;
+const STREAM: u64 = 16;
 /// The longest lead that it gives the stream's sender.
-const MAX_LEAD: u32 = 2;
+const MAX_LEAD: u64 = 2;
 
 /// What one worker has learnt about its traffic.
 #[derive(Debug)]
@@ -23,14 +23,28 @@ pub(super) struct Pace {
     spin: u32,
     /// One for each wait that spinning ended, which shows that the peer runs on another core.
     credit: u32,
-    /// Messages received since the last send.
-    streak: u32,
+    /// The worker's tallies when it last began to wait.
+    sent: u64,
+    received: u64,
+    /// What it had received when it last sent or slept.
+    received_before_stream: u64,
+    /// What it had received when a send last met a sleeper.
+    received_at_wake: u64,
 }
 
 impl Pace {
     pub(super) fn new(limits: &Limits) -> Self {
         let pauses_per_micro = limits.pauses_per_micro as u32;
-        Pace { pauses_per_micro, never_sleep: limits.never_sleep, spin: SPIN, credit: 0, streak: 0 }
+        Pace {
+            pauses_per_micro,
+            never_sleep: limits.never_sleep,
+            spin: SPIN,
+            credit: 0,
+            sent: 0,
+            received: 0,
+            received_before_stream: 0,
+            received_at_wake: 0,
+        }
     }
 
     /// Spins for about a microsecond or until `done`, and says whether it was done.
@@ -62,38 +76,29 @@ impl Pace {
 
     pub(super) fn slept(&mut self, cpu: Cpu) {
         self.spin = if cpu == Cpu::Crowded { CROWDED_SPIN } else { SPIN };
-        self.streak = 0;
+        self.received_before_stream = self.received;
     }
 
-    #[inline(always)]
-    pub(super) fn received(&mut self, messages: usize) {
-        self.streak = self.streak.saturating_add(messages as u32);
+    /// Whether it has received since a send last asked this, as a client or a server does.
+    pub(super) fn is_conversing(&mut self, received: u64) -> bool {
+        core::mem::replace(&mut self.received_at_wake, received) != received
     }
 
+    /// Begins a wait for a message, and says whether the worker has sent since its last, and so is
+    /// likely to answer.
+    ///
+    /// A receiver that has caught up with a stream would fight the sender for every cache line. So
+    /// this lets the sender get ahead first.
     #[inline(always)]
-    pub(super) fn sent(&mut self) {
-        self.streak = 0;
-    }
-
-    /// Whether it has received since it last sent, as a client or a server does.
-    #[inline(always)]
-    pub(super) fn is_conversing(&self) -> bool {
-        self.streak != 0
-    }
-
-    /// Whether the next message is likely to be answered at once.
-    #[inline(always)]
-    pub(super) fn will_answer(&self) -> bool {
-        self.streak == 0
-    }
-
-    /// A receiver that has caught up with a stream would fight its sender for every cache line.
-    /// This lets the sender get ahead first.
-    #[inline(always)]
-    pub(super) fn give_lead(&self) {
-        if self.streak >= STREAM {
-            let pauses = (self.streak.min(MAX_LEAD * 64) * self.pauses_per_micro) / 64;
-            (0..pauses).for_each(|_| core::hint::spin_loop());
+    pub(super) fn begin_wait(&mut self, sent: u64, received: u64) -> bool {
+        let has_sent = core::mem::replace(&mut self.sent, sent) != sent;
+        self.received = received;
+        let stream = received.wrapping_sub(self.received_before_stream).min(MAX_LEAD * 64);
+        if has_sent {
+            self.received_before_stream = received;
+        } else if stream >= STREAM {
+            (0..stream as u32 * self.pauses_per_micro / 64).for_each(|_| core::hint::spin_loop());
         }
+        has_sent
     }
 }

@@ -14,8 +14,8 @@ use crate::backlog::Finding;
 use crate::filter::Filter;
 use crate::fuel::Fuel;
 use crate::queue::{Front, Header, Look, Slot};
-use crate::region::{is_alive, Health};
-use crate::sleep::{self, Awaited};
+use crate::region::Health;
+use crate::sleep::Awaited;
 use crate::{Eid, Error, Invariant, Message, Mid};
 
 impl Worker {
@@ -71,13 +71,13 @@ impl Worker {
         timeout: Duration,
     ) -> Result<Message, Error> {
         let filter = self.filter(from.into(), mid.into())?;
-        self.receive(filter, Patience::For(timeout))
+        self.receive(filter, timeout.into())
     }
 
     #[inline(always)]
     pub(super) fn filter(&self, from: Option<Eid>, mid: Option<Mid>) -> Result<Filter, Error> {
         match from {
-            Some(eid) if eid.0 as usize >= self.producers.len() => Err(Error::NoSuchEnclave(eid)),
+            Some(eid) if eid.0 as usize >= self.routes.len() => Err(Error::NoSuchEnclave(eid)),
             _ => Ok(Filter::new(from, mid)),
         }
     }
@@ -85,12 +85,12 @@ impl Worker {
     /// With no patience, [`Error::Full`] stands for "nothing".
     #[inline(always)]
     pub(super) fn receive(&mut self, filter: Filter, patience: Patience) -> Result<Message, Error> {
-        if self.may_take() && self.consumer.reach() != 0 {
+        if self.consumer.reach() != 0 {
             let mut slot = self.consumer.ready(&self.memory);
             if slot.header == Header::EMPTY && patience.may_wait() {
                 slot = self.await_slot();
             }
-            if self.is_wanted_word(slot, filter) && !self.is_stopped() && self.consumer.take(&self.memory, 1) {
+            if self.wanted_words(filter)(slot) && !self.is_stopped() && self.consumer.take_fast(1) {
                 self.after_take(1);
                 return Ok(word_message(slot));
             }
@@ -103,40 +103,36 @@ impl Worker {
     /// Spins briefly on an empty slot, and copies it. In steady traffic every wait ends here.
     #[inline(never)]
     fn await_slot(&mut self) -> Slot {
-        self.pace.give_lead();
+        let will_answer = self.pace.begin_wait(self.sent.get(), self.received.get());
         if self.pace.spin_until(|| self.consumer.has_news(&self.memory)) {
-            if let (true, Some(producer)) = (self.pace.will_answer(), self.producers.get(self.last_to.0 as usize)) {
-                // The answer's cache line can travel while this worker takes the message.
-                self.memory.prefetch_for_write(producer.next_slot());
+            if let (true, Some(route)) = (will_answer, self.routes.get(self.last_to.0 as usize)) {
+                // The answer's cache lines can travel while this worker takes the message.
+                self.memory.prefetch_for_write(route.producer.next_slot());
+                if let Some(last) = route.last_buffer {
+                    self.memory.prefetch_for_write(last.at);
+                }
             }
             self.pace.spinning_paid_off();
         }
         self.consumer.ready(&self.memory)
     }
 
-    /// Whether it may take from the head as it last saw it, with no look at the backlog.
+    /// The test of whether a slot holds a sound message with no buffer that `filter` matches.
     #[inline(always)]
-    pub(super) fn may_take(&self) -> bool {
-        is_alive(&self.memory) && !self.domain.has_backlog()
-    }
-
-    #[inline(always)]
-    pub(super) fn is_wanted_word(&self, slot: Slot, filter: Filter) -> bool {
-        slot.header.carries_word()
-            && filter.matches(slot.header)
-            && (slot.header.sender().0 as usize) < self.producers.len()
+    pub(super) fn wanted_words(&self, filter: Filter) -> impl Fn(Slot) -> bool {
+        let domains = self.routes.len();
+        move |slot| (slot.header.word_sender().0 as usize) < domains && filter.matches(slot.header)
     }
 
     #[inline(always)]
     pub(super) fn after_take(&mut self, messages: usize) {
-        self.received.add(&self.memory, messages);
-        self.pace.received(messages);
+        self.received.add(messages);
         self.wake_sender();
     }
 
     #[inline(always)]
     fn wake_sender(&self) {
-        if sleep::count(&self.memory, self.base, Awaited::Room) != 0 {
+        if self.blocked_senders.get() != 0 {
             self.wake_one(Awaited::Room);
         }
     }
@@ -181,15 +177,22 @@ impl Worker {
                 self.wake_sender();
             }
             let front = front?;
-            if let Some(message) = self.take_passed_over(filter) {
+            let has_backlog = self.domain.has_backlog();
+            if let Some(message) = has_backlog.then(|| self.take_passed_over(filter)).flatten() {
                 return Ok(Some(message));
             }
             let Front::Slot(slot) = front else {
+                if !has_backlog {
+                    self.consumer.open_fast_path();
+                }
                 ended = matches!(front, Front::End);
                 break;
             };
             if filter.matches(slot.header) {
-                if self.consumer.take(&self.memory, 1) {
+                if self.consumer.take() {
+                    if !has_backlog {
+                        self.consumer.open_fast_path();
+                    }
                     self.after_take(1);
                     return self.domain.open(slot).map(Some);
                 }
@@ -208,14 +211,11 @@ impl Worker {
     }
 
     fn take_passed_over(&mut self, filter: Filter) -> Option<Message> {
-        if !self.domain.has_backlog() {
-            return None;
-        }
         let mut backlog = self.domain.backlog();
         let message = backlog.take(filter)?;
         self.domain.set_has_backlog(backlog.len() != 0);
         drop(backlog);
-        self.consumer.release_one(&self.memory);
+        self.consumer.release_one();
         self.after_take(1);
         Some(message)
     }
@@ -226,7 +226,7 @@ impl Worker {
         let mut backlog = domain.backlog();
         backlog.reserve()?;
         domain.set_has_backlog(true);
-        let moved = self.consumer.pass_over(&self.memory);
+        let moved = self.consumer.pass_over();
         let mut outcome = Ok(moved);
         if moved && backlog.len() >= domain.region.layout.limits.queue_capacity {
             outcome = Err(Invariant::Quota.into());
@@ -235,7 +235,7 @@ impl Worker {
         }
         domain.set_has_backlog(backlog.len() != 0);
         drop(backlog);
-        if moved && sleep::count(&self.memory, self.base, Awaited::Message) != 0 {
+        if moved {
             let sleepers = domain.region.sleepers(self.base, Awaited::Message);
             sleepers.wake(usize::MAX, |filter| filter.matches(slot.header));
         }
@@ -272,5 +272,10 @@ impl Worker {
 
 #[inline(always)]
 pub(super) fn word_message(slot: Slot) -> Message {
-    Message { from: slot.header.sender(), mid: slot.header.mid(), value: slot.word, buffer: None }
+    Message {
+        from: slot.header.word_sender(),
+        mid: slot.header.mid(),
+        value: slot.word,
+        buffer: None,
+    }
 }

@@ -5,12 +5,13 @@ use core::time::Duration;
 
 use super::wait::{Goal, Patience};
 use super::Worker;
-use crate::buffer::Pool;
+use crate::allocator::Pool;
+use crate::buffer::BufferRef;
 use crate::filter::Filter;
 use crate::layout::{block, class_of};
 use crate::queue::{Header, Kind, Pushed, Queue, Slot};
-use crate::region::{is_alive, Health};
-use crate::sleep::{self, Awaited};
+use crate::region::Health;
+use crate::sleep::Awaited;
 use crate::{Eid, Error, Mid};
 
 impl Worker {
@@ -45,7 +46,7 @@ impl Worker {
         value: u64,
         timeout: Duration,
     ) -> Result<(), Error> {
-        self.send_word(to, mid, value, Patience::For(timeout))
+        self.send_word(to, mid, value, timeout.into())
     }
 
     /// Sends a word and a copy of `bytes`, which arrive as a [`Buffer`](crate::Buffer). It waits
@@ -78,21 +79,20 @@ impl Worker {
         bytes: &[u8],
         timeout: Duration,
     ) -> Result<(), Error> {
-        self.send_buffer(to, mid, value, bytes, Patience::For(timeout))
+        self.send_buffer(to, mid, value, bytes, timeout.into())
     }
 
     #[inline(always)]
-    fn send_word(
-        &mut self,
-        to: Eid,
-        mid: Mid,
-        word: u64,
-        mut patience: Patience,
-    ) -> Result<(), Error> {
+    fn send_word(&mut self, to: Eid, mid: Mid, word: u64, patience: Patience) -> Result<(), Error> {
         let slot = Slot { header: Header::new(Kind::Word, self.eid, mid), word };
         if self.push_leased(to, slot) {
             return Ok(());
         }
+        self.push_one(to, slot, patience)
+    }
+
+    #[inline(never)]
+    fn push_one(&mut self, to: Eid, slot: Slot, mut patience: Patience) -> Result<(), Error> {
         self.push(to, slot, &[], &mut patience).map(drop)
     }
 
@@ -111,11 +111,17 @@ impl Worker {
         if bytes.len() > limit {
             return Err(Error::TooLarge { len: bytes.len(), limit });
         }
-        let pool = Pool::new(region, base, class_of(bytes.len()));
+        let pool = Pool::new(&region.layout, base, class_of(bytes.len()));
         let goal = Goal { base, awaited: Awaited::Buffer, filter: Filter::ANY };
-        let name = self.wait(goal, &mut patience, |worker, _| {
+        // After an answer, the buffer that it used last is probably free again.
+        let received = self.received.get();
+        let route = &mut self.routes[to.0 as usize];
+        let mut spare =
+            route.last_buffer.take().filter(|_| route.received_at_last_buffer != received);
+        route.received_at_last_buffer = received;
+        let stored = self.wait(goal, &mut patience, |worker, _| {
             let region = &*worker.domain.region;
-            match pool.store(region, value, bytes)? {
+            match pool.store(&region.memory, spare.take(), value, bytes)? {
                 None if Queue::new(&region.layout, base).has_ended(&region.memory) => {
                     Err(worker.why_ended(to, base))
                 }
@@ -123,15 +129,20 @@ impl Worker {
             }
         })?;
 
+        self.routes[to.0 as usize].last_buffer = Some(stored);
+
+        let name = BufferRef { index: stored.index, len: bytes.len() as u32 };
         let slot = Slot { header: Header::new(Kind::Buffer, self.eid, mid), word: name.to_word() };
         if !self.push_leased(to, slot) {
             if let Err(error) = self.push(to, slot, &[], &mut patience) {
-                pool.free(&self.domain.region, name.index);
+                self.domain.region.free_buffer(&pool, name.index);
                 return Err(error);
             }
         }
         let region = &*self.domain.region;
-        if sleep::count(&self.memory, base, Awaited::Message) != 0 && pool.is_used_up(region) {
+        if self.routes[to.0 as usize].sleeping_receivers.get() != 0
+            && pool.may_be_used_up(&self.memory)
+        {
             // If no receive wants these buffers, one must find that out and give `Backlog`.
             region.sleepers(base, Awaited::Message).wake_one();
         }
@@ -141,15 +152,15 @@ impl Worker {
     /// The common case: one compare-and-swap on the queue, and a look for sleepers.
     #[inline(always)]
     fn push_leased(&mut self, to: Eid, slot: Slot) -> bool {
-        let Some(producer) = self.producers.get_mut(to.0 as usize) else {
-            return false;
-        };
-        if !is_alive(&self.memory) || !producer.push_leased(&self.memory, slot) {
+        let Some(route) = self.routes.get_mut(to.0 as usize) else { return false };
+        self.last_to = to;
+        if self.alive.load(Relaxed) == 0 || !route.producer.push_leased(&self.memory, slot) {
             return false;
         }
-        let base = producer.base();
-        self.last_to = to;
-        self.after_push(base, slot.header, &[]);
+        self.sent.add(1);
+        if route.sleeping_receivers.get() != 0 {
+            self.wake_receiver(to, slot.header, &[]);
+        }
         true
     }
 
@@ -166,30 +177,25 @@ impl Worker {
         let base = self.domain.region.block(to)?;
         let goal = Goal { base, awaited: Awaited::Room, filter: Filter::ANY };
         let pushed = self.wait(goal, patience, |worker, _| {
-            let producer = &mut worker.producers[to.0 as usize];
+            let producer = &mut worker.routes[to.0 as usize].producer;
             match producer.push(&worker.memory, &worker.domain.region.layout, first, rest)? {
                 Pushed::Some(pushed) => Ok(Some(pushed)),
                 Pushed::Full => Ok(None),
                 Pushed::Ended => Err(worker.why_ended(to, base)),
             }
         })?;
-        self.last_to = to;
-        self.after_push(base, first.header, &rest[..pushed - 1]);
+        self.sent.add(pushed);
+        if self.routes[to.0 as usize].sleeping_receivers.get() != 0 {
+            self.wake_receiver(to, first.header, &rest[..pushed - 1]);
+        }
         Ok(pushed)
     }
 
-    #[inline(always)]
-    fn after_push(&mut self, base: usize, first: Header, rest: &[(Mid, u64)]) {
-        self.sent.add(&self.memory, 1 + rest.len());
-        if sleep::count(&self.memory, base, Awaited::Message) != 0 {
-            self.wake_receiver(base, first, rest);
-        }
-        self.pace.sent();
-    }
-
     #[cold]
-    fn wake_receiver(&self, base: usize, first: Header, rest: &[(Mid, u64)]) {
+    fn wake_receiver(&mut self, to: Eid, first: Header, rest: &[(Mid, u64)]) {
+        let is_conversing = self.pace.is_conversing(self.received.get());
         let (region, memory) = (&*self.domain.region, &self.memory);
+        let base = region.layout.domains.at(to.0);
         let queue = Queue::new(&region.layout, base);
         let sleepers = region.sleepers(base, Awaited::Message);
         let concerns = |filter: Filter| {
@@ -205,11 +211,8 @@ impl Worker {
         // In a conversation, a worker that is awake usually takes the message at once. Waiting to
         // see that is cheaper than a wake-up, and lets spare workers stay asleep.
         let some_awake = memory.load(base + block::LIVE_WORKERS, Relaxed)
-            > sleep::count(memory, base, Awaited::Message);
-        if !(some_awake
-            && self.pace.is_conversing()
-            && self.pace.spin_until(|| queue.is_drained(memory)))
-        {
+            > self.routes[to.0 as usize].sleeping_receivers.get();
+        if !(some_awake && is_conversing && self.pace.spin_until(|| queue.is_drained(memory))) {
             sleepers.wake(1, concerns);
         }
     }

@@ -20,30 +20,38 @@ const CLOCK_EVERY: u32 = 1000;
 pub(super) enum Patience {
     /// Not at all: a `try_` call.
     None,
-    /// For this long, counted from the first reading of the clock.
-    For(Duration),
-    /// Until the clock shows this.
-    Until(Duration),
+    /// For these nanoseconds, counted from the first reading of the clock.
+    For(u64),
+    /// Until the clock shows these nanoseconds.
+    Until(u64),
     Endless,
+}
+
+impl From<Duration> for Patience {
+    #[inline]
+    fn from(timeout: Duration) -> Self {
+        timeout.as_nanos().try_into().map_or(Patience::Endless, Patience::For)
+    }
 }
 
 impl Patience {
     #[inline(always)]
     pub(super) fn may_wait(self) -> bool {
-        !matches!(self, Patience::None | Patience::For(Duration::ZERO))
+        !matches!(self, Patience::None | Patience::For(0))
     }
 
     /// Reads the clock if there is a deadline, and gives the time left.
     fn time_left(&mut self, region: &Region) -> Option<Duration> {
-        match *self {
-            Patience::None | Patience::For(Duration::ZERO) => Some(Duration::ZERO),
+        let now = || region.exit().now().as_nanos() as u64;
+        Some(Duration::from_nanos(match *self {
+            Patience::None | Patience::For(0) => 0,
             Patience::For(timeout) => {
-                *self = Patience::Until(region.exit().now().saturating_add(timeout));
-                Some(timeout)
+                *self = Patience::Until(now().saturating_add(timeout));
+                timeout
             }
-            Patience::Until(deadline) => Some(deadline.saturating_sub(region.exit().now())),
-            Patience::Endless => None,
-        }
+            Patience::Until(deadline) => deadline.saturating_sub(now()),
+            Patience::Endless => return None,
+        }))
     }
 }
 
@@ -94,7 +102,7 @@ impl Worker {
         let mut spun = 0u32;
         let mut slept = false;
         let mut until_clock = match *patience {
-            Patience::For(timeout) => micros(timeout, FIRST_CLOCK),
+            Patience::For(timeout) => micros(Duration::from_nanos(timeout), FIRST_CLOCK),
             _ => 0,
         };
         loop {
