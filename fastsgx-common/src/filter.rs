@@ -41,11 +41,17 @@ impl Filter {
         (self.0 & BY_SENDER != 0).then(|| Header(self.0).sender())
     }
 
+    /// The bits of a header that it looks at.
     #[inline(always)]
-    pub(crate) fn matches(self, header: Header) -> bool {
+    pub(crate) fn mask(self) -> u64 {
         let sender = if self.0 & BY_SENDER != 0 { Header::FROM_BITS } else { 0 };
         let mid = if self.0 & BY_MID != 0 { Header::MID_BITS } else { 0 };
-        (self.0 ^ header.0) & (sender | mid) == 0
+        sender | mid
+    }
+
+    #[inline(always)]
+    pub(crate) fn matches(self, header: Header) -> bool {
+        (self.0 ^ header.0) & self.mask() == 0
     }
 
     pub(crate) fn accepts(self, from: Eid, mid: Mid) -> bool {

@@ -10,7 +10,7 @@ mod standstill;
 use alloc::vec::Vec;
 
 use index::Index;
-pub(crate) use standstill::{Finding, Round, Standstill};
+pub(crate) use standstill::{Round, Standstill};
 
 use crate::filter::Filter;
 use crate::layout::MAX_CLASSES;

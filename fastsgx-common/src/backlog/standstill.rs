@@ -5,17 +5,6 @@
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Round(u64);
 
-/// What a worker learns when it reports that it is stuck.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Finding {
-    /// It is the first of its round: it must wake the others, so that they report too.
-    First,
-    /// Some worker may still receive.
-    Undecided,
-    /// It is the last: it must wake the others, and they all give `Backlog`.
-    Standstill,
-}
-
 #[derive(Debug, Default)]
 pub(crate) struct Standstill {
     round: Round,
@@ -31,24 +20,25 @@ impl Standstill {
     }
 
     /// Counts a worker that matches nothing while the quota is used up. `counted` is that worker's
-    /// note of the round that it was last counted in.
+    /// note of the round that it was last counted in. If it was the last, this gives the verdict.
     pub(crate) fn report(
         &mut self,
         counted: &mut Option<Round>,
         workers: usize,
         passed_over: usize,
-    ) -> Finding {
-        let is_new = counted.replace(self.round) != Some(self.round);
-        self.stuck += usize::from(is_new);
-        if self.stuck >= workers {
-            self.verdict = Some((self.round, passed_over));
-            self.new_round();
-            Finding::Standstill
-        } else if is_new && self.stuck == 1 {
-            Finding::First
-        } else {
-            Finding::Undecided
+    ) -> Option<usize> {
+        self.stuck += usize::from(counted.replace(self.round) != Some(self.round));
+        if self.stuck < workers {
+            return None;
         }
+        self.verdict = Some((self.round, passed_over));
+        self.new_round();
+        Some(passed_over)
+    }
+
+    /// The workers that were counted in this round.
+    pub(crate) fn stuck(&self) -> usize {
+        self.stuck
     }
 
     /// If that round ended in a standstill, the messages passed over then.

@@ -88,22 +88,27 @@ impl Consumer {
         memory.load_pair(self.queue.header_at(self.head)).into()
     }
 
-    /// Copies of the slots within reach that seem to be filled, `most` at most.
+    /// How many slots from the head on, within reach and `most` at most, pass `test`.
     #[inline(always)]
-    pub(crate) fn run<'a>(
+    pub(crate) fn count_run(
+        &self,
+        memory: &Memory,
+        most: usize,
+        test: impl Fn(Slot) -> bool,
+    ) -> usize {
+        let slots =
+            memory.load_pairs(self.queue.header_at(self.head), most.min(self.reach() as usize));
+        slots.take_while(|&slot| test(slot.into())).count()
+    }
+
+    /// Copies of the last `count` slots that `take_fast` took. The hazard still protects them.
+    #[inline(always)]
+    pub(crate) fn taken<'a>(
         &self,
         memory: &'a Memory,
-        most: usize,
+        count: usize,
     ) -> impl Iterator<Item = Slot> + 'a {
-        let (at, most) = (self.queue.header_at(self.head), most.min(self.reach() as usize));
-        let mut filled = 0;
-        // A slot in each cache line first, so that the lines are fetched side by side.
-        for step in [4, 1] {
-            while filled + step <= most && memory.load(at + 2 * (filled + step - 1), Relaxed) != 0 {
-                filled += step;
-            }
-        }
-        memory.load_pairs(at, filled).map(Slot::from)
+        memory.load_pairs(self.queue.header_at(self.head) - 2 * count, count).map(Slot::from)
     }
 
     /// Takes `slots` messages within reach, unless another receiver has moved the head.

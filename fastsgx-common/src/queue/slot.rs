@@ -27,6 +27,8 @@ impl Header {
     pub(crate) const REVOKED: Header = Header(Kind::Revoked as u64);
     pub(crate) const MID_BITS: u64 = !0 << 32;
     pub(crate) const FROM_BITS: u64 = 0xffff_fff0;
+    /// The bits of the kind in which `Word` and `Follower` agree.
+    pub(crate) const WORD_BITS: u64 = 0xe;
     const KIND_BITS: u64 = 0xf;
 
     #[inline(always)]

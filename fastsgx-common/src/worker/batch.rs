@@ -1,18 +1,13 @@
 //! Sending and receiving many messages for the price of one.
 
 use alloc::vec::Vec;
-use core::cell::Cell;
 use core::time::Duration;
 
-use super::recv::word_message;
 use super::wait::Patience;
 use super::Worker;
 use crate::filter::Filter;
 use crate::queue::{Header, Kind, Look, Slot};
 use crate::{BatchError, Eid, Error, Message, Mid};
-
-/// The most messages that one compare-and-swap takes.
-const RUN: usize = 128;
 
 impl Worker {
     /// Sends each `(mid, value)` as a message of its own, in order, and waits whenever the
@@ -153,26 +148,25 @@ impl Worker {
 
     /// Takes the matching words at the head with one compare-and-swap, and gives their number.
     fn take_run(&mut self, filter: Filter, messages: &mut Vec<Message>, max: usize) -> usize {
-        if self.is_stopped() || !self.wanted_words(filter)(self.consumer.ready(&self.memory)) {
+        let first = self.consumer.ready(&self.memory);
+        if self.is_stopped() || !self.wanted_words(filter)(first) {
             return 0;
         }
-        let before = messages.len();
-        // Copying first and cutting back afterwards keeps the loop free of exits.
-        let unwanted = &Cell::new(usize::MAX);
-        let is_wanted = self.wanted_words(filter);
-        let slots = self.consumer.run(&self.memory, max.min(RUN).min(messages.capacity() - before));
-        messages.extend(slots.enumerate().map(move |(index, slot)| {
-            if !is_wanted(slot) {
-                unwanted.set(unwanted.get().min(index));
-            }
-            word_message(slot)
-        }));
-        let run = unwanted.get().min(messages.len() - before);
+        // A run shares with its first message the sender and all that the filter looks at. Those
+        // bits come from the checked copy, so reading the slots twice trusts nothing.
+        let shared = filter.mask() | Header::FROM_BITS | Header::WORD_BITS;
+        let bits = first.header.0 & shared;
+        let most = max.min(messages.capacity() - messages.len());
+        let run =
+            self.consumer.count_run(&self.memory, most, |slot| slot.header.0 & shared == bits);
         if run == 0 || !self.consumer.take_fast(run as u32) {
-            messages.truncate(before);
             return 0;
         }
-        messages.truncate(before + run);
+        let from = first.header.word_sender();
+        messages.extend(self.consumer.taken(&self.memory, run).map(move |slot| {
+            let mid = Header(slot.header.0 & !shared | bits).mid();
+            Message { from, mid, value: slot.word, buffer: None }
+        }));
         self.after_take(run);
         run
     }

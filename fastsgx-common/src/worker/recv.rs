@@ -10,7 +10,6 @@ use core::time::Duration;
 
 use super::wait::{Goal, Patience};
 use super::Worker;
-use crate::backlog::Finding;
 use crate::filter::Filter;
 use crate::fuel::Fuel;
 use crate::queue::{Front, Header, Look, Slot};
@@ -146,7 +145,14 @@ impl Worker {
     fn receive_slowly(&mut self, filter: Filter, mut patience: Patience) -> Result<Message, Error> {
         self.domain.region.check_process()?;
         let goal = Goal { base: self.base, awaited: Awaited::Message, filter };
-        let outcome = self.wait(goal, &mut patience, |worker, look| worker.attempt(filter, look));
+        let blocks = patience.may_wait();
+        let outcome =
+            self.wait(goal, &mut patience, |worker, look| match worker.attempt(filter, look)? {
+                None if look == Look::Exact => {
+                    worker.check_standstill(filter, blocks).map(|()| None)
+                }
+                found => Ok(found),
+            });
         if let Some(round) = self.counted.take() {
             self.domain.backlog().standstill.withdraw(round);
         }
@@ -205,7 +211,6 @@ impl Worker {
         match gone {
             _ if ended => Err(Error::Stopped),
             Some(eid) => Err(Error::PeerGone(eid)),
-            None if look == Look::Exact => self.check_standstill(filter).map(|()| None),
             None => Ok(None),
         }
     }
@@ -242,36 +247,36 @@ impl Worker {
         outcome
     }
 
-    /// Gives [`Error::Backlog`] if no worker of the domain can receive any more.
-    fn check_standstill(&mut self, filter: Filter) -> Result<(), Error> {
+    /// Gives [`Error::Backlog`] if no worker of the domain can receive any more. A call that does
+    /// not block learns that too, but is not counted: its worker is free to try another filter.
+    fn check_standstill(&mut self, filter: Filter, blocks: bool) -> Result<(), Error> {
         let domain = &*self.domain;
         if self.counted.is_none() && !domain.has_backlog() {
             return Ok(());
         }
         let mut backlog = domain.backlog();
-        if domain.is_clogged(&backlog)
-            && !backlog.has_match(filter)
-            && backlog.standstill.verdict(self.counted).is_none()
-        {
+        let mut verdict = backlog.standstill.verdict(self.counted);
+        if verdict.is_none() && domain.is_clogged(&backlog) && !backlog.has_match(filter) {
             // SeqCst: pairs with a worker's drop, which then wakes the sleepers.
             let (workers, passed_over) = (domain.workers.load(SeqCst), backlog.len());
-            if backlog.standstill.report(&mut self.counted, workers, passed_over)
-                != Finding::Undecided
-            {
-                drop(backlog);
+            let stuck = backlog.standstill.stuck();
+            verdict = if blocks {
+                backlog.standstill.report(&mut self.counted, workers, passed_over)
+            } else {
+                (stuck + 1 >= workers).then_some(passed_over)
+            };
+            drop(backlog);
+            // Sleepers must wake to be counted in a new round, and to learn its verdict.
+            if stuck == 0 || blocks && verdict.is_some() {
                 domain.region.sleepers(self.base, Awaited::Message).wake_all();
-                backlog = domain.backlog();
             }
         }
-        backlog
-            .standstill
-            .verdict(self.counted)
-            .map_or(Ok(()), |passed_over| Err(Error::Backlog { passed_over }))
+        verdict.map_or(Ok(()), |passed_over| Err(Error::Backlog { passed_over }))
     }
 }
 
 #[inline(always)]
-pub(super) fn word_message(slot: Slot) -> Message {
+fn word_message(slot: Slot) -> Message {
     Message {
         from: slot.header.word_sender(),
         mid: slot.header.mid(),
