@@ -29,12 +29,14 @@ impl Packet {
     /// Panics unless this is the packet that was due.
     #[inline]
     pub fn must_be(self, due: Self) {
+        // It takes the fields one by one, so that a passing check need not put them in memory.
         #[cold]
-        fn mismatch(got: Packet, due: Packet) -> ! {
-            panic!("received {got:?} in place of {due:?}")
+        #[inline(never)]
+        fn mismatch(from: u32, mid: u32, value: u64, due: u64) -> ! {
+            panic!("received {:?} when the value {due} was due", Packet { from, mid, value })
         }
         if self != due {
-            mismatch(self, due);
+            mismatch(self.from, self.mid, self.value, due.value);
         }
     }
 }

@@ -94,7 +94,7 @@ pub struct OutOfRange {
 
 impl Limits {
     fn check(&self) -> Result<(), OutOfRange> {
-        let slots = self.segment_slots.clamp(2, 256).next_power_of_two();
+        let slots = self.segment_slots.clamp(2, 1024).next_power_of_two();
         let ranges: [(_, _, RangeInclusive<usize>); 7] = [
             ("max_enclaves", self.enclaves, 0..=1024),
             ("max_workers", self.max_workers, 1..=4096),

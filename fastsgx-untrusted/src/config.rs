@@ -43,7 +43,7 @@ impl Default for Config {
                 enclaves: 0,
                 max_workers: 256,
                 queue_capacity: 65_536,
-                segment_slots: 256,
+                segment_slots: 1024,
                 max_buffer_len: 1 << 20,
                 buffer_quota: 16 << 20,
                 never_sleep: false,
@@ -110,7 +110,7 @@ impl Config {
         self
     }
 
-    /// For tests: the slots in a segment, a power of two from 2 to 256.
+    /// For tests: the slots in a segment, a power of two from 2 to 1,024.
     #[doc(hidden)]
     pub fn segment_slots(mut self, slots: usize) -> Self {
         self.limits.segment_slots = slots;

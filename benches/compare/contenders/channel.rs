@@ -31,7 +31,7 @@ impl Channel {
 impl End for Channel {}
 
 impl Port for Channel {
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, packet: Packet) {
         match self.wait {
             Wait::Block => self.sender.send(packet).expect("the channel closed"),
@@ -39,7 +39,7 @@ impl Port for Channel {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn recv(&mut self) -> Packet {
         match self.wait {
             Wait::Block => self.receiver.recv().expect("the channel closed"),

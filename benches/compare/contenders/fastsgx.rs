@@ -27,7 +27,7 @@ pub fn pair<W: Work<Worker>>(follower_cpu: usize, config: Config, work: W) -> Pa
 }
 
 impl From<&Message> for Packet {
-    #[inline]
+    #[inline(always)]
     fn from(message: &Message) -> Self {
         Self { from: message.from.0, mid: message.mid.0, value: message.value }
     }
@@ -49,12 +49,12 @@ impl End for Worker {
 }
 
 impl Port for Worker {
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, packet: Packet) {
         Worker::send(self, destination(packet), Mid(packet.mid), packet.value).expect("send");
     }
 
-    #[inline]
+    #[inline(always)]
     fn recv(&mut self) -> Packet {
         Packet::from(&Worker::recv(self, None, None).expect("recv"))
     }
@@ -62,7 +62,7 @@ impl Port for Worker {
 
 impl BatchPort for Worker {
     type Outgoing = (Mid, u64);
-    type Incoming = Message;
+    type Incoming = ();
 
     fn send_requests(&mut self, numbers: Range<u64>, scratch: &mut Vec<(Mid, u64)>) {
         let requests = numbers.map(Packet::request);
@@ -70,10 +70,18 @@ impl BatchPort for Worker {
         self.send_batch(ENCLAVE, scratch).expect("send_batch");
     }
 
-    fn recv_some(&mut self, max: usize, scratch: &mut Vec<Message>, each: impl FnMut(Packet)) {
-        self.recv_batch(None, None, scratch, max).expect("recv_batch");
-        scratch.iter().map(Packet::from).for_each(each);
-        scratch.clear();
+    fn recv_some(&mut self, max: usize, _: &mut Vec<()>, each: impl FnMut(Packet)) {
+        self.recv_batch(None, None, &mut Each(each), max).expect("recv_batch");
+    }
+}
+
+/// Hands each message on as it comes, as the peers' receives do.
+struct Each<F>(F);
+
+impl<F: FnMut(Packet)> Extend<Message> for Each<F> {
+    #[inline(always)]
+    fn extend<I: IntoIterator<Item = Message>>(&mut self, messages: I) {
+        messages.into_iter().for_each(|message| self.0(Packet::from(&message)));
     }
 }
 

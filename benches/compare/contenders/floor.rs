@@ -48,7 +48,7 @@ impl Floor {
 impl End for Floor {}
 
 impl Port for Floor {
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, packet: Packet) {
         let word = packet.value << 16 | u64::from(packet.from << 8 | packet.mid);
         // Pairs with the load in `recv`.
@@ -56,7 +56,7 @@ impl Port for Floor {
         self.sent += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     fn recv(&mut self) -> Packet {
         let (line, last) = (line(&self.incoming, self.received), self.last_word);
         // Pairs with the store in `send`.

@@ -29,7 +29,7 @@ impl Synchronizer for Events {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn notify(&self, event: QueueEvent) {
         if let Some(events) = &self.0 {
             let Event { is_set, changed } = &events[event as usize];
@@ -71,7 +71,7 @@ impl Fortanix {
 impl End for Fortanix {}
 
 impl Port for Fortanix {
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, packet: Packet) {
         let entry = encode(packet);
         match self.wait {
@@ -80,7 +80,7 @@ impl Port for Fortanix {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn recv(&mut self) -> Packet {
         decode(match self.wait {
             Wait::Block => self.receiver.recv().expect("the queue closed"),

@@ -80,13 +80,13 @@ impl Iceoryx {
 impl End for Iceoryx {}
 
 impl Port for Iceoryx {
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, packet: Packet) {
         let deliveries = || self.publisher.send_copy(packet).expect("publish");
         self.wait.until(|| (deliveries() == 1).then_some(()));
     }
 
-    #[inline]
+    #[inline(always)]
     fn recv(&mut self) -> Packet {
         *self.wait.until(|| self.subscriber.receive().expect("receive"))
     }

@@ -22,7 +22,7 @@ impl Wait {
     pub const TIGHT: [Self; 2] = [Self::Busy, Self::Pause];
 
     /// Repeats `attempt` until it gives something.
-    #[inline]
+    #[inline(always)]
     pub fn until<T>(self, mut attempt: impl FnMut() -> Option<T>) -> T {
         let mut pauses = 1;
         loop {

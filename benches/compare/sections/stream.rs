@@ -13,7 +13,7 @@ use crate::Bench;
 pub const SECTION: Section =
     Section { name: "stream", about: "words one way, one a call and in batches", spins: true, run };
 
-const BATCH: usize = 64;
+const BATCH: usize = 256;
 
 fn run(bench: &Bench) -> Findings {
     let batched = bench.fastsgx(format!("default, {BATCH} a call"), None, Batches(BATCH));

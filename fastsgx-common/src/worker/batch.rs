@@ -1,6 +1,5 @@
 //! Sending and receiving many messages for the price of one.
 
-use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::wait::Patience;
@@ -48,6 +47,9 @@ impl Worker {
     /// are there already, up to `max` in all. It appends them to `messages` and gives their
     /// number, which is zero only if `max` is.
     ///
+    /// `messages` is usually a `Vec`. An `Extend` of your own can use each message as it comes,
+    /// which saves storing them.
+    ///
     /// ```
     /// # use fastsgx_common::{Error, Worker};
     /// # fn sum(worker: &mut Worker) -> Result<u64, Error> {
@@ -64,7 +66,7 @@ impl Worker {
         &mut self,
         from: impl Into<Option<Eid>>,
         mid: impl Into<Option<Mid>>,
-        messages: &mut Vec<Message>,
+        messages: &mut impl Extend<Message>,
         max: usize,
     ) -> Result<usize, Error> {
         let filter = self.filter(from.into(), mid.into())?;
@@ -76,7 +78,7 @@ impl Worker {
         &mut self,
         from: impl Into<Option<Eid>>,
         mid: impl Into<Option<Mid>>,
-        messages: &mut Vec<Message>,
+        messages: &mut impl Extend<Message>,
         max: usize,
     ) -> Result<usize, Error> {
         let filter = self.filter(from.into(), mid.into())?;
@@ -91,7 +93,7 @@ impl Worker {
         &mut self,
         from: impl Into<Option<Eid>>,
         mid: impl Into<Option<Mid>>,
-        messages: &mut Vec<Message>,
+        messages: &mut impl Extend<Message>,
         max: usize,
         timeout: Duration,
     ) -> Result<usize, Error> {
@@ -118,7 +120,7 @@ impl Worker {
     fn receive_many(
         &mut self,
         filter: Filter,
-        messages: &mut Vec<Message>,
+        messages: &mut impl Extend<Message>,
         max: usize,
         patience: Patience,
     ) -> Result<usize, Error> {
@@ -127,15 +129,14 @@ impl Worker {
         if max == 0 {
             return Ok(0);
         }
-        messages.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
-        messages.push(self.receive(filter, patience)?);
+        messages.extend([self.receive(filter, patience)?]);
         let mut taken = 1;
-        while taken < max && messages.try_reserve(1).is_ok() {
+        while taken < max {
             match self.take_run(filter, messages, max - taken) {
                 // A lasting error is left for the next call to report.
                 0 => match self.attempt(filter, Look::Quick) {
                     Ok(Some(message)) => {
-                        messages.push(message);
+                        messages.extend([message]);
                         taken += 1;
                     }
                     Ok(None) | Err(_) => break,
@@ -147,7 +148,12 @@ impl Worker {
     }
 
     /// Takes the matching words at the head with one compare-and-swap, and gives their number.
-    fn take_run(&mut self, filter: Filter, messages: &mut Vec<Message>, max: usize) -> usize {
+    fn take_run(
+        &mut self,
+        filter: Filter,
+        messages: &mut impl Extend<Message>,
+        max: usize,
+    ) -> usize {
         let first = self.consumer.ready(&self.memory);
         if self.is_stopped() || !self.wanted_words(filter)(first) {
             return 0;
@@ -156,18 +162,16 @@ impl Worker {
         // bits come from the checked copy, so reading the slots twice trusts nothing.
         let shared = filter.mask() | Header::FROM_BITS | Header::WORD_BITS;
         let bits = first.header.0 & shared;
-        let most = max.min(messages.capacity() - messages.len());
-        let run =
-            self.consumer.count_run(&self.memory, most, |slot| slot.header.0 & shared == bits);
+        let run = self.consumer.count_run(&self.memory, max, |slot| slot.header.0 & shared == bits);
         if run == 0 || !self.consumer.take_fast(run as u32) {
             return 0;
         }
+        self.after_take(run);
         let from = first.header.word_sender();
         messages.extend(self.consumer.taken(&self.memory, run).map(move |slot| {
             let mid = Header(slot.header.0 & !shared | bits).mid();
             Message { from, mid, value: slot.word, buffer: None }
         }));
-        self.after_take(run);
         run
     }
 }

@@ -6,8 +6,8 @@ use crate::platform::Cpu;
 /// The spin before a sleep, when no other thread wants the core. It outlasts a wake-up, so two
 /// workers that have both slept find back to spinning.
 const SPIN: u32 = 60;
-/// The spin before a sleep when other threads want the core.
-const CROWDED_SPIN: u32 = 1;
+/// The spin when other threads want the core: none but the microsecond that every receive has.
+const CROWDED_SPIN: u32 = 0;
 /// The most that a busy worker can earn on top. It rides out a peer's interrupt or preemption.
 const MAX_CREDIT: u32 = 10_000;
 /// Receives in a row, with no send, from which on a worker takes itself to be reading a stream.

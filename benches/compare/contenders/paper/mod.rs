@@ -39,12 +39,12 @@ impl Queue {
     }
 
     /// Moves the tail on, unless another thread has done so.
-    #[inline]
+    #[inline(always)]
     fn advance_tail(&self, from: *mut Node, to: *mut Node) {
         let _ = self.tail.compare_exchange(from, to, Release, Relaxed);
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&self, node: *mut Node, protection: &mut impl Protection) {
         loop {
             let tail = protection.hold(&self.tail);
@@ -57,7 +57,7 @@ impl Queue {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop(&self, protection: &mut impl Protection) -> Option<Packet> {
         loop {
             let head = protection.hold(&self.head);
@@ -114,13 +114,13 @@ impl<R: Protection> PaperPort<R> {
 impl<R> End for PaperPort<R> {}
 
 impl<R: Protection> Port for PaperPort<R> {
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, packet: Packet) {
         let node = self.nodes.take(packet);
         R::during(|protection| self.outgoing.push(node, protection));
     }
 
-    #[inline]
+    #[inline(always)]
     fn recv(&mut self) -> Packet {
         R::during(|protection| self.wait.until(|| self.incoming.pop(protection)))
     }

@@ -55,7 +55,7 @@ impl Nodes {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, packet: Packet) -> *mut Node {
         let node = Node { next: AtomicPtr::default(), packet, home: self.home };
         if let Some(list) = self.home.filter(|_| self.spare.is_null()) {

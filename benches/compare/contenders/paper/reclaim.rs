@@ -36,25 +36,25 @@ pub struct Hazards {
 }
 
 impl Protection for Hazards {
-    #[inline]
+    #[inline(always)]
     fn during<T>(operation: impl FnOnce(&mut Self) -> T) -> T {
         // Made by the thread itself: two threads' records made together would share a cache line.
         thread_local!(static HAZARDS: RefCell<Hazards> = RefCell::default());
         HAZARDS.with_borrow_mut(operation)
     }
 
-    #[inline]
+    #[inline(always)]
     fn hold(&mut self, link: &AtomicPtr<Node>) -> *mut Node {
         let (node, _) = self.held.protect_ptr(link).expect("the link is null");
         node.as_ptr()
     }
 
-    #[inline]
+    #[inline(always)]
     fn announce(&mut self, node: *mut Node) {
         self.announced.protect_raw(node);
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn retire(&mut self, node: *mut Node) {
         // SAFETY: the caller's promise; and all hazards on nodes are in the global domain.
         unsafe { Domain::global().retire_ptr::<Node, Reclaimed>(node) };
@@ -92,21 +92,21 @@ impl Drop for Reclaimed {
 }
 
 impl Protection for Guard {
-    #[inline]
+    #[inline(always)]
     fn during<T>(operation: impl FnOnce(&mut Self) -> T) -> T {
         operation(&mut crossbeam_epoch::pin())
     }
 
-    #[inline]
+    #[inline(always)]
     fn hold(&mut self, link: &AtomicPtr<Node>) -> *mut Node {
         // Pairs with the release that stored the link.
         link.load(Ordering::Acquire)
     }
 
-    #[inline]
+    #[inline(always)]
     fn announce(&mut self, _: *mut Node) {}
 
-    #[inline]
+    #[inline(always)]
     unsafe fn retire(&mut self, node: *mut Node) {
         // SAFETY: this runs once every thread that could have seen the node has unpinned.
         let reclaim = move || unsafe { give_back(node) };
