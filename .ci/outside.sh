@@ -45,6 +45,7 @@ cargo run --quiet --release
 echo "-- the enclave's crates on $("$OLDEST_RUST/rustc" --version)"
 project oldest <<EOF
 fastsgx-trusted = { path = "$checkout/fastsgx-trusted" }
+test-enclave = { path = "$checkout/tests/enclave" }
 maps-enclave = { path = "$checkout/examples/maps/enclave" }
 EOF
 echo '#![no_std]' >src/lib.rs
