@@ -75,6 +75,47 @@ impl From<Invariant> for Error {
     }
 }
 
+impl Error {
+    /// The error as words, to cross an enclave's edge. The first is never zero.
+    #[doc(hidden)]
+    pub fn to_words(self) -> [u64; 3] {
+        match self {
+            Error::NoSuchEnclave(eid) => [1, eid.0.into(), 0],
+            Error::Full => [2, 0, 0],
+            Error::TimedOut => [3, 0, 0],
+            Error::Stopped => [4, 0, 0],
+            Error::PeerGone(eid) => [5, eid.0.into(), 0],
+            Error::TooLarge { len, limit } => [6, len as u64, limit as u64],
+            Error::Backlog { passed_over } => [7, passed_over as u64, 0],
+            Error::Corrupt { invariant } => [8, invariant as u64, 0],
+            Error::App(code) => [9, code.into(), 0],
+            Error::Forked => [10, 0, 0],
+            Error::OutOfMemory => [11, 0, 0],
+        }
+    }
+
+    /// Undoes [`to_words`](Self::to_words).
+    #[doc(hidden)]
+    pub fn from_words([kind, first, second]: [u64; 3]) -> Option<Self> {
+        use Invariant::*;
+        let invariants = [Layout, Segment, Header, Buffer, FreeList, Quota, Progress];
+        Some(match kind {
+            1 => Error::NoSuchEnclave(Eid(first as u32)),
+            2 => Error::Full,
+            3 => Error::TimedOut,
+            4 => Error::Stopped,
+            5 => Error::PeerGone(Eid(first as u32)),
+            6 => Error::TooLarge { len: first as usize, limit: second as usize },
+            7 => Error::Backlog { passed_over: first as usize },
+            8 => invariants.into_iter().find(|&invariant| invariant as u64 == first)?.into(),
+            9 => Error::App(first as u32),
+            10 => Error::Forked,
+            11 => Error::OutOfMemory,
+            _ => return None,
+        })
+    }
+}
+
 impl fmt::Display for Invariant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

@@ -2,8 +2,8 @@
 
 #![allow(unsafe_code)]
 
-use alloc::{boxed::Box, sync::Arc};
-use core::ops::Range;
+use alloc::{boxed::Box, sync::Arc, vec::Vec};
+use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use fastsgx_common::internal::{Domain, Layout, Lock, Memory, Platform, Region, Seat, VERSION};
 use fastsgx_common::{Eid, Error, Worker};
@@ -34,6 +34,10 @@ pub enum Refusal {
     SecondRegion,
     /// The region's limits, the eid or the seat are wrong.
     Invalid(Error),
+    /// The region allows buffers that the enclave's heap could not hold a copy of.
+    SmallHeap,
+    /// A worker has panicked, so the enclave's state may be broken.
+    Failed,
 }
 
 /// One running copy of an enclave.
@@ -41,49 +45,69 @@ pub enum Refusal {
 pub struct Instance {
     /// The first entry that was accepted, and the domain made from it.
     attached: Lock<Option<(Entry, Arc<Domain>)>>,
+    failed: AtomicBool,
 }
 
 impl Instance {
     /// An instance that has no region yet.
     pub const fn new() -> Self {
-        Instance { attached: Lock::new(None) }
+        Instance { attached: Lock::new(None), failed: AtomicBool::new(false) }
     }
 
-    /// Checks what the host says, and gives a worker. `enclave` is the enclave's own addresses.
+    /// Refuses every later entry, whatever the host says.
+    pub fn fail(&self) {
+        self.failed.store(true, SeqCst);
+    }
+
+    /// Checks what the host says, and gives a worker.
     ///
     /// # Safety
     ///
-    /// Every Rust object that the worker can reach lies in `enclave`, or else the host is honest.
-    /// The region stays mapped while `platform` lives.
+    /// If `is_outside(address, len)` holds for the region, it holds no Rust object and stays
+    /// mapped while `platform` lives.
     pub unsafe fn enter<P: Platform + 'static>(
         &self,
         entry: Entry,
-        enclave: Range<usize>,
+        is_outside: impl Fn(usize, usize) -> bool,
         platform: Arc<P>,
     ) -> Result<Worker, Refusal> {
+        if self.failed.load(SeqCst) {
+            return Err(Refusal::Failed);
+        }
         let mut attached = self.attached.lock(|| platform.yield_now());
         let domain = match &*attached {
             Some((first, domain)) if (Entry { seat: first.seat, ..entry }) == *first => domain,
             Some(_) => return Err(Refusal::SecondRegion),
             None => {
-                let end = entry.region.checked_add(entry.len).ok_or(Refusal::Malformed)?;
-                if entry.region < enclave.end && enclave.start < end {
+                entry.region.checked_add(entry.len).ok_or(Refusal::Malformed)?;
+                if !is_outside(entry.region, entry.len) {
                     return Err(Refusal::NotOutside);
                 }
                 // SAFETY: the bytes lie outside the enclave, and the caller vouches for the rest.
                 let memory =
                     unsafe { Memory::new(entry.region as *mut u8, entry.len, platform.clone()) };
-                let memory = memory.ok_or(Refusal::Malformed)?;
-                if Layout::version(&memory) != VERSION {
-                    return Err(Refusal::Version(VERSION));
-                }
-                let region =
-                    Region::attach(memory, entry.eid, platform).map_err(Refusal::Invalid)?;
                 &attached
-                    .insert((entry, Domain::new(Arc::new(region)).map_err(Refusal::Invalid)?))
+                    .insert((
+                        entry,
+                        attach(memory.ok_or(Refusal::Malformed)?, entry.eid, platform)?,
+                    ))
                     .1
             }
         };
         domain.worker(entry.seat, Box::new(())).map_err(Refusal::Invalid)
     }
+}
+
+fn attach(memory: Memory, eid: Eid, platform: Arc<dyn Platform>) -> Result<Arc<Domain>, Refusal> {
+    if Layout::version(&memory) != VERSION {
+        return Err(Refusal::Version(VERSION));
+    }
+    let region = Region::attach(memory, eid, platform).map_err(Refusal::Invalid)?;
+    // The host sets the limit, so without this one message could make `Buffer::to_vec` panic.
+    let mut largest = Vec::<u8>::new();
+    largest
+        .try_reserve_exact(region.layout().limits().max_buffer_len)
+        .map_err(|_| Refusal::SmallHeap)?;
+    drop(core::hint::black_box(largest));
+    Domain::new(Arc::new(region)).map_err(Refusal::Invalid)
 }

@@ -24,7 +24,10 @@
 
 extern crate alloc;
 
+mod abi;
 mod instance;
+mod macros;
+mod sgx;
 
 pub use fastsgx_common::{
     BatchError, Buffer, Counters, Eid, Error, Invariant, Message, Mid, Worker,
@@ -33,17 +36,7 @@ pub use fastsgx_common::{
 /// What `fastsgx-untrusted` and the macros build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::abi::{Ecall, Ocall, Outcome, Words, STANDALONE_SYMBOL};
     pub use crate::instance::{Entry, Instance, Refusal};
-}
-
-/// Names an enclave's start routine, a `fn(&mut Worker) -> Result<(), Error>`.
-///
-/// Outside an enclave build it only checks the type and exports nothing, so a host can link the
-/// same crate and pass the function to `Enclave::native`.
-#[macro_export]
-macro_rules! enclave_main {
-    ($start_routine:path) => {
-        const _: fn(&mut $crate::Worker) -> ::core::result::Result<(), $crate::Error> =
-            $start_routine;
-    };
+    pub use crate::sgx::{bare, edl, standalone, Edge, Main};
 }

@@ -121,7 +121,8 @@ impl Config {
     ///
     /// # Errors
     ///
-    /// [`HostError::Limit`] for a setting out of range or too many enclaves, and
+    /// [`HostError::Limit`] for a setting out of range or too many enclaves,
+    /// [`HostError::Load`] for a signed enclave that cannot run here, and
     /// [`HostError::Os`] if the region cannot be mapped.
     pub fn initialize(
         self,

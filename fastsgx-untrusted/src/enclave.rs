@@ -1,22 +1,33 @@
 //! An enclave to load, and a loaded one.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use fastsgx_common::internal::VERSION;
-use fastsgx_trusted::internal::{Entry, Instance, Refusal};
+use fastsgx_trusted::internal::{Entry, Instance};
 
+use crate::ending::Ending;
 use crate::platform::HostPlatform;
-use crate::roster::{catch, Ending};
-use crate::{Error, Worker};
+use crate::roster::Ticket;
+use crate::sgx::{generated_stub, Signed, Stub};
+use crate::{Error, HostError, Mode, Worker};
 
 type StartRoutine = dyn Fn(&mut Worker) -> Result<(), Error> + Send + Sync;
 
-/// An enclave to pass to [`initialize`](crate::initialize).
+#[derive(Clone)]
+enum Source {
+    Native(Arc<StartRoutine>),
+    Image(PathBuf),
+    Adopted(u64, Stub),
+}
+
+/// An enclave to pass to [`initialize`](crate::initialize). All kinds mix in one runtime.
 #[derive(Clone)]
 #[must_use]
 pub struct Enclave {
-    start_routine: Arc<StartRoutine>,
+    source: Source,
+    mode: Option<Mode>,
+    debug: bool,
     pub(crate) startup_bytes: Vec<u8>,
 }
 
@@ -26,7 +37,53 @@ impl Enclave {
     pub fn native(
         start_routine: impl Fn(&mut Worker) -> Result<(), Error> + Send + Sync + 'static,
     ) -> Self {
-        Enclave { start_routine: Arc::new(start_routine), startup_bytes: Vec::new() }
+        Self::new(Source::Native(Arc::new(start_routine)))
+    }
+
+    /// An SGX enclave, from an image that `cargo fastsgx build` has made.
+    ///
+    /// It runs on hardware unless [`mode`](Self::mode) or `SGX_MODE=SIM` asks for simulation, and
+    /// never falls back from one to the other. Simulation needs Intel's SDK, in `SGX_SDK` or in
+    /// `/opt/intel/sgxsdk`; hardware needs only the package `libsgx-urts`.
+    ///
+    /// ```no_run
+    /// use fastsgx_untrusted::{initialize, Eid, Enclave};
+    ///
+    /// let (runtime, main) = initialize([Enclave::signed("vault.signed.so")])?;
+    /// runtime.new_worker(Eid(1))?;
+    /// # Ok::<(), fastsgx_untrusted::HostError>(())
+    /// ```
+    pub fn signed(image: impl Into<PathBuf>) -> Self {
+        Self::new(Source::Image(image.into()))
+    }
+
+    /// An SGX enclave that this program has created itself, by its `sgx_enclave_id_t`.
+    ///
+    /// Its EDL imports `fastsgx.edl`, and the program links the stubs generated from that EDL; if
+    /// not, the linker misses `fastsgx_ecall`. Its other ECALLs keep working. It stays yours:
+    /// destroy it after [`shutdown`](crate::Runtime::shutdown). It can join one runtime in its
+    /// life, whose region then stays mapped until the process ends.
+    #[inline]
+    pub fn adopt(enclave_id: u64) -> Self {
+        Self::new(Source::Adopted(enclave_id, generated_stub))
+    }
+
+    fn new(source: Source) -> Self {
+        Enclave { source, mode: None, debug: false, startup_bytes: Vec::new() }
+    }
+
+    /// Where a [`signed`](Self::signed) enclave runs, whatever `SGX_MODE` says.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.mode = Some(mode);
+        self
+    }
+
+    /// Whether a [`signed`](Self::signed) enclave runs in debug mode; by default it does not.
+    ///
+    /// A debug enclave reports the text of a panic, and **the host can read all its memory**.
+    pub fn debug(mut self, debug: bool) -> Self {
+        self.debug = debug;
+        self
     }
 
     /// Up to 64 KiB that each of its workers can read with [`Worker::startup_bytes`].
@@ -48,58 +105,72 @@ impl Enclave {
         self
     }
 
-    pub(crate) fn load(self, platform: &Arc<HostPlatform>) -> Loaded {
-        Loaded {
-            start_routine: self.start_routine,
-            instance: Instance::new(),
-            platform: Arc::clone(platform),
-        }
+    pub(crate) fn load(self, platform: Arc<HostPlatform>) -> Result<Loaded, HostError> {
+        Ok(match self.source {
+            Source::Native(start_routine) => Loaded::Native(Arc::new(Native {
+                start_routine,
+                instance: Instance::new(),
+                platform,
+            })),
+            Source::Image(path) => {
+                Loaded::Signed(Arc::new(Signed::create(&path, self.mode, self.debug, platform)?))
+            }
+            Source::Adopted(id, stub) => {
+                Loaded::Signed(Arc::new(Signed::adopt(id, stub, platform)))
+            }
+        })
     }
 }
 
 impl fmt::Debug for Enclave {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Enclave").finish_non_exhaustive()
+        match &self.source {
+            Source::Native(_) => f.write_str("Enclave::native(..)"),
+            Source::Image(path) => write!(f, "Enclave::signed({path:?})"),
+            Source::Adopted(id, _) => write!(f, "Enclave::adopt({id})"),
+        }
     }
 }
 
 /// An enclave that workers can enter.
-pub(crate) struct Loaded {
+#[derive(Clone)]
+pub(crate) enum Loaded {
+    Native(Arc<Native>),
+    Signed(Arc<Signed>),
+}
+
+impl Loaded {
+    /// Runs one worker on this thread, until it ends.
+    pub(crate) fn run(&self, entry: Entry, ticket: &Ticket) -> Ending {
+        match self {
+            Loaded::Native(native) => native.run(entry),
+            Loaded::Signed(signed) => signed.run(entry, ticket),
+        }
+    }
+}
+
+pub(crate) struct Native {
     start_routine: Arc<StartRoutine>,
     instance: Instance,
     platform: Arc<HostPlatform>,
 }
 
-impl Loaded {
-    /// Runs one worker on this thread, until it ends.
-    pub(crate) fn run(&self, entry: Entry) -> Ending {
+impl Native {
+    fn run(&self, entry: Entry) -> Ending {
         // All that a native enclave has of its own is its instance.
         let own = std::slice::from_ref(&self.instance).as_ptr_range();
+        let is_outside =
+            |start, len| own.end as usize <= start || start + len <= own.start as usize;
         #[allow(unsafe_code)]
         // SAFETY: the entry names this runtime's region, which the platform keeps mapped.
-        let entered = unsafe {
-            self.instance.enter(
-                entry,
-                own.start as usize..own.end as usize,
-                Arc::clone(&self.platform),
-            )
+        let entered = unsafe { self.instance.enter(entry, is_outside, Arc::clone(&self.platform)) };
+        let ending = match entered {
+            Ok(mut worker) => Ending::of(move || (self.start_routine)(&mut worker)),
+            Err(refusal) => Ending::Refused(refusal),
         };
-        match entered {
-            Ok(mut worker) => catch(move || (self.start_routine)(&mut worker)),
-            Err(refusal) => Ending::Refused(explain(refusal)),
+        if let Ending::Panicked(_) = ending {
+            self.instance.fail();
         }
-    }
-}
-
-fn explain(refusal: Refusal) -> String {
-    match refusal {
-        Refusal::Malformed => "the region is null, misaligned, wraps around or has an impossible size".into(),
-        Refusal::NotOutside => "the region overlaps the enclave".into(),
-        Refusal::Version(theirs) => format!(
-            "it has layout version {}, and the host has {}; build both with the same FastSGX release",
-            theirs as u32, VERSION as u32
-        ),
-        Refusal::SecondRegion => "it already serves another runtime; create a new instance of it".into(),
-        Refusal::Invalid(error) => error.to_string(),
+        ending
     }
 }

@@ -1,5 +1,6 @@
 //! Why a call that loads, spawns or joins failed.
 
+use std::path::PathBuf;
 use std::{fmt, io};
 
 use crate::{BatchError, Eid, Error, WorkerId};
@@ -47,6 +48,26 @@ pub enum HostError {
         /// The enclave.
         eid: Eid,
         /// What it found, and the cure.
+        reason: String,
+    },
+    /// A signed enclave could not be loaded.
+    #[non_exhaustive]
+    Load {
+        /// Its image.
+        path: PathBuf,
+        /// The SDK's `sgx_status_t`, if it got as far as the SDK.
+        status: Option<u32>,
+        /// The cause, and the cure.
+        reason: String,
+    },
+    /// A worker could not enter a signed enclave, or was thrown out of it.
+    #[non_exhaustive]
+    Sgx {
+        /// The enclave.
+        eid: Eid,
+        /// The SDK's `sgx_status_t`.
+        status: u32,
+        /// The cause, and the cure.
         reason: String,
     },
     /// The operating system refused a resource.
@@ -97,6 +118,12 @@ impl fmt::Display for HostError {
             }
             HostError::Refused { eid, reason } => {
                 write!(f, "{eid} refused to start a worker: {reason}")
+            }
+            HostError::Load { path, reason, .. } => {
+                write!(f, "cannot load the enclave {path:?}: {reason}")
+            }
+            HostError::Sgx { eid, reason, .. } => {
+                write!(f, "cannot run a worker in {eid}: {reason}")
             }
             HostError::Os { action, source } => write!(f, "cannot {action}: {source}"),
         }

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use crate::roster::{Ending, Roster};
-use crate::{Eid, Error, HostError};
+use crate::ending::Ending;
+use crate::roster::Roster;
+use crate::{Eid, HostError};
 
 /// Names one worker of a runtime. No two ever have the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,25 +40,25 @@ impl WorkerHandle {
         self.id
     }
 
-    /// Makes the worker's receives give [`Error::Stopped`], and its sends too if they would wait.
+    /// Makes the worker's receives give [`Stopped`](crate::Error::Stopped), and its sends too if they would wait.
     /// Messages that it has not received stay for the domain's other workers.
     pub fn stop(&self) {
         self.roster.stop(self.id);
     }
 
-    /// Waits until the worker has ended. Returning `Ok` or [`Error::Stopped`] is a clean end.
+    /// Waits until the worker has ended. Returning `Ok` or [`Stopped`](crate::Error::Stopped) is a clean end.
     ///
     /// # Errors
     ///
-    /// [`HostError::Runtime`] with any other error that it returned, or [`HostError::Panicked`].
+    /// [`HostError::Runtime`] with any other error that it returned; [`HostError::Panicked`];
+    /// and [`HostError::Sgx`] if its enclave was lost or has crashed.
     pub fn join(self) -> Result<(), HostError> {
         self.roster.join(self.id)?;
-        match self.ending.get().expect("a worker leaves its ending before its seat").clone() {
-            Ending::Returned(Ok(()) | Err(Error::Stopped)) => Ok(()),
-            Ending::Returned(Err(error)) => Err(error.into()),
-            Ending::Panicked(message) => Err(HostError::Panicked { worker: self.id, message }),
-            Ending::Refused(reason) => Err(HostError::Refused { eid: self.id.eid, reason }),
-        }
+        self.ending
+            .get()
+            .expect("a worker leaves its ending before its seat")
+            .clone()
+            .into_result(self.id)
     }
 }
 

@@ -26,11 +26,13 @@ compile_error!("FastSGX needs 64-bit little-endian Linux");
 
 mod config;
 mod enclave;
+mod ending;
 mod error;
 mod handle;
 mod platform;
 mod roster;
 mod runtime;
+mod sgx;
 mod sys;
 
 pub use config::{Config, Idle};
@@ -41,6 +43,13 @@ pub use fastsgx_common::{
 };
 pub use handle::{WorkerHandle, WorkerId};
 pub use runtime::{Report, Runtime};
+pub use sgx::Mode;
+
+/// What `cargo-fastsgx` builds on. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::sgx::{check_runtime, find_device, Image, Sdk};
+}
 
 /// Starts a runtime with the default [`Config`], and gives it with a [`Worker`] for this thread.
 ///

@@ -3,34 +3,14 @@
 //! A forked child may inherit the lock in any state, so every way in checks the process first.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use fastsgx_common::internal::{Health, Region, Seat};
 
+use crate::ending::Ending;
 use crate::{Eid, Error, HostError, WorkerHandle, WorkerId};
-
-/// How a worker's thread ended.
-#[derive(Clone, Debug)]
-pub(crate) enum Ending {
-    Returned(Result<(), Error>),
-    Panicked(Option<String>),
-    /// The enclave did not let it in.
-    Refused(String),
-}
-
-/// Runs a routine of this process, and survives its panic.
-pub(crate) fn catch(routine: impl FnOnce() -> Result<(), Error>) -> Ending {
-    catch_unwind(AssertUnwindSafe(routine)).map_or_else(
-        |panic| {
-            let text = panic.downcast_ref::<&str>().map(ToString::to_string);
-            Ending::Panicked(text.or_else(|| panic.downcast_ref::<String>().cloned()))
-        },
-        Ending::Returned,
-    )
-}
 
 #[derive(Default)]
 struct State {
@@ -39,6 +19,8 @@ struct State {
     vacant: BTreeSet<Seat>,
     /// The runtime's threads that nobody has joined yet.
     threads: BTreeMap<WorkerId, JoinHandle<()>>,
+    /// Threads of abandoned workers, which end once their enclaves are empty.
+    held: Vec<JoinHandle<()>>,
     failed: BTreeSet<Eid>,
     next_number: u64,
 }
@@ -103,6 +85,48 @@ impl Drop for Lease {
     }
 }
 
+/// How a worker's thread reports its end.
+#[derive(Clone)]
+pub(crate) struct Ticket {
+    roster: Arc<Roster>,
+    id: WorkerId,
+    pub(crate) seat: Seat,
+    ending: Arc<OnceLock<Ending>>,
+}
+
+impl Ticket {
+    /// Frees the seat, and tells the other domains what this end means for the enclave. Only the
+    /// first report counts.
+    fn finish(&self, state: &mut State, ending: Ending) {
+        let (region, eid, health) = (&self.roster.region, self.id.eid, ending.health());
+        if self.ending.set(ending).is_err() {
+            return;
+        }
+        state.vacate(self.id);
+        self.roster.vacated.notify_all();
+        if eid == Eid::HOST || state.failed.contains(&eid) {
+            return;
+        }
+        match health {
+            Health::Deserted if state.seats_of(eid).next().is_none() => {}
+            Health::Running | Health::Deserted => return,
+            Health::Failed => {
+                state.failed.insert(eid);
+                state.seats_of(eid).for_each(|seat| region.stop(seat));
+            }
+        }
+        region.set_health(eid, health).expect("a worker's enclave exists");
+    }
+
+    /// Ends a worker whose thread cannot return yet, or ever.
+    pub(crate) fn abandon(&self, ending: Ending, will_return: bool) {
+        let Ok(mut state) = self.roster.lock() else { return };
+        let thread = state.threads.remove(&self.id);
+        state.held.extend(thread.filter(|_| will_return));
+        self.finish(&mut state, ending);
+    }
+}
+
 impl Roster {
     pub(crate) fn new(region: Arc<Region>) -> Arc<Self> {
         Arc::new(Roster { region, state: Mutex::default(), vacated: Condvar::new() })
@@ -136,7 +160,7 @@ impl Roster {
     pub(crate) fn spawn(
         self: &Arc<Self>,
         eid: Eid,
-        run: impl FnOnce(Seat) -> Ending + Send + 'static,
+        run: impl FnOnce(&Ticket) -> Ending + Send + 'static,
     ) -> Result<WorkerHandle, HostError> {
         let unclaimed = self.lock()?.take_ended(|_, thread| thread.is_finished());
         join_all(unclaimed);
@@ -148,10 +172,13 @@ impl Roster {
         let (id, seat) = self.seat(&mut state, eid)?;
         let handle =
             WorkerHandle { id, roster: Arc::clone(self), ending: Arc::new(OnceLock::new()) };
-        let (roster, ending) = (Arc::clone(self), Arc::clone(&handle.ending));
+        let ticket =
+            Ticket { roster: Arc::clone(self), id, seat, ending: Arc::clone(&handle.ending) };
         let body = move || {
-            let ended = run(seat);
-            roster.finish(id, ending.get_or_init(|| ended));
+            let ending = run(&ticket);
+            if let Ok(mut state) = ticket.roster.lock() {
+                ticket.finish(&mut state, ending);
+            }
         };
         match thread::Builder::new().name(format!("fastsgx-{}-{}", eid.0, id.number)).spawn(body) {
             Ok(thread) => state.threads.insert(id, thread),
@@ -173,31 +200,11 @@ impl Roster {
         }
         drop(state);
         match handle.ending.get() {
-            Some(Ending::Refused(_)) => Err(handle.join().expect_err("a refusal is an error")),
+            Some(ending) if ending.is_at_entry() => {
+                Err(handle.join().expect_err("a refusal is an error"))
+            }
             _ => Ok(handle),
         }
-    }
-
-    /// Frees a thread's seat, and tells the other domains what its end means for its enclave.
-    fn finish(&self, id: WorkerId, ending: &Ending) {
-        let Ok(mut state) = self.lock() else { return };
-        state.vacate(id);
-        let health = match ending {
-            _ if id.eid == Eid::HOST || state.failed.contains(&id.eid) => None,
-            Ending::Returned(Ok(()) | Err(Error::Stopped)) => None,
-            Ending::Returned(Err(_)) | Ending::Refused(_) => {
-                state.seats_of(id.eid).next().is_none().then_some(Health::Deserted)
-            }
-            Ending::Panicked(_) => {
-                state.failed.insert(id.eid);
-                state.seats_of(id.eid).for_each(|seat| self.region.stop(seat));
-                Some(Health::Failed)
-            }
-        };
-        if let Some(health) = health {
-            self.region.set_health(id.eid, health).expect("a worker's enclave exists");
-        }
-        self.vacated.notify_all();
     }
 
     pub(crate) fn stop(&self, id: WorkerId) {
@@ -226,7 +233,10 @@ impl Roster {
         let mut state = state.unwrap_or_else(PoisonError::into_inner).0;
         let stuck: Vec<_> = state.running().collect();
         stuck.iter().for_each(|id| self.region.stop(state.seated[id]));
-        let ended = state.take_ended(|_, _| true);
+        let mut ended = state.take_ended(|_, _| true);
+        if stuck.is_empty() {
+            ended.append(&mut state.held);
+        }
         drop(state);
         join_all(ended);
         Ok(stuck)

@@ -8,8 +8,9 @@ use fastsgx_common::internal::{Domain, Layout, Region, MAX_STARTUP_LEN};
 use fastsgx_trusted::internal::Entry;
 
 use crate::enclave::Loaded;
+use crate::ending::Ending;
 use crate::platform::HostPlatform;
-use crate::roster::{catch, Ending, Roster};
+use crate::roster::Roster;
 use crate::{sys, Config, Counters, Eid, Enclave, Error, HostError, Worker, WorkerHandle};
 
 /// The shared region, the enclaves and their threads. Dropping it shuts it down.
@@ -17,7 +18,7 @@ use crate::{sys, Config, Counters, Eid, Enclave, Error, HostError, Worker, Worke
 pub struct Runtime {
     roster: Arc<Roster>,
     host: Arc<Domain>,
-    enclaves: Vec<Arc<Loaded>>,
+    enclaves: Vec<Loaded>,
     /// The address of the region.
     address: usize,
     /// `None` once it has shut down.
@@ -48,7 +49,7 @@ impl Runtime {
                 limit: MAX_STARTUP_LEN,
             };
             region.write_startup(Eid(eid), &enclave.startup_bytes).map_err(|_| too_long)?;
-            Ok(Arc::new(enclave.load(&platform)))
+            enclave.load(Arc::clone(&platform))
         };
         Ok(Runtime {
             enclaves: (1..).zip(enclaves).map(load).collect::<Result<_, HostError>>()?,
@@ -64,14 +65,17 @@ impl Runtime {
     ///
     /// # Errors
     ///
-    /// [`HostError::TooManyWorkers`]; [`HostError::Os`] if no thread can be started; and
+    /// [`HostError::TooManyWorkers`]; [`HostError::Os`] if no thread can be started;
+    /// [`HostError::Sgx`] if no TCS is free or the enclave was lost; [`HostError::Refused`]; and
     /// [`HostError::Runtime`] with [`Error::NoSuchEnclave`], or with [`Error::PeerGone`] if the
     /// enclave has failed.
     pub fn new_worker(&self, eid: Eid) -> Result<WorkerHandle, HostError> {
         let enclave = (eid.0 as usize).checked_sub(1).and_then(|index| self.enclaves.get(index));
-        let enclave = Arc::clone(enclave.ok_or(Error::NoSuchEnclave(eid))?);
+        let enclave = enclave.ok_or(Error::NoSuchEnclave(eid))?.clone();
         let (region, len) = (self.address, self.roster.region.layout().bytes());
-        self.roster.spawn(eid, move |seat| enclave.run(Entry { region, len, eid, seat }))
+        self.roster.spawn(eid, move |ticket| {
+            enclave.run(Entry { region, len, eid, seat: ticket.seat }, ticket)
+        })
     }
 
     /// A [`Worker`] for another host thread of your own.
@@ -110,8 +114,8 @@ impl Runtime {
         routine: impl FnOnce(&mut Worker) -> Result<(), Error> + Send + 'static,
     ) -> Result<WorkerHandle, HostError> {
         let host = Arc::clone(&self.host);
-        self.roster.spawn(Eid::HOST, move |seat| match host.worker(seat, Box::new(())) {
-            Ok(mut worker) => catch(move || routine(&mut worker)),
+        self.roster.spawn(Eid::HOST, move |ticket| match host.worker(ticket.seat, Box::new(())) {
+            Ok(mut worker) => Ending::of(move || routine(&mut worker)),
             Err(error) => Ending::Returned(Err(error)),
         })
     }

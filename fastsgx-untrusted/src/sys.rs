@@ -1,7 +1,8 @@
-//! The Linux system calls: the shared mapping, futexes and scheduler statistics.
+//! The Linux system calls: the shared mapping, futexes, signal masks and scheduler statistics.
 
 #![allow(unsafe_code)]
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
@@ -35,16 +36,24 @@ impl Drop for Mapping {
     }
 }
 
+/// A new file in memory. `name` ends with a NUL.
+pub(crate) fn memory_file(name: &[u8]) -> io::Result<File> {
+    let name = CStr::from_bytes_with_nul(name).map_err(io::Error::other)?;
+    // SAFETY: the name is a C string.
+    let fd =
+        unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) };
+    if fd < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is new, and has no other owner.
+    Ok(unsafe { File::from_raw_fd(fd) })
+}
+
 /// A file in memory that can never change its size.
 fn sealed_file(len: usize) -> Result<File, HostError> {
     const ACTION: &str = "create the shared region";
-    // SAFETY: the name is a C string.
-    let fd = unsafe {
-        libc::memfd_create(c"fastsgx".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING)
-    };
-    check(fd >= 0, ACTION)?;
-    // SAFETY: the descriptor is new, and has no other owner.
-    let file = unsafe { File::from_raw_fd(fd) };
+    let file =
+        memory_file(b"fastsgx\0").map_err(|source| HostError::Os { action: ACTION, source })?;
 
     // Past this limit the kernel would not fail the call but kill the process.
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
@@ -62,7 +71,7 @@ fn sealed_file(len: usize) -> Result<File, HostError> {
 
     let seals = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;
     // SAFETY: this call takes only numbers.
-    check(unsafe { libc::fcntl(fd, libc::F_ADD_SEALS, seals) } == 0, ACTION)?;
+    check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) } == 0, ACTION)?;
     Ok(file)
 }
 
@@ -103,7 +112,7 @@ pub(crate) fn futex_wait(bell: Bell<'_>, timeout: Option<Duration>) {
         tv_sec: timeout.as_secs().min(i32::MAX as u64) as _,
         tv_nsec: timeout.subsec_nanos().into(),
     });
-    let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
+    let timeout = timeout.as_ref().map_or(ptr::null(), |timeout| timeout as *const libc::timespec);
     // SAFETY: the kernel only reads the bell and the timeout, and both outlive the call.
     unsafe {
         libc::syscall(libc::SYS_futex, bell.address(), libc::FUTEX_WAIT, Bell::PARKED, timeout)
@@ -122,4 +131,26 @@ pub(crate) fn preemptions() -> i64 {
     // SAFETY: it writes one `rusage`.
     unsafe { libc::getrusage(libc::RUSAGE_THREAD, &mut usage) };
     usage.ru_nivcsw
+}
+
+/// The kernel's number for this thread.
+pub(crate) fn thread_id() -> i64 {
+    // SAFETY: it takes no arguments.
+    unsafe { libc::syscall(libc::SYS_gettid) }
+}
+
+/// Leaves every signal to other threads, except those that this thread's own faults raise.
+pub(crate) fn block_signals() {
+    // SAFETY: a `sigset_t` holds only numbers.
+    let mut signals: libc::sigset_t = unsafe { std::mem::zeroed() };
+    // SAFETY: it writes one set.
+    unsafe { libc::sigfillset(&mut signals) };
+    for fault in
+        [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS]
+    {
+        // SAFETY: it changes one set.
+        unsafe { libc::sigdelset(&mut signals, fault) };
+    }
+    // SAFETY: it reads one set.
+    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &signals, ptr::null_mut()) };
 }

@@ -1,0 +1,155 @@
+//! The one ECALL and the one OCALL. Each passes five words and returns one, as `fastsgx.edl` says.
+
+use core::time::Duration;
+
+use fastsgx_common::internal::{Seat, VERSION};
+use fastsgx_common::{Eid, Error};
+
+use crate::instance::{Entry, Refusal};
+
+/// The arguments of either call.
+pub type Words = [u64; 5];
+
+/// The symbol that marks an image whose ECALL 0 is ours.
+pub const STANDALONE_SYMBOL: &str = "fastsgx_standalone";
+
+/// Starts a worker. It returns the enclave's layout version, and does nothing else if that is not
+/// the host's. The first argument and the result mean this in every version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ecall {
+    /// A word of the host's, which every OCALL hands back.
+    pub host: u64,
+    /// The region and the worker.
+    pub entry: Entry,
+}
+
+impl Ecall {
+    /// The arguments to pass.
+    pub fn encode(self) -> Words {
+        let Entry { region, len, eid, seat } = self.entry;
+        [VERSION, self.host, region as u64, len as u64, u64::from(eid.0) << 32 | u64::from(seat.0)]
+    }
+
+    pub(crate) fn decode([version, host, region, len, worker]: Words) -> Option<Self> {
+        let (eid, seat) = (Eid((worker >> 32) as u32), Seat(worker as u32));
+        let entry = Entry { region: region as usize, len: len as usize, eid, seat };
+        (version == VERSION).then_some(Ecall { host, entry })
+    }
+}
+
+/// How a worker's stay in the enclave ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Its start routine returned.
+    Returned(Result<(), Error>),
+    /// It was not let in.
+    Refused(Refusal),
+    /// It panicked and unwound, so the ECALL will return.
+    Unwound,
+}
+
+/// What an enclave asks of its host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ocall {
+    /// `Platform::sleep`. It gives 1 if the core is crowded.
+    Sleep(Seat, Option<Duration>),
+    /// `Platform::wake`.
+    Wake(Seat),
+    /// `Platform::now`. It gives nanoseconds.
+    Now,
+    /// `Platform::yield_now`.
+    Yield,
+    /// The next bytes of a panic's text, padded with zeros.
+    Text([u8; 24]),
+    /// The worker has ended, and its ECALL is about to return.
+    End(Outcome),
+    /// The worker has panicked and cannot unwind. The host must never resume it.
+    Abandon,
+}
+
+impl Ocall {
+    pub(crate) fn encode(self, host: u64) -> Words {
+        let (op, [a, b, c]) = match self {
+            Ocall::Sleep(seat, timeout) => {
+                let nanos = timeout.and_then(|timeout| timeout.as_nanos().try_into().ok());
+                (0, [seat.0.into(), nanos.unwrap_or(u64::MAX), 0])
+            }
+            Ocall::Wake(seat) => (1, [seat.0.into(), 0, 0]),
+            Ocall::Now => (2, [0; 3]),
+            Ocall::Yield => (3, [0; 3]),
+            Ocall::Text(text) => {
+                let word = |word: usize| core::array::from_fn(|byte| text[8 * word + byte]);
+                (4, [0, 1, 2].map(word).map(u64::from_le_bytes))
+            }
+            Ocall::Abandon => (5, [0; 3]),
+            Ocall::End(Outcome::Unwound) => (6, [0; 3]),
+            Ocall::End(Outcome::Returned(Ok(()))) => (7, [0; 3]),
+            Ocall::End(Outcome::Returned(Err(error))) => (8, error.to_words()),
+            Ocall::End(Outcome::Refused(refusal)) => match refusal {
+                Refusal::Invalid(error) => (9, error.to_words()),
+                Refusal::Version(version) => (10, [version, 0, 0]),
+                Refusal::Malformed => (11, [0; 3]),
+                Refusal::NotOutside => (12, [0; 3]),
+                Refusal::SecondRegion => (13, [0; 3]),
+                Refusal::SmallHeap => (14, [0; 3]),
+                Refusal::Failed => (15, [0; 3]),
+            },
+        };
+        [host, op, a, b, c]
+    }
+
+    /// Reads the arguments after the first, which is the host's own word.
+    pub fn decode([_, op, a, b, c]: Words) -> Option<Self> {
+        let refused = |refusal| Ocall::End(Outcome::Refused(refusal));
+        Some(match op {
+            0 => Ocall::Sleep(Seat(a as u32), (b != u64::MAX).then(|| Duration::from_nanos(b))),
+            1 => Ocall::Wake(Seat(a as u32)),
+            2 => Ocall::Now,
+            3 => Ocall::Yield,
+            4 => Ocall::Text(core::array::from_fn(|at| [a, b, c][at / 8].to_le_bytes()[at % 8])),
+            5 => Ocall::Abandon,
+            6 => Ocall::End(Outcome::Unwound),
+            7 => Ocall::End(Outcome::Returned(Ok(()))),
+            8 => Ocall::End(Outcome::Returned(Err(Error::from_words([a, b, c])?))),
+            9 => refused(Refusal::Invalid(Error::from_words([a, b, c])?)),
+            10 => refused(Refusal::Version(a)),
+            11 => refused(Refusal::Malformed),
+            12 => refused(Refusal::NotOutside),
+            13 => refused(Refusal::SecondRegion),
+            14 => refused(Refusal::SmallHeap),
+            15 => refused(Refusal::Failed),
+            _ => return None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_ocall_survives_the_crossing() {
+        let calls = (0..32).flat_map(|op| (0..16).map(move |a| [0, op, a, 3, 1 << 20]));
+        let decoded: alloc::vec::Vec<_> = calls.filter_map(Ocall::decode).collect();
+        // Fourteen operations take any first word, and two take the eleven kinds of error.
+        assert_eq!(decoded.len(), 14 * 16 + 2 * 11);
+        for call in decoded {
+            assert_eq!(Ocall::decode(call.encode(9)), Some(call));
+        }
+    }
+
+    #[test]
+    fn a_timeout_past_the_range_of_a_word_is_endless() {
+        let sleep = Ocall::Sleep(Seat(1), Some(Duration::MAX));
+        assert_eq!(Ocall::decode(sleep.encode(0)), Some(Ocall::Sleep(Seat(1), None)));
+    }
+
+    #[test]
+    fn an_ecall_of_another_version_is_not_read() {
+        let entry = Entry { region: 4096, len: 8192, eid: Eid(2), seat: Seat(5) };
+        let mut words = Ecall { host: 7, entry }.encode();
+        assert_eq!(Ecall::decode(words), Some(Ecall { host: 7, entry }));
+        words[0] += 1;
+        assert_eq!(Ecall::decode(words), None);
+    }
+}

@@ -1,0 +1,79 @@
+//! What Rust needs in an enclave that has no `std`: a heap and a panic handler.
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::fmt::{self, Write};
+use core::marker::PhantomData;
+use core::panic::PanicInfo;
+use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use super::{Edge, INSTANCE};
+use crate::abi::Ocall;
+
+extern "C" {
+    fn memalign(align: usize, len: usize) -> *mut u8;
+    fn free(block: *mut u8);
+    /// The enclave's own `sgx_report_t`, as words, or null.
+    fn sgx_self_report() -> *const u64;
+}
+
+/// The SDK's heap.
+#[derive(Debug)]
+pub struct Heap;
+
+// SAFETY: the SDK's allocator is thread-safe, and gives aligned blocks or null.
+unsafe impl GlobalAlloc for Heap {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the alignment is a power of two.
+        unsafe { memalign(layout.align(), layout.size()) }
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, _: Layout) {
+        // SAFETY: the caller got the block from `alloc`.
+        unsafe { free(block) }
+    }
+}
+
+static PANICKED: AtomicBool = AtomicBool::new(false);
+
+/// Whether a worker was abandoned.
+pub(super) fn has_panicked() -> bool {
+    PANICKED.load(SeqCst)
+}
+
+/// Asks the CPU, since the host's word on it is worth nothing.
+#[inline]
+fn is_debug_enclave() -> bool {
+    /// The word of `body.attributes.flags` in a report, and its debug bit.
+    const FLAGS: usize = 6;
+    const DEBUG: u64 = 2;
+    // SAFETY: it takes no arguments.
+    let report = unsafe { sgx_self_report() };
+    // SAFETY: a report has 54 words.
+    !report.is_null() && unsafe { report.wrapping_add(FLAGS).read_unaligned() } & DEBUG != 0
+}
+
+/// Passes text to the host without using the heap, which may be what ran out.
+struct Text<E>(PhantomData<E>);
+
+impl<E: Edge> Write for Text<E> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for chunk in text.as_bytes().chunks(24) {
+            let mut padded = [0; 24];
+            padded[..chunk.len()].copy_from_slice(chunk);
+            E::ocall(Ocall::Text(padded).encode(0));
+        }
+        Ok(())
+    }
+}
+
+/// Fails the enclave. Only a debug enclave tells the host why.
+pub fn panic<E: Edge>(info: &PanicInfo<'_>) -> ! {
+    INSTANCE.fail();
+    // Only the first panic is formatted, so a panic while formatting cannot recurse.
+    if !PANICKED.swap(true, SeqCst) && is_debug_enclave() {
+        let _ = write!(Text::<E>(PhantomData), "{info}");
+    }
+    E::abandon()
+}

@@ -1,0 +1,112 @@
+//! Running inside a real enclave, on Intel's trusted runtime or on Teaclave's.
+//!
+//! Whatever names a symbol of the SDK is generic or inline. It is therefore compiled only into a
+//! crate that uses it, and a host that links this crate needs no SDK.
+
+#![allow(unsafe_code)]
+
+pub mod bare;
+pub mod edl;
+pub mod standalone;
+
+use alloc::sync::Arc;
+use core::marker::PhantomData;
+use core::time::Duration;
+
+use fastsgx_common::internal::{Cpu, Platform, Seat, VERSION};
+use fastsgx_common::{Error, Worker};
+
+use crate::abi::{Ecall, Ocall, Outcome, Words};
+use crate::instance::Instance;
+
+/// A start routine.
+pub type Main = fn(&mut Worker) -> Result<(), Error>;
+
+/// Each loaded copy of an image has its own statics, so this is one instance.
+static INSTANCE: Instance = Instance::new();
+
+extern "C" {
+    fn sgx_is_outside_enclave(address: usize, len: usize) -> i32;
+    fn abort() -> !;
+}
+
+/// Whether all of the bytes lie outside this enclave. Nothing runs ahead of the answer.
+#[inline]
+fn is_outside(address: usize, len: usize) -> bool {
+    // SAFETY: it only compares numbers.
+    let outside = unsafe { sgx_is_outside_enclave(address, len) } == 1;
+    fence();
+    outside
+}
+
+#[inline]
+fn fence() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE2.
+    unsafe {
+        core::arch::x86_64::_mm_lfence();
+    }
+}
+
+/// A way across the enclave's edge: an EDL's generated stubs, or our own.
+pub trait Edge: Sized + 'static {
+    /// Makes the OCALL. It gives zero if that fails, which is as good as any answer of the host's.
+    fn ocall(words: Words) -> u64;
+
+    /// The ECALL. `run` gives `None` if it caught a panic.
+    fn serve(words: Words, run: impl FnOnce(&mut Worker) -> Option<Result<(), Error>>) -> u64 {
+        let Some(Ecall { host, entry }) = Ecall::decode(words) else { return VERSION };
+        let platform = Arc::new(Host::<Self> { word: host, edge: PhantomData });
+        // SAFETY: all Rust objects lie in the enclave. A host that unmaps the region makes the
+        // enclave fault, which it can do to any page.
+        let outcome = match unsafe { INSTANCE.enter(entry, is_outside, platform) } {
+            Ok(mut worker) => run(&mut worker).map_or(Outcome::Unwound, Outcome::Returned),
+            Err(refusal) => Outcome::Refused(refusal),
+        };
+        if outcome == Outcome::Unwound {
+            INSTANCE.fail();
+        }
+        Self::ocall(Ocall::End(outcome).encode(host));
+        VERSION
+    }
+
+    /// Leaves the enclave for good, after a panic that cannot unwind.
+    fn abandon() -> ! {
+        INSTANCE.fail();
+        Self::ocall(Ocall::Abandon.encode(0));
+        // An honest host resumes only a thread that is not one of its workers.
+        // SAFETY: it only ends the enclave.
+        unsafe { abort() }
+    }
+}
+
+/// The platform of a signed enclave: each call is an OCALL.
+struct Host<E> {
+    word: u64,
+    edge: PhantomData<fn(E)>,
+}
+
+impl<E: Edge> Platform for Host<E> {
+    fn sleep(&self, seat: Seat, timeout: Option<Duration>) -> Cpu {
+        match E::ocall(Ocall::Sleep(seat, timeout).encode(self.word)) {
+            0 => Cpu::Spare,
+            _ => Cpu::Crowded,
+        }
+    }
+
+    fn wake(&self, seat: Seat) {
+        E::ocall(Ocall::Wake(seat).encode(self.word));
+    }
+
+    fn now(&self) -> Duration {
+        Duration::from_nanos(E::ocall(Ocall::Now.encode(self.word)))
+    }
+
+    fn yield_now(&self) {
+        // The caller waits for a lock, which an abandoned worker may hold for ever.
+        if bare::has_panicked() {
+            E::abandon();
+        }
+        E::ocall(Ocall::Yield.encode(self.word));
+    }
+}

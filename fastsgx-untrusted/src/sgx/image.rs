@@ -1,0 +1,97 @@
+//! Reading an enclave's image, to name what is wrong with it before the SDK gives a bare status.
+
+use std::fs;
+use std::path::Path;
+
+use fastsgx_trusted::internal::STANDALONE_SYMBOL;
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+
+use super::Mode;
+
+/// Offsets in the SDK's `metadata_t`, which follows a note header of 25 bytes.
+const NOTE_HEADER: usize = 25;
+const MAGIC: u64 = 0x86a8_0294_635d_0e4c;
+const LAYOUT_DIRECTORY: usize = 1880;
+/// The size of a row of its layout table, and the rows that add threads.
+const ROW: usize = 32;
+const TCS: u64 = 4;
+const THREAD_GROUP: u64 = 0x1009;
+
+/// What an image file says about itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Image {
+    /// What it was linked for.
+    pub mode: Mode,
+    /// Whether `sgx_sign` has filled in its metadata.
+    pub is_signed: bool,
+    /// Whether its ECALL 0 is the one of `enclave_main!`.
+    pub is_standalone: bool,
+    /// Its `TCSNum`, if the metadata tells.
+    pub threads: Option<u64>,
+}
+
+/// A little-endian number of `len` bytes.
+fn number(bytes: &[u8], at: usize, len: usize) -> Option<u64> {
+    Some(
+        bytes
+            .get(at..)?
+            .get(..len)?
+            .iter()
+            .rev()
+            .fold(0, |number, &byte| number << 8 | u64::from(byte)),
+    )
+}
+
+fn count_threads(metadata: &[u8]) -> Option<u64> {
+    let start = number(metadata, LAYOUT_DIRECTORY, 4)? as usize;
+    let len = number(metadata, LAYOUT_DIRECTORY + 4, 4)? as usize;
+    let threads = |row| match number(row, 0, 2)? {
+        TCS => Some(1),
+        THREAD_GROUP => number(row, 4, 4),
+        _ => Some(0),
+    };
+    metadata.get(start..start + len)?.chunks(ROW).map(threads).sum()
+}
+
+impl Image {
+    /// Reads an image. The error names the cause and the cure.
+    pub fn read(path: &Path) -> Result<Self, String> {
+        const CURE: &str = "`cargo fastsgx build` makes one, and prints its path";
+        match fs::metadata(path) {
+            Ok(file) if file.is_file() => {}
+            Ok(_) => return Err(format!("it is not a file; {CURE}")),
+            Err(error) => return Err(format!("{error}; {CURE}")),
+        }
+        let bytes = fs::read(path).map_err(|error| error.to_string())?;
+        let elf = ElfFile64::<LittleEndian>::parse(&*bytes)
+            .map_err(|error| format!("it is not a whole enclave image ({error}); {CURE}"))?;
+        let note = elf.section_by_name(".note.sgxmeta").and_then(|section| section.data().ok());
+        let metadata = note
+            .and_then(|note| note.get(NOTE_HEADER..))
+            .ok_or_else(|| format!("it is not linked as an enclave; {CURE}"))?;
+        let exports = |name| elf.dynamic_symbols().any(|symbol| symbol.name() == Ok(name));
+        Ok(Image {
+            mode: if exports("g_global_data_sim") { Mode::Simulation } else { Mode::Hardware },
+            is_signed: number(metadata, 0, 8) == Some(MAGIC),
+            is_standalone: exports(STANDALONE_SYMBOL),
+            threads: count_threads(metadata).filter(|&threads| threads != 0),
+        })
+    }
+
+    /// Checks that `Enclave::signed` can run it in `mode`.
+    pub(super) fn check(&self, mode: Mode) -> Result<(), &'static str> {
+        if !self.is_signed {
+            Err("it is not signed; load the .signed.so that `cargo fastsgx build` makes")
+        } else if !self.is_standalone {
+            Err("it lacks the entry point; build it from a crate with enclave_main! by `cargo fastsgx build`, \
+                 or, if it has its own EDL, create it yourself and pass it to Enclave::adopt")
+        } else if self.mode == mode {
+            Ok(())
+        } else if mode == Mode::Hardware {
+            Err("it was built for simulation, which protects nothing; set SGX_MODE=SIM to allow that, or build it without --sim")
+        } else {
+            Err("it was built for hardware, but the mode is simulation; set SGX_MODE=HW, or build it with --sim")
+        }
+    }
+}

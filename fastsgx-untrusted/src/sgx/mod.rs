@@ -1,0 +1,17 @@
+//! Real enclaves, through the untrusted runtime of Intel's SDK.
+//!
+//! Nothing here needs the SDK to compile: the library is loaded when the first image is.
+
+mod image;
+mod sdk;
+mod shim;
+mod signed;
+mod status;
+mod stay;
+mod urts;
+
+pub use image::Image;
+pub use sdk::{find_device, Mode, Sdk};
+pub(crate) use signed::{Signed, Stub};
+pub use urts::check_runtime;
+pub(crate) use urts::generated_stub;

@@ -1,0 +1,177 @@
+//! The life of one signed enclave.
+//!
+//! A worker that panics cannot unwind, and resuming it would abort the process. So its thread is
+//! held in its last OCALL until the other workers are out. Then the enclave is destroyed, and the
+//! SDK ends the held ECALL without going back in.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use fastsgx_common::internal::VERSION;
+use fastsgx_trusted::internal::{Ecall, Entry, Outcome, Refusal, Words};
+
+use super::status::{explain, OUT_OF_TCS};
+use super::urts::Urts;
+use super::{stay, Image, Mode};
+use crate::ending::Ending;
+use crate::platform::HostPlatform;
+use crate::roster::Ticket;
+use crate::{sys, HostError};
+
+/// Makes the ECALL of `fastsgx.edl`, and gives its result or a status.
+pub(crate) type Stub = fn(u64, Words) -> Result<u64, u32>;
+
+/// How long to wait for the kernel to forget a joined thread.
+const LINGER: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+enum Owner {
+    /// The runtime created it, and destroys it.
+    Runtime(&'static Urts),
+    /// The application does both.
+    Application(Stub),
+}
+
+#[derive(Default)]
+struct Occupancy {
+    /// Threads in an ECALL, other than those that are held.
+    inside: usize,
+    destroyed: bool,
+    /// The `/proc` entries of threads that have left. A bound TCS is free once its entry is gone.
+    departed: Vec<PathBuf>,
+}
+
+pub(crate) struct Signed {
+    id: u64,
+    owner: Owner,
+    /// Its `TCSNum`, if known.
+    threads: Option<u64>,
+    occupancy: Mutex<Occupancy>,
+    left: Condvar,
+    /// Keeps the region mapped for as long as the enclave exists.
+    platform: Arc<HostPlatform>,
+}
+
+impl Signed {
+    pub(crate) fn create(
+        path: &Path,
+        mode: Option<Mode>,
+        debug: bool,
+        platform: Arc<HostPlatform>,
+    ) -> Result<Self, HostError> {
+        let failed = |reason: String| HostError::Load { path: path.into(), status: None, reason };
+        let image = Image::read(path).map_err(failed)?;
+        let mode = mode.map_or_else(Mode::from_env, Ok).map_err(failed)?;
+        image.check(mode).map_err(|reason| failed(reason.into()))?;
+        let urts = Urts::get(mode).map_err(failed)?;
+        let id = urts.create(path, debug).map_err(|status| HostError::Load {
+            path: path.into(),
+            status: Some(status),
+            reason: explain(status),
+        })?;
+        Ok(Self::new(id, Owner::Runtime(urts), image.threads, platform))
+    }
+
+    pub(crate) fn adopt(id: u64, stub: Stub, platform: Arc<HostPlatform>) -> Self {
+        // The enclave may outlive the runtime, and still hold a `Buffer`.
+        std::mem::forget(Arc::clone(&platform));
+        Self::new(id, Owner::Application(stub), None, platform)
+    }
+
+    fn new(id: u64, owner: Owner, threads: Option<u64>, platform: Arc<HostPlatform>) -> Self {
+        Signed { id, owner, threads, occupancy: Mutex::default(), left: Condvar::new(), platform }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Occupancy> {
+        self.occupancy.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs one worker on this thread, until it ends.
+    pub(crate) fn run(self: &Arc<Self>, entry: Entry, ticket: &Ticket) -> Ending {
+        // In simulation, a handler would run on the enclave's stack with its thread-local storage.
+        sys::block_signals();
+        let mut attempt = self.enter(entry, ticket);
+        if attempt.0 == Err(OUT_OF_TCS) {
+            self.await_departed();
+            attempt = self.enter(entry, ticket);
+        }
+        match attempt {
+            (Ok(version), _) if version != VERSION => Ending::Refused(Refusal::Version(version)),
+            (Ok(_), Some(Outcome::Returned(result))) => Ending::Returned(result),
+            (Ok(_), Some(Outcome::Refused(refusal))) => Ending::Refused(refusal),
+            (Ok(_), Some(Outcome::Unwound) | None) => Ending::Panicked(None),
+            (Err(status), _) => {
+                let reason = match (status, self.threads) {
+                    (OUT_OF_TCS, Some(threads)) => {
+                        format!("its TCSNum is {threads} and {}", explain(status))
+                    }
+                    _ => explain(status),
+                };
+                Ending::Sgx { status, reason, is_fatal: status != OUT_OF_TCS }
+            }
+        }
+    }
+
+    fn enter(
+        self: &Arc<Self>,
+        entry: Entry,
+        ticket: &Ticket,
+    ) -> (Result<u64, u32>, Option<Outcome>) {
+        let words = Ecall { host: Arc::as_ptr(&self.platform) as u64, entry }.encode();
+        let (this, held) = (Arc::clone(self), ticket.clone());
+        self.lock().inside += 1;
+        let attempt =
+            stay::during(Box::new(move |text| this.hold(&held, text)), || match self.owner {
+                Owner::Runtime(urts) => urts.ecall(self.id, words),
+                Owner::Application(stub) => stub(self.id, words),
+            });
+        let mut occupancy = self.lock();
+        occupancy.inside -= 1;
+        if attempt.0 != Err(OUT_OF_TCS) {
+            occupancy.departed.retain(|task| task.exists());
+            occupancy.departed.push(format!("/proc/self/task/{}", sys::thread_id()).into());
+        }
+        self.left.notify_all();
+        attempt
+    }
+
+    fn await_departed(&self) {
+        let (departed, start) = (self.lock().departed.clone(), Instant::now());
+        while departed.iter().any(|task| task.exists()) && start.elapsed() < LINGER {
+            thread::sleep(Duration::from_micros(50));
+        }
+    }
+
+    /// Runs in the last OCALL of a worker that has panicked.
+    fn hold(&self, ticket: &Ticket, text: Option<String>) {
+        let Owner::Runtime(urts) = self.owner else {
+            // Only the application may destroy this enclave, so the thread stays here for good.
+            ticket.abandon(Ending::Panicked(text), false);
+            loop {
+                thread::park();
+            }
+        };
+        ticket.abandon(Ending::Panicked(text), true);
+        let mut occupancy = self.lock();
+        occupancy.inside -= 1;
+        self.left.notify_all();
+        let is_occupied = |occupancy: &mut Occupancy| occupancy.inside != 0 && !occupancy.destroyed;
+        occupancy =
+            self.left.wait_while(occupancy, is_occupied).unwrap_or_else(PoisonError::into_inner);
+        if !std::mem::replace(&mut occupancy.destroyed, true) {
+            urts.destroy(self.id);
+        }
+        occupancy.inside += 1;
+    }
+}
+
+impl Drop for Signed {
+    fn drop(&mut self) {
+        // Each worker's thread holds a reference, so none is inside.
+        if let (Owner::Runtime(urts), false) = (self.owner, self.lock().destroyed) {
+            urts.destroy(self.id);
+        }
+    }
+}

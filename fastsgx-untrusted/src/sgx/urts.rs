@@ -1,0 +1,190 @@
+//! The C interface of the SDK's untrusted runtime, in both directions.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{c_char, c_int, c_void, CStr, CString};
+use std::io::Write;
+use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr;
+use std::sync::OnceLock;
+
+use fastsgx_trusted::internal::Words;
+
+use super::status::SUCCESS;
+use super::{find_device, shim, stay, Mode, Sdk};
+use crate::platform::HostPlatform;
+use crate::sys;
+
+pub(super) const SIMULATOR: &str = "libsgx_urts_sim.so";
+
+/// A call as both sides' stubs lay it out.
+#[repr(C)]
+struct Frame {
+    result: u64,
+    arguments: Words,
+}
+
+#[repr(C)]
+struct OcallTable {
+    count: usize,
+    ocall: extern "C" fn(&mut Frame) -> u32,
+}
+
+/// The runtime keeps an enclave's first table for good, so it is static.
+static OCALLS: OcallTable = OcallTable { count: 1, ocall: standalone_ocall };
+
+extern "C" fn standalone_ocall(frame: &mut Frame) -> u32 {
+    let [host, op, a, b, c] = frame.arguments;
+    // SAFETY: the enclave hands back the word of its ECALL.
+    frame.result = unsafe { fastsgx_ocall(host, op, a, b, c) };
+    SUCCESS
+}
+
+/// The OCALL of `fastsgx.edl`.
+///
+/// # Safety
+///
+/// `host` is zero, or the address of a platform that outlives the enclave.
+#[no_mangle]
+unsafe extern "C" fn fastsgx_ocall(host: u64, op: u64, a: u64, b: u64, c: u64) -> u64 {
+    // SAFETY: the caller vouches for it.
+    stay::serve(unsafe { (host as *const HostPlatform).as_ref() }, [host, op, a, b, c])
+}
+
+/// The ECALL of `fastsgx.edl`, through the stub that the application has generated. It is inline
+/// so that only a program that adopts an enclave needs that stub.
+#[inline]
+pub(crate) fn generated_stub(id: u64, [a, b, c, d, e]: Words) -> Result<u64, u32> {
+    extern "C" {
+        fn fastsgx_ecall(id: u64, result: *mut u64, a: u64, b: u64, c: u64, d: u64, e: u64) -> u32;
+    }
+    let mut result = 0;
+    // SAFETY: the stub checks the id, and writes only `result`.
+    match unsafe { fastsgx_ecall(id, &mut result, a, b, c, d, e) } {
+        SUCCESS => Ok(result),
+        status => Err(status),
+    }
+}
+
+type Create = unsafe extern "C" fn(
+    *const c_char,
+    c_int,
+    *mut c_void,
+    *mut c_int,
+    *mut u64,
+    *mut c_void,
+) -> u32;
+type Ecall = unsafe extern "C" fn(u64, c_int, *const OcallTable, *mut Frame) -> u32;
+type Destroy = unsafe extern "C" fn(u64) -> u32;
+
+/// One loaded runtime. It is never unloaded, since it installs signal handlers.
+#[derive(Debug)]
+pub(super) struct Urts {
+    create: Create,
+    ecall: Ecall,
+    destroy: Destroy,
+}
+
+fn open(name: &str) -> Result<*mut c_void, String> {
+    let name = CString::new(name).map_err(|error| error.to_string())?;
+    // SAFETY: the library is the SDK's, which the user has installed to be run.
+    let library = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
+    if !library.is_null() {
+        return Ok(library);
+    }
+    // SAFETY: it takes no arguments.
+    let error = unsafe { libc::dlerror() };
+    // SAFETY: after a failure, that is a C string.
+    Err(unsafe { CStr::from_ptr(error) }.to_string_lossy().into_owned())
+}
+
+fn open_simulator() -> Result<*mut c_void, String> {
+    let folder = Sdk::find()?.root.join("lib64");
+    let failed =
+        |error: &dyn std::fmt::Display| format!("cannot load the simulator in {folder:?}: {error}");
+    let mut file = sys::memory_file(b"fastsgx-loader\0").map_err(|error| failed(&error))?;
+    file.write_all(&shim::library_needing(&folder, SIMULATOR)).map_err(|error| failed(&error))?;
+    let library =
+        open(&format!("/proc/self/fd/{}", file.as_raw_fd())).map_err(|error| failed(&error))?;
+    // The loader knows a library by its path, so this one must never name another file.
+    let _ = file.into_raw_fd();
+    Ok(library)
+}
+
+fn open_hardware() -> Result<*mut c_void, String> {
+    find_device()?;
+    let older =
+        |error| open("libsgx_urts.so.1").or_else(|_| open("libsgx_urts.so")).map_err(|_| error);
+    open("libsgx_urts.so.2")
+        .or_else(older)
+        .map_err(|error| format!("{error}; install Intel's package libsgx-urts"))
+}
+
+/// Whether this machine can run images of `mode`. The error names the cure.
+pub fn check_runtime(mode: Mode) -> Result<(), String> {
+    Urts::get(mode).map(drop)
+}
+
+impl Urts {
+    /// Loads the runtime of a mode, unless that was done before.
+    pub(super) fn get(mode: Mode) -> Result<&'static Self, String> {
+        static LOADED: [OnceLock<Urts>; 2] = [OnceLock::new(), OnceLock::new()];
+        if let Some(urts) = LOADED[mode as usize].get() {
+            return Ok(urts);
+        }
+        let library = if mode == Mode::Hardware { open_hardware() } else { open_simulator() }?;
+        let symbol = |name: &str| {
+            let text = CString::new(name).map_err(|error| error.to_string())?;
+            // SAFETY: the library is open, and the name is a C string.
+            let address = unsafe { libc::dlsym(library, text.as_ptr()) };
+            (!address.is_null())
+                .then_some(address)
+                .ok_or(format!("the SGX runtime lacks {name}; install it again"))
+        };
+        let urts = Urts {
+            // SAFETY: this is the signature in the SDK's `sgx_urts.h`.
+            create: unsafe {
+                std::mem::transmute::<*mut c_void, Create>(symbol("sgx_create_enclave")?)
+            },
+            // SAFETY: this is the signature in the SDK's `sgx_edger8r.h`.
+            ecall: unsafe { std::mem::transmute::<*mut c_void, Ecall>(symbol("sgx_ecall")?) },
+            // SAFETY: this is the signature in the SDK's `sgx_urts.h`.
+            destroy: unsafe {
+                std::mem::transmute::<*mut c_void, Destroy>(symbol("sgx_destroy_enclave")?)
+            },
+        };
+        Ok(LOADED[mode as usize].get_or_init(|| urts))
+    }
+
+    /// Gives the new enclave's id, or a status.
+    pub(super) fn create(&self, image: &Path, debug: bool) -> Result<u64, u32> {
+        let image = CString::new(image.as_os_str().as_bytes())
+            .expect("a path that could be read has no NUL");
+        let (mut id, none) = (0, ptr::null_mut());
+        // SAFETY: the path is a C string, and the token and the attributes are optional.
+        match unsafe {
+            (self.create)(image.as_ptr(), debug.into(), none, none.cast(), &mut id, none)
+        } {
+            SUCCESS => Ok(id),
+            status => Err(status),
+        }
+    }
+
+    /// Calls ECALL 0 of a standalone image.
+    pub(super) fn ecall(&self, id: u64, arguments: Words) -> Result<u64, u32> {
+        let mut frame = Frame { result: 0, arguments };
+        // SAFETY: the image was checked to be standalone, so it expects this table and this frame.
+        match unsafe { (self.ecall)(id, 0, &OCALLS, &mut frame) } {
+            SUCCESS => Ok(frame.result),
+            status => Err(status),
+        }
+    }
+
+    /// While a thread is inside, this blocks, and with it every other enclave's ECALLs.
+    pub(super) fn destroy(&self, id: u64) {
+        // SAFETY: the runtime checks the id.
+        unsafe { (self.destroy)(id) };
+    }
+}
