@@ -15,7 +15,7 @@
 #[macro_export]
 macro_rules! enclave_main {
     ($start_routine:path) => {
-        #[allow(unexpected_cfgs, unsafe_code)]
+        #[allow(unexpected_cfgs)]
         const _: () = {
             const MAIN: $crate::internal::Main = $start_routine;
             let _ = MAIN;
@@ -43,7 +43,6 @@ macro_rules! enclave_main {
     };
 
     (@edl $run:expr) => {
-        #[allow(unsafe_code)]
         const _: () = {
             #[no_mangle]
             extern "C" fn fastsgx_ecall(a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
