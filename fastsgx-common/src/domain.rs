@@ -4,15 +4,16 @@ use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use core::any::Any;
 use core::fmt;
 use core::ops::DerefMut;
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use core::sync::atomic::Ordering::SeqCst;
 
 use crate::allocator::Pool;
 use crate::backlog::Backlog;
 use crate::buffer::{BufferRef, OwnPool};
 use crate::layout::class_of;
-use crate::lock::Lock;
+use crate::memory::speculation_barrier;
 use crate::queue::{Kind, Slot};
 use crate::region::{Region, Seat};
+use crate::sync::{AtomicBool, AtomicUsize, Lock};
 use crate::{Buffer, Error, Invariant, Message, Worker};
 
 /// Keeps a value that is often read away from its neighbours' writes.
@@ -115,16 +116,14 @@ impl Domain {
         }
         let name = BufferRef::from_word(slot.word);
         let len = name.len as usize;
-        let fits = |own: &&Arc<OwnPool>| {
-            len <= self.region.layout.limits.max_buffer_len
-                && (name.index as usize) < own.pool.size()
-        };
-        // The `min` keeps the index in range under speculation too.
-        let own = self
-            .pools
-            .get(class_of(len).min(self.pools.len() - 1))
-            .filter(fits)
-            .ok_or(Invariant::Buffer)?;
+        if len > self.region.layout.limits.max_buffer_len {
+            return Err(Invariant::Buffer.into());
+        }
+        speculation_barrier();
+        let own = &self.pools[class_of(len)];
+        if name.index as usize >= own.pool.size() {
+            return Err(Invariant::Buffer.into());
+        }
         let (value, buffer) = Buffer::open(own, name);
         Ok(Message { from, mid, value, buffer: Some(buffer) })
     }

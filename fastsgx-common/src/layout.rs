@@ -8,6 +8,7 @@ use core::ops::{Range, RangeInclusive};
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::memory::{Memory, WORD};
+use crate::tuning::LEASE_AFTER;
 use crate::{Error, Invariant};
 
 /// The first word of the region: "FSGX", then the layout version.
@@ -27,9 +28,6 @@ const PAGE: usize = 512;
 const MIN_CLASS: usize = 64;
 /// The words before a buffer's bytes. They hold its free-list link, its state and its message's value.
 pub(crate) const BUFFER_HEADER: usize = 8;
-
-/// A sender takes a lease once it has pushed this often with no sign of another.
-pub(crate) const LEASE_AFTER: u32 = 16;
 
 const LIMITS: usize = 1;
 /// One more than the highest seat ever taken, which bounds the scans over workers.

@@ -18,13 +18,15 @@ mod error;
 mod filter;
 mod fuel;
 mod layout;
-mod lock;
 mod memory;
 mod message;
 mod platform;
 mod queue;
+mod raw;
 mod region;
 mod sleep;
+mod sync;
+mod tuning;
 mod worker;
 
 pub use buffer::Buffer;
@@ -38,9 +40,9 @@ pub use worker::Worker;
 pub mod internal {
     pub use crate::domain::Domain;
     pub use crate::layout::{Layout, Limits, OutOfRange, MAX_STARTUP_LEN, PROCESS_PAGE, VERSION};
-    pub use crate::lock::Lock;
     pub use crate::memory::Memory;
     pub use crate::platform::{Cpu, Platform};
     pub use crate::region::{Health, Region, Seat};
     pub use crate::sleep::Bell;
+    pub use crate::sync::Lock;
 }

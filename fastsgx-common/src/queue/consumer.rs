@@ -13,6 +13,7 @@ use crate::allocator::{Role, Segments};
 use crate::fuel::Fuel;
 use crate::layout::{block, Layout};
 use crate::memory::{Memory, Word};
+use crate::tuning::STALL_PATIENCE;
 use crate::Error;
 
 /// How hard to look at a queue whose first slot is empty.
@@ -220,7 +221,8 @@ impl Consumer {
             return Ok(false);
         }
         // Behind a closed slot there is often the rest of its batch: do not wait for each.
-        let patience = if self.head.flag() { 0 } else { 4 * layout.limits.pauses_per_micro };
+        let patience =
+            if self.head.flag() { 0 } else { STALL_PATIENCE * layout.limits.pauses_per_micro };
         for _ in 0..patience {
             if self.has_news(memory) {
                 return Ok(true);

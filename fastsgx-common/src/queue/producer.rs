@@ -16,8 +16,9 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use super::{Cursor, Header, Kind, Pin, Queue, Slot, NO_NEXT};
 use crate::allocator::{Role, Segments};
 use crate::fuel::Fuel;
-use crate::layout::{block, Layout, LEASE_AFTER};
+use crate::layout::{block, Layout};
 use crate::memory::Memory;
+use crate::tuning::LEASE_AFTER;
 use crate::{Error, Mid};
 
 /// How a push ended.

@@ -155,7 +155,7 @@ impl Worker {
         max: usize,
     ) -> usize {
         let first = self.consumer.ready(&self.memory);
-        if self.is_stopped() || !self.wanted_words(filter)(first) {
+        if self.is_stopped() || !self.is_wanted_word(first, filter) {
             return 0;
         }
         // A run shares with its first message the sender and all that the filter looks at. Those

@@ -3,6 +3,7 @@
 mod batch;
 mod pace;
 mod recv;
+mod routes;
 mod send;
 mod wait;
 
@@ -12,14 +13,14 @@ use core::fmt;
 use core::sync::atomic::Ordering::SeqCst;
 
 use pace::Pace;
+use routes::Routes;
 
-use crate::allocator::Stored;
 use crate::backlog::Round;
 use crate::counters::Tally;
 use crate::domain::Domain;
 use crate::layout::{block, ALIVE};
 use crate::memory::{Memory, Word};
-use crate::queue::{Consumer, Producer};
+use crate::queue::Consumer;
 use crate::region::{is_alive, Seat};
 use crate::sleep::{Awaited, SleeperCount};
 use crate::{Counters, Eid, Error};
@@ -49,8 +50,7 @@ pub struct Worker {
     base: usize,
     seat: Seat,
     consumer: Consumer,
-    /// One for each domain.
-    routes: Box<[Route]>,
+    routes: Routes,
     alive: Word,
     running: Word,
     blocked_senders: SleeperCount,
@@ -65,26 +65,10 @@ pub struct Worker {
     _lease: Box<dyn Any + Send + Sync>,
 }
 
-/// The way to one domain.
-#[repr(align(128))]
-struct Route {
-    producer: Producer,
-    sleeping_receivers: SleeperCount,
-    /// The buffer that this worker sent there last, and how many messages it had received by then.
-    last_buffer: Option<Stored>,
-    received_at_last_buffer: u64,
-}
-
 impl Worker {
     pub(crate) fn new(domain: Arc<Domain>, seat: Seat, lease: Box<dyn Any + Send + Sync>) -> Self {
         let region = &*domain.region;
         let (memory, layout) = (&region.memory, &region.layout);
-        let route = |base| Route {
-            producer: Producer::new(layout, base, seat.0),
-            sleeping_receivers: SleeperCount::new(memory, base, Awaited::Message),
-            last_buffer: None,
-            received_at_last_buffer: 0,
-        };
         let [sent, received] = Tally::resume(region, seat);
         domain.workers.fetch_add(1, SeqCst);
         memory.fetch_add(region.base + block::LIVE_WORKERS, 1);
@@ -96,7 +80,7 @@ impl Worker {
             base: region.base,
             seat,
             consumer: Consumer::new(memory, layout, region.base, seat.0),
-            routes: (0..layout.domains.count).map(|eid| route(layout.domains.at(eid))).collect(),
+            routes: Routes::new(region, seat),
             alive: memory.keep(ALIVE),
             running: memory.keep(seat.running()),
             blocked_senders: SleeperCount::new(memory, region.base, Awaited::Room),
@@ -168,7 +152,7 @@ impl Drop for Worker {
             return;
         }
         self.consumer.release(&self.memory);
-        self.routes.iter_mut().for_each(|route| route.producer.release(&self.memory));
+        self.routes.all().for_each(|route| route.producer.release(&self.memory));
         self.memory.fetch_add(self.base + block::LIVE_WORKERS, u64::MAX);
         self.domain.workers.fetch_sub(1, SeqCst);
         // The workers that remain may all be stuck behind the backlog now.

@@ -2,14 +2,8 @@
 
 use crate::layout::Limits;
 use crate::platform::Cpu;
+use crate::tuning::{MAX_CREDIT, SPIN};
 
-/// The spin before a sleep, when no other thread wants the core. It outlasts a wake-up, so two
-/// workers that have both slept find back to spinning.
-const SPIN: u32 = 60;
-/// The spin when other threads want the core: none but the microsecond that every receive has.
-const CROWDED_SPIN: u32 = 0;
-/// The most that a busy worker can earn on top. It rides out a peer's interrupt or preemption.
-const MAX_CREDIT: u32 = 10_000;
 /// Receives in a row, with no send, from which on a worker takes itself to be reading a stream.
 const STREAM: u64 = 16;
 /// The longest lead that it gives the stream's sender.
@@ -75,7 +69,8 @@ impl Pace {
     }
 
     pub(super) fn slept(&mut self, cpu: Cpu) {
-        self.spin = if cpu == Cpu::Crowded { CROWDED_SPIN } else { SPIN };
+        // On a crowded core, only the microsecond that every receive has remains.
+        self.spin = if cpu == Cpu::Crowded { 0 } else { SPIN };
         self.received_before_stream = self.received;
     }
 

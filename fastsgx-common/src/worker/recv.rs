@@ -76,7 +76,7 @@ impl Worker {
     #[inline(always)]
     pub(super) fn filter(&self, from: Option<Eid>, mid: Option<Mid>) -> Result<Filter, Error> {
         match from {
-            Some(eid) if eid.0 as usize >= self.routes.len() => Err(Error::NoSuchEnclave(eid)),
+            Some(eid) if !self.routes.has(eid) => Err(Error::NoSuchEnclave(eid)),
             _ => Ok(Filter::new(from, mid)),
         }
     }
@@ -89,7 +89,8 @@ impl Worker {
             if slot.header == Header::EMPTY && patience.may_wait() {
                 slot = self.await_slot();
             }
-            if self.wanted_words(filter)(slot) && !self.is_stopped() && self.consumer.take_fast(1) {
+            if self.is_wanted_word(slot, filter) && !self.is_stopped() && self.consumer.take_fast(1)
+            {
                 self.after_take(1);
                 return Ok(word_message(slot));
             }
@@ -104,7 +105,8 @@ impl Worker {
     fn await_slot(&mut self) -> Slot {
         let will_answer = self.pace.begin_wait(self.sent.get(), self.received.get());
         if self.pace.spin_until(|| self.consumer.has_news(&self.memory)) {
-            if let (true, Some(route)) = (will_answer, self.routes.get(self.last_to.0 as usize)) {
+            if will_answer {
+                let route = self.routes.to(self.last_to);
                 // The answer's cache lines can travel while this worker takes the message.
                 self.memory.prefetch_for_write(route.producer.next_slot());
                 if let Some(last) = route.last_buffer {
@@ -116,11 +118,10 @@ impl Worker {
         self.consumer.ready(&self.memory)
     }
 
-    /// The test of whether a slot holds a sound message with no buffer that `filter` matches.
+    /// Whether a slot holds a sound message with no buffer that `filter` matches.
     #[inline(always)]
-    pub(super) fn wanted_words(&self, filter: Filter) -> impl Fn(Slot) -> bool {
-        let domains = self.routes.len();
-        move |slot| (slot.header.word_sender().0 as usize) < domains && filter.matches(slot.header)
+    pub(super) fn is_wanted_word(&self, slot: Slot, filter: Filter) -> bool {
+        self.routes.has(slot.header.word_sender()) && filter.matches(slot.header)
     }
 
     #[inline(always)]

@@ -115,7 +115,7 @@ impl Worker {
         let goal = Goal { base, awaited: Awaited::Buffer, filter: Filter::ANY };
         // After an answer, the buffer that it used last is probably free again.
         let received = self.received.get();
-        let route = &mut self.routes[to.0 as usize];
+        let route = self.routes.to(to);
         let mut spare =
             route.last_buffer.take().filter(|_| route.received_at_last_buffer != received);
         route.received_at_last_buffer = received;
@@ -129,7 +129,7 @@ impl Worker {
             }
         })?;
 
-        self.routes[to.0 as usize].last_buffer = Some(stored);
+        self.routes.to(to).last_buffer = Some(stored);
 
         let name = BufferRef { index: stored.index, len: bytes.len() as u32 };
         let slot = Slot { header: Header::new(Kind::Buffer, self.eid, mid), word: name.to_word() };
@@ -140,9 +140,7 @@ impl Worker {
             }
         }
         let region = &*self.domain.region;
-        if self.routes[to.0 as usize].sleeping_receivers.get() != 0
-            && pool.may_be_used_up(&self.memory)
-        {
+        if self.routes.to(to).sleeping_receivers.get() != 0 && pool.may_be_used_up(&self.memory) {
             // If no receive wants these buffers, one must find that out and give `Backlog`.
             region.sleepers(base, Awaited::Message).wake_one();
         }
@@ -152,7 +150,10 @@ impl Worker {
     /// The common case: one compare-and-swap on the queue, and a look for sleepers.
     #[inline(always)]
     fn push_leased(&mut self, to: Eid, slot: Slot) -> bool {
-        let Some(route) = self.routes.get_mut(to.0 as usize) else { return false };
+        if !self.routes.has(to) {
+            return false;
+        }
+        let route = self.routes.to(to);
         self.last_to = to;
         if self.alive.load(Relaxed) == 0 || !route.producer.push_leased(&self.memory, slot) {
             return false;
@@ -177,7 +178,7 @@ impl Worker {
         let base = self.domain.region.block(to)?;
         let goal = Goal { base, awaited: Awaited::Room, filter: Filter::ANY };
         let pushed = self.wait(goal, patience, |worker, _| {
-            let producer = &mut worker.routes[to.0 as usize].producer;
+            let producer = &mut worker.routes.to(to).producer;
             match producer.push(&worker.memory, &worker.domain.region.layout, first, rest)? {
                 Pushed::Some(pushed) => Ok(Some(pushed)),
                 Pushed::Full => Ok(None),
@@ -185,7 +186,7 @@ impl Worker {
             }
         })?;
         self.sent.add(pushed);
-        if self.routes[to.0 as usize].sleeping_receivers.get() != 0 {
+        if self.routes.to(to).sleeping_receivers.get() != 0 {
             self.wake_receiver(to, first.header, &rest[..pushed - 1]);
         }
         Ok(pushed)
@@ -211,7 +212,7 @@ impl Worker {
         // In a conversation, a worker that is awake usually takes the message at once. Waiting to
         // see that is cheaper than a wake-up, and lets spare workers stay asleep.
         let some_awake = memory.load(base + block::LIVE_WORKERS, Relaxed)
-            > self.routes[to.0 as usize].sleeping_receivers.get();
+            > self.routes.to(to).sleeping_receivers.get();
         if !(some_awake && is_conversing && self.pace.spin_until(|| queue.is_drained(memory))) {
             sleepers.wake(1, concerns);
         }

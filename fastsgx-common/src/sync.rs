@@ -1,5 +1,6 @@
-//! The lock for a domain's own memory. It never guards anything in the region.
+//! The lock and the atomics for a domain's own memory. They never guard anything in the region.
 
+pub(crate) use core::sync::atomic::{AtomicBool, AtomicUsize};
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 /// A spin lock that gives the core away when the holder seems not to be running.

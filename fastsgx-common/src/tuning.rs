@@ -1,0 +1,15 @@
+//! The numbers that trade speed against waste. No promise depends on their values, so the models
+//! run the same code with tiny ones. Times are in microseconds, counted in spin-loop hints.
+
+/// A sender takes a lease once it has pushed this often with no sign of another.
+pub(crate) const LEASE_AFTER: u32 = 16;
+
+/// How long a receiver waits for a claimed slot that holds up others, before it closes it.
+pub(crate) const STALL_PATIENCE: usize = 4;
+
+/// The spin before a sleep, when no other thread wants the core. It outlasts a wake-up, so two
+/// workers that have both slept find back to spinning.
+pub(crate) const SPIN: u32 = 60;
+
+/// The most spin that a busy worker can earn on top. It rides out a peer's interrupt or preemption.
+pub(crate) const MAX_CREDIT: u32 = 10_000;
