@@ -12,19 +12,30 @@ version=$(cargo pkgid --manifest-path "$checkout/Cargo.toml" fastsgx-common | se
 project() {
     mkdir -p "$scratch/$1/src"
     cd "$scratch/$1"
-    printf '[package]\nname = "%s"\nversion = "0.0.0"\nedition = "2021"\n[dependencies]\n' "$1" >Cargo.toml
+    printf '[package]\nname = "%s"\nversion = "0.0.0"\nedition = "2021"\n[dependencies]\n' "${1##*/}" >Cargo.toml
     cat >>Cargo.toml
 }
 
-echo "-- the README's sample is examples/ping_pong.rs"
-diff <(sed -n '/^```rust$/,/^```$/p' "$checkout/README.md" | sed '1d;$d') <(tail -n +3 "$checkout/examples/ping_pong.rs")
+sample=$checkout/examples/ping_pong
+
+# run_sample NAME SOURCE, with the rest of the host's manifest on standard input
+run_sample() {
+    project "$1/ping-pong-enclave" <<<"fastsgx-trusted = $2"
+    cp "$sample/enclave/src/lib.rs" src/lib.rs
+    project "$1" <<EOF
+fastsgx-untrusted = $2
+ping-pong-enclave = { path = "ping-pong-enclave" }
+$(cat)
+EOF
+    cp "$sample/main.rs" src/main.rs
+    cargo run --quiet --release
+}
+
+echo "-- the README's sample is examples/ping_pong"
+diff <(sed -n '/^```rust$/,/^```$/{/^```/!p}' "$checkout/README.md") <(tail -q -n +3 "$sample/enclave/src/lib.rs" "$sample/main.rs")
 
 echo "-- from a git URL"
-project from-git <<EOF
-fastsgx-untrusted = { git = "file://$checkout", rev = "$(git -C "$checkout" rev-parse HEAD)" }
-EOF
-cp "$checkout/examples/ping_pong.rs" src/main.rs
-cargo run --quiet --release
+run_sample from-git "{ git = 'file://$checkout', rev = '$(git -C "$checkout" rev-parse HEAD)' }" </dev/null
 
 echo "-- from cargo package"
 cd "$checkout"
@@ -32,21 +43,19 @@ cargo package --quiet --no-verify --target-dir "$scratch/packaged" -p fastsgx-co
 for crate in "$scratch"/packaged/package/*.crate; do
     tar -xf "$crate" -C "$scratch"
 done
-project from-package <<EOF
-fastsgx-untrusted = "$version"
+run_sample from-package "'$version'" <<EOF
 [patch.crates-io]
 fastsgx-common = { path = "../fastsgx-common-$version" }
 fastsgx-trusted = { path = "../fastsgx-trusted-$version" }
 fastsgx-untrusted = { path = "../fastsgx-untrusted-$version" }
 EOF
-cp "$checkout/examples/ping_pong.rs" src/main.rs
-cargo run --quiet --release
 
 echo "-- the enclave's crates on $("$OLDEST_RUST/rustc" --version)"
 project oldest <<EOF
 fastsgx-trusted = { path = "$checkout/fastsgx-trusted" }
 test-enclave = { path = "$checkout/tests/enclave" }
 maps-enclave = { path = "$checkout/examples/maps/enclave" }
+ping-pong-enclave = { path = "$sample/enclave" }
 EOF
 echo '#![no_std]' >src/lib.rs
 PATH="$OLDEST_RUST:$PATH" cargo build --quiet
