@@ -1,0 +1,144 @@
+//! Compiling an enclave crate to a static library.
+
+use std::io::{self, BufReader, IsTerminal};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{bail, ensure, Context, Result};
+use cargo_config2::Flags;
+use cargo_metadata::diagnostic::Diagnostic;
+use cargo_metadata::Message;
+use fastsgx_trusted::internal::STANDALONE_SYMBOL;
+
+use crate::check;
+use crate::cli::Lvi;
+use crate::workspace::{EnclaveCrate, Workspace};
+
+/// Naming a target keeps the flags away from build scripts and procedural macros.
+const TARGET: &str = "x86_64-unknown-linux-gnu";
+const PROFILE: [&str; 3] = [r#"panic="abort""#, r#"lto="fat""#, "codegen-units=1"];
+/// Every SGX processor has these. Crypto crates ask `cpuid` for what they are not promised.
+const CPU_FEATURES: &str = "-Ctarget-feature=+aes,+pclmulqdq,+ssse3";
+const DALEK_BACKEND: &str = "curve25519_dalek_backend";
+
+const NO_ENTRY: &str =
+    "it has no entry point; add `fastsgx_trusted::enclave_main!(start_routine);` \
+                        to it, and begin it with #![no_std]";
+const LINKS_STD: &str = "it links `std`, which needs an operating system; begin it with #![no_std], \
+                         and turn off the `std` feature of each dependency (`cargo tree -e features` \
+                         shows them)";
+const OWN_HANDLER: &str =
+    "it has a second panic handler; enclave_main! brings one, so remove the other";
+
+/// How the host gets in.
+#[derive(Clone, Copy)]
+pub enum Entry {
+    /// Through the tables that `enclave_main!` writes.
+    Standalone,
+    /// Through the stubs of an EDL that imports `fastsgx.edl`.
+    Edl,
+}
+
+impl Entry {
+    fn cfg(self) -> &'static str {
+        match self {
+            Entry::Standalone => r#"fastsgx_enclave="standalone""#,
+            Entry::Edl => r#"fastsgx_enclave="edl""#,
+        }
+    }
+
+    fn symbol(self) -> &'static str {
+        match self {
+            Entry::Standalone => STANDALONE_SYMBOL,
+            Entry::Edl => "fastsgx_ecall",
+        }
+    }
+}
+
+pub struct Compiled {
+    pub library: PathBuf,
+    /// The EDL of the `fastsgx-trusted` that went into it.
+    pub edl: Option<PathBuf>,
+}
+
+pub fn compile(
+    workspace: &Workspace,
+    enclave: &EnclaveCrate,
+    entry: Entry,
+    lvi: Option<Lvi>,
+) -> Result<Compiled> {
+    let failed = format!("cannot build `{}` as an enclave", enclave.package.name);
+    let mut cargo = cargo_rustc(workspace, enclave, entry, lvi)?
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot start cargo")?;
+    let (mut library, mut edl, mut cause) = (None, None, None);
+    for message in Message::parse_stream(BufReader::new(cargo.stdout.take().expect("it is piped")))
+    {
+        match message? {
+            Message::CompilerMessage(said) => {
+                eprint!("{}", said.message.rendered.as_deref().unwrap_or_default());
+                cause = cause.or(explain(&said.message));
+            }
+            Message::CompilerArtifact(made) if made.package_id == enclave.package.id => {
+                let archive = made.filenames.into_iter().find(|file| file.extension() == Some("a"));
+                library = archive.map(PathBuf::from).or(library);
+            }
+            Message::CompilerArtifact(made) if made.target.name == "fastsgx_trusted" => {
+                edl = Some(made.manifest_path.with_file_name("fastsgx.edl").into());
+            }
+            _ => {}
+        }
+    }
+    let (true, Some(library)) = (cargo.wait()?.success(), library) else {
+        bail!("{failed}: {}", cause.unwrap_or("see the errors above"));
+    };
+    ensure!(check::exports(&library, entry.symbol())?, "{failed}: {NO_ENTRY}");
+    Ok(Compiled { library, edl })
+}
+
+fn cargo_rustc(
+    workspace: &Workspace,
+    enclave: &EnclaveCrate,
+    entry: Entry,
+    lvi: Option<Lvi>,
+) -> Result<Command> {
+    let mut command = workspace.cargo("rustc", enclave.package);
+    command.args(["--lib", "--crate-type", "staticlib", "--target", TARGET]);
+    // Each set of flags has a folder, so that none evicts the work of another or of the host.
+    let folder = lvi.map_or("build".into(), |lvi| format!("build-lvi-{}", lvi.name()));
+    command.arg("--target-dir").arg(workspace.own_folder().join(folder));
+    command.args(PROFILE.map(|setting| format!("--config=profile.release.{setting}")));
+    let format = if io::stderr().is_terminal() { "json-diagnostic-rendered-ansi" } else { "json" };
+    command.args(["--message-format", format]);
+    command.env("CARGO_ENCODED_RUSTFLAGS", rustflags(workspace, lvi)?.encode()?);
+    // Only this crate gets the cfg, so it may depend on another that has enclave_main!.
+    command.args(["--", "--cfg", entry.cfg()]);
+    Ok(command)
+}
+
+/// The user's flags, from wherever cargo would take them, and the enclave's.
+fn rustflags(workspace: &Workspace, lvi: Option<Lvi>) -> Result<Flags> {
+    let mut flags = workspace.config.rustflags(TARGET)?.unwrap_or_default();
+    if !flags.flags.iter().any(|flag| flag.contains(DALEK_BACKEND)) {
+        flags.push(format!(r#"--cfg={DALEK_BACKEND}="serial""#));
+    }
+    // The last word on a feature wins: the user's over these, and `--lvi` over the user's.
+    flags.flags.insert(0, CPU_FEATURES.into());
+    match lvi {
+        Some(Lvi::Load) => flags.push("-Ctarget-feature=+lvi-cfi,+lvi-load-hardening"),
+        Some(Lvi::Cf) => flags.push("-Ctarget-feature=+lvi-cfi"),
+        None => {}
+    }
+    Ok(flags)
+}
+
+/// What a compiler error means for an enclave, where the compiler's words do not tell.
+fn explain(error: &Diagnostic) -> Option<&'static str> {
+    if error.message.contains("duplicate lang item") {
+        let is_std = error.children.iter().any(|note| note.message.contains("crate `std`"));
+        Some(if is_std { LINKS_STD } else { OWN_HANDLER })
+    } else {
+        error.message.contains("`#[panic_handler]` function required").then_some(NO_ENTRY)
+    }
+}

@@ -1,0 +1,131 @@
+//! `build`: from an enclave crate to a signed image, or to a library for a C enclave.
+
+mod compile;
+mod key;
+mod toolkit;
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use anyhow::{ensure, Context, Error, Result};
+use fastsgx_untrusted::Mode;
+
+use crate::cli::Build;
+use crate::process::status;
+use crate::workspace::{EnclaveCrate, Workspace, NATIVE};
+use crate::{check, files};
+use compile::{compile, Entry};
+use key::Key;
+pub use toolkit::Toolkit;
+
+pub fn command(options: &Build) -> Result<()> {
+    let workspace = Workspace::open(options)?;
+    if options.native {
+        return native_hosts(&workspace);
+    }
+    for path in enclaves(&workspace, options)? {
+        println!("{}", path.display());
+    }
+    Ok(())
+}
+
+/// `--sim`, or else what `SGX_MODE` says.
+pub fn mode(options: &Build) -> Result<Mode> {
+    if options.sim {
+        return Ok(Mode::Simulation);
+    }
+    Mode::from_env().map_err(Error::msg)
+}
+
+/// Builds the chosen enclaves, and gives the paths that it wrote.
+pub fn enclaves(workspace: &Workspace, options: &Build) -> Result<Vec<PathBuf>> {
+    let crates = workspace.enclaves(options)?;
+    let out = workspace.out_folder(options)?;
+    if options.lib {
+        libraries(workspace, options, &crates, &out)
+    } else {
+        images(workspace, options, &crates, &out)
+    }
+}
+
+fn images(
+    workspace: &Workspace,
+    options: &Build,
+    crates: &[EnclaveCrate],
+    out: &Path,
+) -> Result<Vec<PathBuf>> {
+    // What can be wrong without a compiler is found before the slow part.
+    let given_key = options.key.as_deref().map(Key::production).transpose()?;
+    let mode = mode(options)?;
+    let toolkit = Toolkit::find(mode, options.lvi)?;
+    let folder = workspace.own_folder();
+    let _lock = lock(&folder)?;
+    let key = given_key.map_or_else(|| Key::development(&folder), Ok)?;
+
+    let build = |enclave: &EnclaveCrate| {
+        let name = &enclave.package.name;
+        let compiled = compile(workspace, enclave, Entry::Standalone, options.lvi)?;
+        let scratch = folder.join(mode.to_string()).join(name.as_str());
+        let unsigned = toolkit.link(&compiled.library, &scratch)?;
+        check::require_clean(&unsigned).with_context(|| format!("`{name}` was not signed"))?;
+        let signed = toolkit.sign(&unsigned, &enclave.settings, &key)?;
+        status("Signed", format_args!("{name} for {mode}, with {key}"));
+        publish(&signed, out.join(format!("{name}.signed.so")))
+    };
+    crates.iter().map(build).collect()
+}
+
+fn libraries(
+    workspace: &Workspace,
+    options: &Build,
+    crates: &[EnclaveCrate],
+    out: &Path,
+) -> Result<Vec<PathBuf>> {
+    let _lock = lock(&workspace.own_folder())?;
+    let (mut written, mut edl) = (Vec::new(), None);
+    for enclave in crates {
+        let compiled = compile(workspace, enclave, Entry::Edl, options.lvi)?;
+        check::require_clean(&compiled.library)?;
+        written
+            .push(publish(&compiled.library, out.join(format!("lib{}.a", enclave.library.name)))?);
+        edl = edl.or(compiled.edl);
+    }
+    let edl = edl.context("no enclave crate depends on fastsgx-trusted; add that dependency")?;
+    written.push(publish(&edl, out.join("fastsgx.edl"))?);
+    Ok(written)
+}
+
+fn native_hosts(workspace: &Workspace) -> Result<()> {
+    let hosts: Vec<_> =
+        workspace.members().iter().filter(|member| member.features.contains_key(NATIVE)).collect();
+    ensure!(
+        !hosts.is_empty(),
+        "no package has the cargo feature `{NATIVE}`; add it to the host, and let it choose \
+         Enclave::native"
+    );
+    for host in hosts {
+        let built = workspace.cargo("build", host).args(["--features", NATIVE]).status();
+        ensure!(built.context("cannot start cargo")?.success(), "cannot compile `{}`", host.name);
+    }
+    Ok(())
+}
+
+fn publish(from: &Path, to: PathBuf) -> Result<PathBuf> {
+    files::write(&to, files::read(from)?)?;
+    Ok(to)
+}
+
+/// Makes this the only build in `folder` until the file is dropped. Cargo's own lock ends before
+/// the link, and covers neither the key nor the scratch files.
+fn lock(folder: &Path) -> Result<File> {
+    // The key stays out of git even where the target folder does not.
+    files::write(&folder.join(".gitignore"), "*\n")?;
+    let path = folder.join("lock");
+    let failed = || format!("cannot lock {}", path.display());
+    let file = File::create(&path).with_context(failed)?;
+    if let Err(TryLockError::WouldBlock) = file.try_lock() {
+        status("Blocking", "waiting for another `cargo fastsgx` in this target folder");
+    }
+    file.lock().with_context(failed)?;
+    Ok(file)
+}

@@ -1,0 +1,107 @@
+//! The command line.
+
+use std::env;
+use std::ffi::OsString;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, ValueEnum};
+
+use crate::settings::TcsPolicy;
+
+/// Creates, builds, signs, checks and runs FastSGX enclaves
+#[derive(Debug, Parser)]
+#[command(name = "cargo-fastsgx", bin_name = "cargo fastsgx", version)]
+pub enum Command {
+    /// Compile, check, link and sign the workspace's enclaves, and print each path
+    Build(Build),
+    /// Build the enclaves, then run the host in release mode
+    Run(Run),
+    /// Name the instructions that would fault in a hardware enclave
+    Check {
+        /// A linked image, signed or not, or a static library
+        #[arg(required = true, value_name = "IMAGE")]
+        files: Vec<PathBuf>,
+    },
+}
+
+impl Command {
+    /// Cargo repeats the subcommand's name as the first argument; an alias or a shell does not.
+    pub fn from_arguments() -> Self {
+        let mut arguments: Vec<OsString> = env::args_os().collect();
+        if arguments.get(1).is_some_and(|first| first == "fastsgx") {
+            arguments.remove(1);
+        }
+        Self::parse_from(arguments)
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Build {
+    /// An enclave crate to build [default: all that have [package.metadata.fastsgx]]
+    #[arg(short, long = "package", value_name = "NAME")]
+    pub packages: Vec<String>,
+    /// For the SDK's simulator, which protects nothing [default: SGX_MODE, or else hardware]
+    #[arg(long)]
+    pub sim: bool,
+    /// No image and no SGX: the host with its cargo feature `native`, which protects nothing
+    #[arg(long, conflicts_with_all = ["sim", "key", "lvi", "lib"])]
+    pub native: bool,
+    /// Sign for production with this key, and forbid debug mode [default: a development key]
+    #[arg(long, value_name = "PEM")]
+    pub key: Option<PathBuf>,
+    /// Harden against load value injection
+    #[arg(long, value_name = "LEVEL")]
+    pub lvi: Option<Lvi>,
+    /// Write a static library and fastsgx.edl for a C enclave to link; needs no SDK
+    #[arg(long, conflicts_with_all = ["key", "threads", "tcs_policy"])]
+    pub lib: bool,
+    /// Where to write [default: beside the host's executable, in target/release]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Override `threads` of the metadata
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroU16>,
+    /// Override `tcs-policy` of the metadata
+    #[arg(long, value_name = "POLICY")]
+    pub tcs_policy: Option<TcsPolicy>,
+    /// The workspace's Cargo.toml
+    #[arg(long, value_name = "PATH")]
+    pub manifest_path: Option<PathBuf>,
+    /// Fail if Cargo.lock would change
+    #[arg(long)]
+    pub locked: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub build: Build,
+    /// The host is this binary [default: the only one]
+    #[arg(long, value_name = "NAME")]
+    pub bin: Option<String>,
+    /// The host is this example
+    #[arg(long, value_name = "NAME", conflicts_with = "bin")]
+    pub example: Option<String>,
+    /// Arguments for the host
+    #[arg(last = true, value_name = "ARGS")]
+    pub arguments: Vec<OsString>,
+}
+
+/// Intel's two levels of hardening against load value injection.
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Lvi {
+    /// Fence loads, indirect branches and returns
+    Load,
+    /// Fence indirect branches and returns
+    Cf,
+}
+
+impl Lvi {
+    pub fn name(self) -> &'static str {
+        match self {
+            Lvi::Load => "load",
+            Lvi::Cf => "cf",
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! `cargo fastsgx`: creates, builds, signs, checks and runs FastSGX enclaves.
+
+mod build;
+mod check;
+mod cli;
+mod files;
+mod process;
+mod run;
+mod settings;
+mod workspace;
+
+use std::process::ExitCode;
+
+use cli::Command;
+
+fn main() -> ExitCode {
+    let result = match Command::from_arguments() {
+        Command::Build(options) => build::command(&options),
+        Command::Run(options) => run::command(&options),
+        Command::Check { files } => check::command(&files),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Running other programs.
+
+use std::env;
+use std::process::Command;
+
+use anyhow::{ensure, Context, Result};
+
+pub const INSTALL_CC: &str = "install gcc and binutils, or name a C compiler in CC";
+pub const INSTALL_OPENSSL: &str = "install openssl";
+
+/// The cargo that started this tool, or else the one on the path.
+pub fn cargo() -> Command {
+    Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+/// The C compiler, which drives the linker. As in make, `CC` may hold arguments too.
+pub fn cc() -> Command {
+    let named = env::var("CC").unwrap_or_default();
+    let mut words = named.split_whitespace();
+    let mut command = Command::new(words.next().unwrap_or("cc"));
+    command.args(words);
+    command
+}
+
+/// Gives a program's standard output. If it fails, the error holds all that it printed; if it
+/// cannot start, the error holds `cure`.
+pub fn output(command: &mut Command, cure: &str) -> Result<Vec<u8>> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("cannot start {program}; {cure}"))?;
+    ensure!(
+        output.status.success(),
+        "{program} failed ({}):\n{}",
+        output.status,
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim_end()
+    );
+    Ok(output.stdout)
+}
+
+/// Reports a step in cargo's layout. Standard output is left to results.
+pub fn status(verb: &str, what: impl std::fmt::Display) {
+    eprintln!("{verb:>12} {what}");
+}

@@ -1,0 +1,133 @@
+//! The user's workspace, as cargo sees it.
+
+use std::path::{self, PathBuf};
+use std::process::Command;
+
+use anyhow::{anyhow, bail, ensure, Context, Result};
+use cargo_config2::Config;
+use cargo_metadata::{Metadata, MetadataCommand, Package, Target};
+
+use crate::cli::Build;
+use crate::process;
+use crate::settings::Settings;
+
+/// The cargo feature with which a host runs its enclaves natively.
+pub const NATIVE: &str = "native";
+
+pub struct Workspace {
+    metadata: Metadata,
+    pub config: Config,
+    locked: bool,
+}
+
+/// A crate to build as an enclave.
+pub struct EnclaveCrate<'a> {
+    pub package: &'a Package,
+    pub library: &'a Target,
+    pub settings: Settings,
+}
+
+impl Workspace {
+    pub fn open(options: &Build) -> Result<Self> {
+        let mut command = MetadataCommand::new();
+        if let Some(manifest) = &options.manifest_path {
+            command.manifest_path(manifest);
+        }
+        let metadata = command.no_deps().exec().map_err(|error| match error {
+            cargo_metadata::Error::CargoMetadata { stderr } => {
+                anyhow!("{}", stderr.trim().trim_start_matches("error: "))
+            }
+            other => other.into(),
+        });
+        Ok(Workspace {
+            metadata: metadata.context("cannot read the workspace")?,
+            config: Config::load().context("cannot read cargo's configuration")?,
+            locked: options.locked,
+        })
+    }
+
+    pub fn members(&self) -> &[Package] {
+        &self.metadata.packages
+    }
+
+    /// A cargo command on one member, in release mode.
+    pub fn cargo(&self, subcommand: &str, package: &Package) -> Command {
+        let mut command = process::cargo();
+        command.args([subcommand, "--release", "--package", &package.id.repr]);
+        command.arg("--manifest-path").arg(&package.manifest_path);
+        command.args(self.locked.then_some("--locked"));
+        command
+    }
+
+    /// The folder for all that this tool keeps.
+    pub fn own_folder(&self) -> PathBuf {
+        self.metadata.target_directory.join("fastsgx").into()
+    }
+
+    /// `--out`, or else the folder of the host's executable.
+    pub fn out_folder(&self, options: &Build) -> Result<PathBuf> {
+        if let Some(out) = &options.out {
+            return Ok(path::absolute(out)?);
+        }
+        let mut folder = PathBuf::from(&self.metadata.target_directory);
+        folder.extend(self.config.build.target.iter().flatten().take(1).map(|to| to.triple()));
+        Ok(folder.join("release"))
+    }
+
+    /// The crates that `--package` names, or else all that have the metadata table.
+    pub fn enclaves(&self, options: &Build) -> Result<Vec<EnclaveCrate<'_>>> {
+        let marked: Vec<&Package> = self
+            .members()
+            .iter()
+            .filter(|member| member.metadata.get("fastsgx").is_some())
+            .collect();
+        let find = |name: &String| {
+            self.members().iter().find(|member| *member.name == *name).with_context(|| {
+                let names = list(marked.iter().map(|member| member.name.to_string()));
+                format!("the workspace has no package `{name}`; its enclave crates are: {names}")
+            })
+        };
+        let chosen = match options.packages.as_slice() {
+            [] => marked.clone(),
+            names => names.iter().map(find).collect::<Result<_>>()?,
+        };
+        ensure!(
+            !chosen.is_empty(),
+            "the workspace has no enclave crate; add a [package.metadata.fastsgx] table, which may \
+             be empty, to the Cargo.toml of each"
+        );
+        chosen.into_iter().map(|package| EnclaveCrate::new(package, options)).collect()
+    }
+}
+
+impl<'a> EnclaveCrate<'a> {
+    fn new(package: &'a Package, options: &Build) -> Result<Self> {
+        let is_library = |target: &&Target| {
+            target.is_lib() || target.is_rlib() || target.is_staticlib() || target.is_cdylib()
+        };
+        let Some(library) = package.targets.iter().find(is_library) else {
+            bail!(
+                "`{}` has no library; an enclave is a no_std crate with a src/lib.rs",
+                package.name
+            );
+        };
+        let mut settings = package
+            .metadata
+            .get("fastsgx")
+            .map_or(Ok(Settings::default()), Settings::parse)
+            .with_context(|| format!("[package.metadata.fastsgx] in {}", package.manifest_path))?;
+        settings.threads = options.threads.map_or(settings.threads, u16::from);
+        settings.tcs_policy = options.tcs_policy.unwrap_or(settings.tcs_policy);
+        Ok(EnclaveCrate { package, library, settings })
+    }
+}
+
+/// Names for a message.
+pub fn list(names: impl Iterator<Item = String>) -> String {
+    let names: Vec<String> = names.collect();
+    if names.is_empty() {
+        "none".into()
+    } else {
+        names.join(", ")
+    }
+}
