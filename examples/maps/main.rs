@@ -16,7 +16,6 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use maps_driver::{Failure, Layout, Mix, Puts, Remote, Workload};
-use maps_enclave::maps::Capacity;
 use maps_enclave::Structure::{Hashmap, Treemap};
 
 use options::{Command, Options, USAGE};
@@ -61,25 +60,25 @@ fn evaluate(options: Options) -> Result<Table, Failure> {
     let mut sections = Vec::new();
     for (index, layout) in layouts.into_iter().enumerate() {
         let start = Instant::now();
-        let keys = options.keys(layout);
-        let title = table::title(layout, keys);
+        let title = table::title(layout, options.keys(layout));
         eprint!("[{}/{}] {title}:", index + 1, layouts.len());
-        sections.push(evaluate_layout(layout, keys, options.rounds())?);
+        sections.push(evaluate_layout(&options, layout)?);
         eprintln!(" ok ({:.1} s)", start.elapsed().as_secs_f64());
     }
     let rounds = options.rounds();
-    Ok(Table { rounds, sections })
+    Ok(Table { site: options.site, rounds, sections })
 }
 
 /// Fills one map, runs each mix on it, and reads it all back.
-fn evaluate_layout(layout: Layout, keys: Capacity, rounds: usize) -> Result<Section, Failure> {
-    let mut map = Remote::start(layout, keys, Puts::DoNotWait)?;
+fn evaluate_layout(options: &Options, layout: Layout) -> Result<Section, Failure> {
+    let keys = options.keys(layout);
+    let mut map = Remote::start_at(&options.site, layout, keys, Puts::DoNotWait)?;
     let mut workload = Workload::load(&mut map, keys)?;
     let mut rows = Vec::new();
     for mix in Mix::ALL {
         eprint!(" {mix}");
         // As in the paper, a round has as many operations as the map has keys.
-        let plans = (0..rounds).map(|_| workload.plan(mix, keys.get()));
+        let plans = (0..options.rounds()).map(|_| workload.plan(mix, keys.get()));
         rows.push((mix, measure::rounds(&mut map, plans)?));
     }
     workload.verify(&mut map)?;

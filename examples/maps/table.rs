@@ -3,7 +3,8 @@
 use std::fmt;
 use std::thread::available_parallelism;
 
-use maps_driver::{Layout, Mix};
+use fastsgx_untrusted::Mode;
+use maps_driver::{Layout, Mix, Site};
 use maps_enclave::maps::Capacity;
 use maps_enclave::protocol::VALUE_LEN;
 use maps_enclave::Structure;
@@ -15,6 +16,7 @@ const COLUMNS: [&str; 7] =
 
 /// The results of a whole run.
 pub struct Table {
+    pub site: Site,
     pub rounds: usize,
     pub sections: Vec<Section>,
 }
@@ -44,14 +46,20 @@ pub fn title(layout: Layout, keys: Capacity) -> String {
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let site = &self.site;
+        let enclaves = match site {
+            Site::Native => "plain threads, with no SGX and no protection",
+            Site::Signed { mode: Mode::Hardware, .. } => "signed, and protected by SGX",
+            Site::Signed { .. } => "signed, in Intel's simulator, with no protection",
+        };
         writeln!(
             f,
-            "\nFastSGX maps, native: the enclaves are plain threads, with no SGX and no protection.\n\
+            "\nFastSGX maps, {site}: the enclaves are {enclaves}.\n\
              8-byte keys, {VALUE_LEN}-byte values. Latencies are in µs.\n"
         )?;
         line(f, COLUMNS)?;
         for section in &self.sections {
-            section.fmt(f)?;
+            section.print(f, site)?;
         }
         write!(
             f,
@@ -65,9 +73,9 @@ impl fmt::Display for Table {
     }
 }
 
-impl fmt::Display for Section {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (native", title(self.layout, self.keys))?;
+impl Section {
+    fn print(&self, f: &mut fmt::Formatter<'_>, site: &Site) -> fmt::Result {
+        write!(f, "{} ({site}", title(self.layout, self.keys))?;
         let threads = 1 + self.layout.roles().len() * self.layout.workers();
         match available_parallelism() {
             Ok(cores) if cores.get() < threads => {

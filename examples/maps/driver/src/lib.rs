@@ -5,10 +5,12 @@
 
 mod failure;
 mod remote;
+mod site;
 mod store;
 mod workload;
 
 pub use failure::Failure;
 pub use remote::{Layout, Puts, Remote};
+pub use site::Site;
 pub use store::{Direct, Store};
 pub use workload::{Mix, Operation, Workload};

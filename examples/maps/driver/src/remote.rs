@@ -12,14 +12,14 @@ use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use fastsgx_untrusted::{initialize, Eid, Enclave, Message, Runtime, Worker, WorkerHandle};
+use fastsgx_untrusted::{initialize, Eid, Message, Runtime, Worker, WorkerHandle};
 use maps_enclave::maps::{Capacity, Key};
 use maps_enclave::protocol::{
     Value, APPLIED, COUNT, FOUND, GET, MISSING, PUT, PUT_AND_ACK, REFUSED, STORED, VALUE_LEN,
 };
-use maps_enclave::{start_routine, Role, Setup, Structure};
+use maps_enclave::{Role, Setup, Structure};
 
-use crate::{Failure, Store};
+use crate::{Failure, Site, Store};
 
 /// The enclave that takes the host's requests.
 const FRONT: Eid = Eid(1);
@@ -84,7 +84,7 @@ enum Tracking {
     InFlight(HashSet<Key>),
 }
 
-/// A map in native enclaves, with the runtime that holds them.
+/// A map in enclaves, with the runtime that holds them.
 #[derive(Debug)]
 pub struct Remote {
     runtime: Runtime,
@@ -97,12 +97,24 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// Starts the enclaves and workers of an empty map.
+    /// Starts an empty map in native enclaves.
     pub fn start(layout: Layout, capacity: Capacity, puts: Puts) -> Result<Self, Failure> {
+        Self::start_at(&Site::Native, layout, capacity, puts)
+    }
+
+    /// Starts the enclaves and workers of an empty map.
+    pub fn start_at(
+        site: &Site,
+        layout: Layout,
+        capacity: Capacity,
+        puts: Puts,
+    ) -> Result<Self, Failure> {
         let roles = layout.roles();
-        let (runtime, host) = initialize(roles.iter().map(|&role| {
-            Enclave::native(start_routine).startup_bytes(Setup { role, capacity }.encode())
-        }))?;
+        let (runtime, host) = initialize(
+            roles
+                .iter()
+                .map(|&role| site.enclave().startup_bytes(Setup { role, capacity }.encode())),
+        )?;
         let back = Eid(roles.len() as u32);
         let workers = (FRONT.0..=back.0)
             .flat_map(|eid| (0..layout.workers()).map(move |_| Eid(eid)))
@@ -114,6 +126,11 @@ impl Remote {
             Puts::DoNotWait => Tracking::InFlight(HashSet::with_capacity(WINDOW)),
         };
         Ok(Self { runtime, workers, host, back, tracking, found: [0; VALUE_LEN] })
+    }
+
+    /// How often the workers have left their enclaves so far.
+    pub fn exits(&self) -> Result<u64, Failure> {
+        (FRONT.0..=self.back.0).map(|eid| Ok(self.runtime.counters(Eid(eid))?.exits)).sum()
     }
 
     /// Shuts the runtime down, and fails if a worker did.

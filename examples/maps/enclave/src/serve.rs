@@ -2,13 +2,10 @@
 
 use fastsgx_trusted::{Buffer, Eid, Error, Message, Worker};
 
-use crate::maps::{Key, Map, NoRoom};
+use crate::maps::{Directory, Map, NO_SLOT};
 use crate::protocol::{
     Value, APPLIED, COUNT, FOUND, GET, MISSING, PUT, PUT_AND_ACK, REFUSED, STORED, VALUE_LEN,
 };
-
-/// The slot of a key that has none. It lies past any capacity, so the value enclave misses it.
-const NO_SLOT: u64 = u64::MAX;
 
 /// Answers the host from `map`, whose keys are the host's or a key enclave's slots.
 pub(crate) fn values(worker: &mut Worker, mut map: impl Map<Value>) -> Result<(), Error> {
@@ -39,23 +36,18 @@ pub(crate) fn values(worker: &mut Worker, mut map: impl Map<Value>) -> Result<()
 }
 
 /// Passes each request to the enclave `values`, with the key replaced by its slot there.
-pub(crate) fn keys(
-    worker: &mut Worker,
-    mut slots: impl Map<u64>,
-    values: Eid,
-) -> Result<(), Error> {
+pub(crate) fn keys(worker: &mut Worker, map: impl Map<u64>, values: Eid) -> Result<(), Error> {
     let mut value = [0; VALUE_LEN];
-    let mut next_slot = 0;
+    let mut slots = Directory::new(map);
     loop {
         let request = worker.recv(None, None)?;
         let key = request.value;
         match request.mid {
-            GET => worker.send(values, GET, slots.get(key).copied().unwrap_or(NO_SLOT))?,
+            GET => worker.send(values, GET, slots.find(key))?,
             PUT | PUT_AND_ACK => {
                 // The value is checked first, so that no key is given a slot that stays empty.
-                let put = copy_value(request.buffer, &mut value).and_then(|value| {
-                    Some((assign_slot(&mut slots, &mut next_slot, key).ok()?, value))
-                });
+                let put = copy_value(request.buffer, &mut value)
+                    .and_then(|value| Some((slots.assign(key).ok()?, value)));
                 match put {
                     Some((slot, value)) => worker.send_bytes(values, request.mid, slot, value)?,
                     None => worker.send(values, REFUSED, NO_SLOT)?,
@@ -66,17 +58,6 @@ pub(crate) fn keys(
             _ => worker.send(values, REFUSED, NO_SLOT)?,
         }
     }
-}
-
-/// The slot of `key`, which is `next_slot` if the key is new.
-fn assign_slot(slots: &mut impl Map<u64>, next_slot: &mut u64, key: Key) -> Result<u64, NoRoom> {
-    if let Some(&slot) = slots.get(key) {
-        return Ok(slot);
-    }
-    let slot = *next_slot;
-    slots.put(key, &slot)?;
-    *next_slot += 1;
-    Ok(slot)
 }
 
 /// Copies a put's buffer into the enclave and frees it. `None` unless it holds exactly one value.

@@ -9,7 +9,7 @@ mod tree;
 
 pub use chained::ChainedMap;
 pub use shared::{SharedMap, SharedMapHandle};
-pub use slots::Slots;
+pub use slots::{Directory, Slots, NO_SLOT};
 pub use tree::TreeMap;
 
 /// What a map is searched by: eight bytes.

@@ -1,10 +1,44 @@
-//! The value enclave's half of a map that is split in two.
+//! The two halves of a map that is split in two.
 
 use alloc::vec::Vec;
 
 use super::{Capacity, Key, Map, NoRoom};
 
-/// A map whose keys are slot numbers, which must first be put in the order 0, 1, 2...
+/// The slot of a key that has none. It lies past any capacity, so [`Slots`] misses it.
+pub const NO_SLOT: u64 = u64::MAX;
+
+/// The key enclave's half: it gives each new key the next slot.
+#[derive(Debug)]
+pub struct Directory<M> {
+    slots: M,
+    next_slot: u64,
+}
+
+impl<M: Map<u64>> Directory<M> {
+    /// Keeps the slots in `map`, which is empty.
+    pub fn new(map: M) -> Self {
+        Self { slots: map, next_slot: 0 }
+    }
+
+    /// The slot of `key`, or [`NO_SLOT`].
+    pub fn find(&mut self, key: Key) -> u64 {
+        self.slots.get(key).copied().unwrap_or(NO_SLOT)
+    }
+
+    /// The slot of `key`, which is the next one if the key is new.
+    pub fn assign(&mut self, key: Key) -> Result<u64, NoRoom> {
+        if let Some(&slot) = self.slots.get(key) {
+            return Ok(slot);
+        }
+        let slot = self.next_slot;
+        self.slots.put(key, &slot)?;
+        self.next_slot += 1;
+        Ok(slot)
+    }
+}
+
+/// The value enclave's half: a map whose keys are slot numbers, which must
+/// first be put in the order 0, 1, 2...
 #[derive(Debug)]
 pub struct Slots<V> {
     values: Vec<V>,
