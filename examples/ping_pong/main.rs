@@ -1,4 +1,4 @@
-//! Sends numbers to an enclave: a native one, or the signed image that the argument names.
+//! Sends numbers to an enclave: a signed one under `cargo fastsgx run`, and else a native one.
 
 use fastsgx_untrusted::{initialize, Eid, Enclave, HostError, Mode};
 use ping_pong_enclave::{start_routine, PING, PONG};
@@ -6,9 +6,12 @@ use ping_pong_enclave::{start_routine, PING, PONG};
 fn main() -> Result<(), HostError> {
     let simulate = std::env::var("SGX_MODE").is_ok_and(|mode| mode == "SIM");
     let mode = if simulate { Mode::Simulation } else { Mode::Hardware };
-    let (enclave, label) = match std::env::args_os().nth(1) {
-        Some(image) => (Enclave::signed(image).mode(mode), mode.to_string()),
-        None => (Enclave::native(start_routine), "native".to_string()),
+    let (enclave, label) = match std::env::var("FASTSGX_IMAGES") {
+        Ok(folder) => {
+            let image = format!("{folder}/ping-pong-enclave.signed.so");
+            (Enclave::signed(image).mode(mode), mode.to_string())
+        }
+        Err(_) => (Enclave::native(start_routine), "native".to_string()),
     };
     let (runtime, mut main) = initialize([enclave])?;
     runtime.new_worker(Eid(1))?;
