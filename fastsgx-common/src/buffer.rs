@@ -91,6 +91,9 @@ impl Buffer {
     }
 
     /// Copies the bytes to the heap. In a forked child, where they are not ours, it copies none.
+    ///
+    /// The sender chooses the length, and like any `Vec` this panics if the heap is used up. An
+    /// enclave that must not should check [`len`](Self::len) first, or use [`copy_to`](Self::copy_to).
     pub fn to_vec(&self) -> Vec<u8> {
         let memory = &self.owner.region.memory;
         memory.read_vec(self.start(), if is_alive(memory) { self.len() } else { 0 })

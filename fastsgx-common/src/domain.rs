@@ -93,10 +93,12 @@ impl Domain {
     }
 
     /// Whether passed-over messages keep senders out: they fill the queue's quota, or they and the
-    /// buffers that this domain still holds use up a size class.
+    /// buffers that this domain still holds use up a size class that a sender has asked for.
     pub(crate) fn is_clogged(&self, backlog: &Backlog) -> bool {
         let used_up = |(class, own): (usize, &Arc<OwnPool>)| {
-            backlog.holds_buffer_of(class) && Arc::strong_count(own) > own.pool.size()
+            backlog.holds_buffer_of(class)
+                && Arc::strong_count(own) > own.pool.size()
+                && own.pool.has_refused(&self.region.memory)
         };
         backlog.len() >= self.region.layout.limits.queue_capacity
             || self.pools.iter().enumerate().any(used_up)

@@ -27,8 +27,8 @@ pub enum Error {
         /// The most that fit.
         limit: usize,
     },
-    /// Messages that no receive matches have used up the domain's quota, so none that matches can
-    /// arrive. Nothing was dropped: a wider receive recovers.
+    /// Messages that no receive matches have used up the domain's quota of messages, or a size
+    /// class of buffers that a sender needs. Nothing was dropped: a wider receive recovers.
     #[non_exhaustive]
     Backlog {
         /// The number of messages that were passed over.
@@ -133,6 +133,7 @@ impl fmt::Display for Invariant {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Error::NoSuchEnclave(Eid::HOST) => f.write_str("eid 0 is the host, whose workers come from Runtime::host_worker or Runtime::spawn_host_worker"),
             Error::NoSuchEnclave(Eid(eid)) => {
                 write!(f, "no enclave has eid {eid}; eids count from 1, in the order given to initialize")
             }

@@ -1,17 +1,17 @@
 //! The bound on every lock-free loop.
 
+use crate::tuning::FUEL;
 use crate::{Error, Invariant};
 
 /// The steps that one operation may still spend on retries and scans.
 ///
-/// A hostile host could make a compare-and-swap fail for ever. An honest thread would have to lose
-/// sixteen million races in a row to run out.
+/// Without it, a hostile host could make a compare-and-swap fail for ever.
 pub(crate) struct Fuel(usize);
 
 impl Fuel {
     #[inline]
     pub(crate) fn new() -> Self {
-        Fuel(1 << 24)
+        Fuel(FUEL)
     }
 
     #[inline]

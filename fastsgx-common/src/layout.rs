@@ -14,6 +14,9 @@ use crate::{Error, Invariant};
 /// The first word of the region: "FSGX", then the layout version.
 pub const VERSION: u64 = (u32::from_be_bytes(*b"FSGX") as u64) << 32 | 1;
 
+/// The most enclaves that any `Config` can allow.
+pub const MAX_ENCLAVES: usize = 1024;
+
 /// The most start-up bytes of one enclave.
 pub const MAX_STARTUP_LEN: usize = 64 << 10;
 
@@ -50,12 +53,14 @@ pub(crate) mod block {
     pub(crate) const SLEEPERS: usize = 2 * LINE;
     pub(crate) const HEALTH: usize = SLEEPERS + 3;
     pub(crate) const LIVE_WORKERS: usize = SLEEPERS + 4;
-    pub(crate) const SLEEPS: usize = 3 * LINE;
+    /// A word for each size class: not zero if a sender has found it empty since the last free.
+    pub(crate) const REFUSED: usize = 3 * LINE;
+    pub(crate) const SLEEPS: usize = 5 * LINE;
     pub(crate) const WAKEUPS: usize = SLEEPS + 1;
     pub(crate) const EXITS: usize = SLEEPS + 2;
-    pub(crate) const FREE_SEGMENTS: usize = 4 * LINE;
+    pub(crate) const FREE_SEGMENTS: usize = 6 * LINE;
     /// A line for each size class.
-    pub(crate) const FREE_BUFFERS: usize = 5 * LINE;
+    pub(crate) const FREE_BUFFERS: usize = 7 * LINE;
 }
 
 /// What the host chose for one runtime. The fields are named after the methods of `Config`.
@@ -94,7 +99,7 @@ impl Limits {
     fn check(&self) -> Result<(), OutOfRange> {
         let slots = self.segment_slots.clamp(2, 1024).next_power_of_two();
         let ranges: [(_, _, RangeInclusive<usize>); 7] = [
-            ("max_enclaves", self.enclaves, 0..=1024),
+            ("max_enclaves", self.enclaves, 0..=MAX_ENCLAVES),
             ("max_workers", self.max_workers, 1..=4096),
             ("queue_capacity", self.queue_capacity, 1..=1 << 24),
             ("segment_slots", self.segment_slots, slots..=slots),

@@ -13,3 +13,7 @@ pub(crate) const SPIN: u32 = 60;
 
 /// The most spin that a busy worker can earn on top. It rides out a peer's interrupt or preemption.
 pub(crate) const MAX_CREDIT: u32 = 10_000;
+
+/// The retries after which an operation gives `Corrupt`. An honest thread would have to lose this
+/// many races in a row.
+pub(crate) const FUEL: usize = 1 << 24;

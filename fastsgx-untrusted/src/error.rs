@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::{fmt, io};
 
+use fastsgx_common::internal::MAX_ENCLAVES;
+
 use crate::{BatchError, Eid, Error, WorkerId};
 
 /// Why a host call failed. `?` turns an [`Error`] into one.
@@ -19,7 +21,8 @@ pub enum HostError {
         /// The panic's text, unless the enclave keeps it secret or it had none.
         message: Option<String>,
     },
-    /// Shutdown gave up on workers that did not return. They run on, and keep the region mapped.
+    /// Shutdown gave up on workers that did not return. They were told to stop, and keep the
+    /// region mapped until they do.
     #[non_exhaustive]
     Stuck {
         /// The workers.
@@ -105,13 +108,17 @@ impl fmt::Display for HostError {
                 let names: Vec<_> = workers.iter().map(ToString::to_string).collect();
                 write!(
                     f,
-                    "{} did not return within Config::shutdown_timeout; a start routine must return once a call gives Stopped",
+                    "{} did not return within Config::shutdown_timeout; raise that if it was still draining its queue, or make its start routine return once a call gives Stopped",
                     names.join(" and ")
                 )
             }
             HostError::Limit { name, value, limit } => {
                 let bound = if value > limit { "at most" } else { "at least" };
-                write!(f, "{value} is out of range for {name}, which allows {bound} {limit}")
+                write!(f, "{value} is out of range for {name}, which allows {bound} {limit}")?;
+                if *name == "max_enclaves" && *value <= MAX_ENCLAVES {
+                    f.write_str("; raise Config::max_enclaves")?;
+                }
+                Ok(())
             }
             HostError::TooManyWorkers { limit } => {
                 write!(f, "all {limit} workers are in use; end one, or raise Config::max_workers")

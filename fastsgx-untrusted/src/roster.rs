@@ -165,6 +165,9 @@ impl Roster {
         let unclaimed = self.lock()?.take_ended(|_, thread| thread.is_finished());
         join_all(unclaimed);
 
+        // If no thread starts, `run` must be dropped after the lock: it may own a `Lease`.
+        let run = Arc::new(Mutex::new(Some(run)));
+        let job = Arc::clone(&run);
         let mut state = self.lock()?;
         if state.failed.contains(&eid) {
             return Err(Error::PeerGone(eid).into());
@@ -175,7 +178,8 @@ impl Roster {
         let ticket =
             Ticket { roster: Arc::clone(self), id, seat, ending: Arc::clone(&handle.ending) };
         let body = move || {
-            let ending = run(&ticket);
+            let run = job.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let ending = run.expect("only this thread takes the job")(&ticket);
             if let Ok(mut state) = ticket.roster.lock() {
                 ticket.finish(&mut state, ending);
             }

@@ -66,6 +66,10 @@ fn the_send_that_exhausts_the_quota_tells_every_sleeping_receiver() {
         rig.post(E2, A, 0..8);
         let workers = [E1; 3].map(|eid| rig.start_asleep(eid));
         rig.post_bytes(E1, A, 0..count, len);
+        if len == PAGE {
+            // A size class counts as used up once it has kept a sender out.
+            assert_eq!(rig.host.try_send_bytes(E1, A, 0, &[0; PAGE]), Err(Error::Full));
+        }
         for worker in &workers {
             assert_eq!(rig.outcome(worker), Failed(Fault::Backlog));
         }
@@ -100,6 +104,8 @@ fn the_end_of_the_only_busy_worker_completes_the_backlog() {
 fn passed_over_and_held_buffers_exhaust_a_size_class() {
     let mut rig = launch(small(), []);
     rig.post_bytes(HOST, A, 0..2, PAGE);
+    assert_eq!(drain(&mut rig.host, None, B), [], "no sender has been kept out yet");
+    assert_eq!(rig.host.try_send_bytes(HOST, A, 0, &[0; PAGE]), Err(Error::Full));
     assert_recvs_fail(None, Some(B), Fault::Backlog, |op| rig.perform(op));
     let held = rig.recv(None, A);
     assert_recvs_fail(None, Some(B), Fault::Backlog, |op| rig.perform(op));

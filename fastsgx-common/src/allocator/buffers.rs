@@ -5,7 +5,7 @@
 //! list. Each buffer has a state that says whether it is busy and whether it is listed. Whoever
 //! pops a busy one drops it from the list, and whoever frees an unlisted one pushes it.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::FreeList;
 use crate::fuel::Fuel;
@@ -37,6 +37,7 @@ pub(crate) struct Pool {
     pub(crate) base: usize,
     blocks: Blocks,
     free: FreeList,
+    refused: usize,
 }
 
 impl Pool {
@@ -46,6 +47,7 @@ impl Pool {
             base,
             blocks,
             free: FreeList::new(base + block::FREE_BUFFERS + class * LINE, blocks),
+            refused: base + block::REFUSED + class,
         }
     }
 
@@ -111,15 +113,23 @@ impl Pool {
     }
 
     pub(crate) fn free(&self, memory: &Memory, index: u32) {
+        if self.has_refused(memory) {
+            // SeqCst: comes before the wake-up, after which a sender that is still refused says so.
+            memory.store(self.refused, 0, SeqCst);
+        }
         if memory.swap(self.blocks.at(index) + STATE, LISTED) & LISTED == 0 {
             // Only a corrupt region makes this fail, and then the buffer is not worth keeping.
             let _ = self.free.push(memory, index, &mut Fuel::new());
         }
     }
 
-    /// True if every buffer is in use, and at times if not.
-    pub(crate) fn may_be_used_up(&self, memory: &Memory) -> bool {
-        let is_busy = |index| memory.load(self.blocks.at(index) + STATE, Relaxed) & BUSY != 0;
-        !self.free.can_grow(memory) && self.free.first(memory).map_or(true, is_busy)
+    /// Notes that a sender got no buffer, and says whether that is news.
+    pub(crate) fn refuse(&self, memory: &Memory) -> bool {
+        !self.has_refused(memory) && memory.swap(self.refused, 1) == 0
+    }
+
+    pub(crate) fn has_refused(&self, memory: &Memory) -> bool {
+        // SeqCst: pairs with `refuse`, which comes before the look for sleeping receivers.
+        memory.load(self.refused, SeqCst) != 0
     }
 }

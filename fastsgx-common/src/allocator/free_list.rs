@@ -72,13 +72,4 @@ impl FreeList {
             fuel.burn(1)?;
         }
     }
-
-    /// The block that `pop` would give, which may be out of range.
-    pub(crate) fn first(&self, memory: &Memory) -> Option<u32> {
-        (memory.load(self.top, Relaxed) as u32).checked_sub(1)
-    }
-
-    pub(crate) fn can_grow(&self, memory: &Memory) -> bool {
-        memory.load(self.top + 1, Relaxed) < u64::from(self.links.count)
-    }
 }

@@ -14,7 +14,7 @@ pub(crate) struct Standstill {
 }
 
 impl Standstill {
-    pub(super) fn new_round(&mut self) {
+    pub(crate) fn new_round(&mut self) {
         self.round.0 = self.round.0.wrapping_add(1);
         self.stuck = 0;
     }

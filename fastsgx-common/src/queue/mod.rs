@@ -112,11 +112,13 @@ impl Queue {
 struct Pin {
     hazard: Hazard,
     segment: Option<u32>,
+    /// Whether the hazard was set since its owner last cleared this.
+    has_moved: bool,
 }
 
 impl Pin {
     fn new(pool: &Segments, role: Role) -> Self {
-        Pin { hazard: pool.hazard(role), segment: None }
+        Pin { hazard: pool.hazard(role), segment: None, has_moved: false }
     }
 
     /// Reads a cursor until its segment is protected.
@@ -142,6 +144,7 @@ impl Pin {
             }
             fuel.burn(1)?;
             self.hazard.set(memory, segment);
+            self.has_moved = true;
             named = Some(segment);
         }
     }

@@ -95,8 +95,11 @@ impl Producer {
         self.leased_until = self.next;
         loop {
             fuel.burn(1)?;
-            let pinned = self.pin.segment;
             let tail = self.pin.protect(memory, &queue, &mut fuel, Queue::tail)?;
+            // While this worker was away the counts may have wrapped, but not within one segment.
+            if core::mem::take(&mut self.pin.has_moved) {
+                (self.limit, self.lease) = (tail.count(), None);
+            }
             if tail.flag() {
                 return Ok(Pushed::Ended);
             }
@@ -104,15 +107,14 @@ impl Producer {
                 |&lease: &Cursor| lease == tail && wanted == 1 && queue.slots_left(self.next) != 0;
             self.lease = self.lease.filter(is_usable);
             if tail.is_leased() && self.lease.is_none() {
-                queue.end_lease(memory, tail);
+                queue.end_lease(memory, tail, &mut fuel)?;
                 continue;
             }
             if self.lease.is_none() && tail != self.next {
                 self.solo = 0;
                 self.go_to(tail);
             }
-            // While this worker was away the counts may have wrapped, but not within one segment.
-            if pinned != self.pin.segment || self.room() < wanted {
+            if self.room() < wanted {
                 self.limit = queue.head(memory).count().wrapping_add(queue.capacity);
             }
             let free = self.room().min(queue.slots_left(self.next));

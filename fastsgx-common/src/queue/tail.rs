@@ -32,9 +32,15 @@ impl Queue {
     }
 
     /// Ends a lease. The caller has pinned its segment.
-    pub(super) fn end_lease(&self, memory: &Memory, lease: Cursor) {
-        let Ok(mut end) = self.end_of_filled(memory, lease) else { return };
+    pub(super) fn end_lease(
+        &self,
+        memory: &Memory,
+        lease: Cursor,
+        fuel: &mut Fuel,
+    ) -> Result<(), Error> {
+        let Ok(mut end) = self.end_of_filled(memory, lease) else { return Ok(()) };
         while self.slots_left(end) != 0 {
+            fuel.burn(1)?;
             let mut header = self.header(memory, end);
             if header == Header::EMPTY {
                 header = memory
@@ -48,6 +54,7 @@ impl Queue {
             end = end.advance(1, 1);
         }
         let _ = memory.cas(self.base + block::TAIL, lease.0, end.0);
+        Ok(())
     }
 
     /// The first slot of a lease that holds no message, or the new tail if the lease has ended.
@@ -87,7 +94,7 @@ impl Queue {
             fuel.burn(1)?;
             let tail = pin.protect(memory, self, &mut fuel, Queue::tail)?;
             if tail.is_leased() {
-                self.end_lease(memory, tail);
+                self.end_lease(memory, tail, &mut fuel)?;
                 continue;
             }
             // A sender that links a segment does not move the tail first, so close the link too.

@@ -5,6 +5,7 @@ use core::time::Duration;
 use super::wait::Patience;
 use super::Worker;
 use crate::filter::Filter;
+use crate::fuel::Fuel;
 use crate::queue::{Header, Kind, Look, Slot};
 use crate::{BatchError, Eid, Error, Message, Mid};
 
@@ -108,6 +109,9 @@ impl Worker {
         mut patience: Patience,
     ) -> Result<(), BatchError> {
         let mut sent = 0;
+        if !self.routes.has(to) {
+            return Err(BatchError { sent, error: Error::NoSuchEnclave(to) });
+        }
         while let Some((&(mid, word), rest)) = messages[sent..].split_first() {
             let first = Slot { header: Header::new(Kind::Word, self.eid, mid), word };
             sent += self
@@ -130,16 +134,20 @@ impl Worker {
             return Ok(0);
         }
         messages.extend([self.receive(filter, patience)?]);
-        let mut taken = 1;
+        let (mut taken, mut fuel) = (1, Fuel::new());
         while taken < max {
             match self.take_run(filter, messages, max - taken) {
-                // A lasting error is left for the next call to report.
-                0 => match self.attempt(filter, Look::Quick) {
+                0 => match self.attempt(filter, Look::Quick, &mut fuel) {
                     Ok(Some(message)) => {
                         messages.extend([message]);
                         taken += 1;
                     }
-                    Ok(None) | Err(_) => break,
+                    Ok(None) => break,
+                    Err(error) => {
+                        // The next call finds any other error again by itself.
+                        self.unreported = matches!(error, Error::Corrupt { .. }).then_some(error);
+                        break;
+                    }
                 },
                 run => taken += run,
             }

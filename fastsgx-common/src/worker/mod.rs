@@ -61,6 +61,8 @@ pub struct Worker {
     pace: Pace,
     /// The round in which the current receive was counted as stuck.
     counted: Option<Round>,
+    /// What ended a batch that had messages to give. The next receive gives it.
+    unreported: Option<Error>,
     domain: Arc<Domain>,
     _lease: Box<dyn Any + Send + Sync>,
 }
@@ -89,6 +91,7 @@ impl Worker {
             received,
             pace: Pace::new(&layout.limits),
             counted: None,
+            unreported: None,
             domain,
             _lease: lease,
         }

@@ -145,15 +145,17 @@ impl Worker {
     #[inline(never)]
     fn receive_slowly(&mut self, filter: Filter, mut patience: Patience) -> Result<Message, Error> {
         self.domain.region.check_process()?;
+        self.unreported.take().map_or(Ok(()), Err)?;
         let goal = Goal { base: self.base, awaited: Awaited::Message, filter };
         let blocks = patience.may_wait();
-        let outcome =
-            self.wait(goal, &mut patience, |worker, look| match worker.attempt(filter, look)? {
+        let outcome = self.wait(goal, &mut patience, |worker, look| {
+            match worker.attempt(filter, look, &mut Fuel::new())? {
                 None if look == Look::Exact => {
                     worker.check_standstill(filter, blocks).map(|()| None)
                 }
                 found => Ok(found),
-            });
+            }
+        });
         if let Some(round) = self.counted.take() {
             self.domain.backlog().standstill.withdraw(round);
         }
@@ -161,7 +163,12 @@ impl Worker {
     }
 
     /// Takes the first message that matches, or says why none can come.
-    pub(super) fn attempt(&mut self, filter: Filter, look: Look) -> Result<Option<Message>, Error> {
+    pub(super) fn attempt(
+        &mut self,
+        filter: Filter,
+        look: Look,
+        fuel: &mut Fuel,
+    ) -> Result<Option<Message>, Error> {
         if self.is_stopped() {
             return Err(Error::Stopped);
         }
@@ -173,13 +180,11 @@ impl Worker {
         };
         let gone = filter.sender().filter(is_gone);
 
-        let mut fuel = Fuel::new();
         // Once it has passed over a whole quota, it has seen all that was there when it began.
         let mut to_pass_over = region.layout.limits.queue_capacity + 1;
         let mut ended = false;
         while to_pass_over != 0 {
-            let front =
-                self.consumer.peek(&self.memory, &self.domain.region.layout, look, &mut fuel);
+            let front = self.consumer.peek(&self.memory, &self.domain.region.layout, look, fuel);
             if self.consumer.take_skipped() {
                 self.wake_sender();
             }
@@ -197,11 +202,12 @@ impl Worker {
             };
             if filter.matches(slot.header) {
                 if self.consumer.take() {
+                    self.after_take(1);
+                    let message = self.domain.open(slot)?;
                     if !has_backlog {
                         self.consumer.open_fast_path();
                     }
-                    self.after_take(1);
-                    return self.domain.open(slot).map(Some);
+                    return Ok(Some(message));
                 }
             } else if self.pass_over(slot)? {
                 to_pass_over -= 1;
@@ -257,7 +263,10 @@ impl Worker {
         }
         let mut backlog = domain.backlog();
         let mut verdict = backlog.standstill.verdict(self.counted);
-        if verdict.is_none() && domain.is_clogged(&backlog) && !backlog.has_match(filter) {
+        if !domain.is_clogged(&backlog) {
+            // Whoever blocks from now on is not counted, so a later clog must count afresh.
+            backlog.standstill.new_round();
+        } else if verdict.is_none() && !backlog.has_match(filter) {
             // SeqCst: pairs with a worker's drop, which then wakes the sleepers.
             let (workers, passed_over) = (domain.workers.load(SeqCst), backlog.len());
             let stuck = backlog.standstill.stuck();

@@ -125,6 +125,11 @@ impl Worker {
                 None if Queue::new(&region.layout, base).has_ended(&region.memory) => {
                     Err(worker.why_ended(to, base))
                 }
+                None if pool.refuse(&region.memory) => {
+                    // If no receive wants the buffers in use, one must find out and give `Backlog`.
+                    region.sleepers(base, Awaited::Message).wake_one();
+                    Ok(None)
+                }
                 stored => Ok(stored),
             }
         })?;
@@ -140,8 +145,8 @@ impl Worker {
             }
         }
         let region = &*self.domain.region;
-        if self.routes.to(to).sleeping_receivers.get() != 0 && pool.may_be_used_up(&self.memory) {
-            // If no receive wants these buffers, one must find that out and give `Backlog`.
+        if self.routes.to(to).sleeping_receivers.get() != 0 && pool.has_refused(&self.memory) {
+            // That receive may have looked while this buffer was still on its way.
             region.sleepers(base, Awaited::Message).wake_one();
         }
         Ok(())
