@@ -1,0 +1,62 @@
+#!/usr/bin/env bash
+# Shows that the loom models can fail. Each mutant breaks one line in a copy of the runtime, and the
+# model named with it must then fail in the way named.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+copy=$checkout/target/mutants
+rm -rf "$copy/fastsgx-common" "$copy/verify"
+mkdir -p "$copy"
+cp -r "$checkout"/{fastsgx-common,verify,Cargo.lock} "$copy"
+cd "$copy"
+cat >Cargo.toml <<EOF
+[workspace]
+members = ["verify"]
+exclude = ["fastsgx-common"]
+resolver = "2"
+$(sed -n '/^\[workspace.package\]/,/^$/p' "$checkout/Cargo.toml")
+[profile.dev]
+debug = false
+[profile.dev.package]
+loom = { opt-level = 2 }
+EOF
+
+# mutant NAME FILE LINE REPLACEMENT MODEL SYMPTOM
+mutant() {
+    local file=fastsgx-common/src/$2 source
+    source=$(<"$checkout/$file")
+    if [[ $source != *"$3"* ]]; then
+        echo "mutant \"$1\": $2 no longer has: $3" >&2
+        exit 1
+    fi
+    printf '%s\n' "${source/"$3"/"$4"}" >"$file"
+    RUSTFLAGS=-Awarnings cargo test --quiet --test loom --no-run
+    if RUSTFLAGS=-Awarnings cargo test --quiet --test loom -- --nocapture "$5" >log 2>&1 || ! grep -qE "$6" log; then
+        cat log
+        echo "mutant \"$1\" was not caught by $5" >&2
+        exit 1
+    fi
+    echo "caught: $1 ($(grep -oEm1 "$6" log))"
+    cp "$checkout/$file" "$file"
+}
+
+mutant "no hazard check" allocator/segments.rs \
+    'pinned | 1 << (segment % 64)' 'pinned' \
+    the_papers_aba_schedule 'reused while a hazard names it'
+mutant "a relaxed publication" memory.rs \
+    'compare_exchange(0, header, Ordering::SeqCst' 'compare_exchange(0, header, Ordering::Relaxed' \
+    a_receiver_follows_a_stream 'a message is torn'
+mutant "no second look before a sleep" worker/wait.rs \
+    'let outcome = attempt(self, Look::Exact);' 'let outcome: Result<Option<T>, Error> = Ok(None);' \
+    a_send_wakes_a_receiver 'deadlock'
+mutant "a woken worker wakes no other" worker/wait.rs \
+    'self.wake_next(goal);' '' \
+    a_receiver_that_one_batch_woke 'deadlock'
+mutant "the head moves before the backlog is flagged" worker/recv.rs \
+    'domain.set_has_backlog(true);' '' \
+    a_message_on_its_way_to_the_backlog 'reordered|was missed'
+mutant "no count of changes in a free list" allocator/free_list.rs \
+    '(top >> 32).wrapping_add(1) << 32' '0' \
+    a_pop_that_was_overtaken 'Full|two owners|Progress'
+mutant "the end leaves the link open" queue/tail.rs \
+    'if self.slots_left(tail) == 0 {' 'if false {' \
+    a_send_that_races_the_end 'lost or doubled'

@@ -1,0 +1,170 @@
+//! A memory that may give a different value on every read. Whatever it gives, a call returns within
+//! its bound, does not panic, writes only inside the region, and delivers only sound messages.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::layout::block;
+use crate::ledger::{Receiver, Sender};
+use crate::raw::WORDS;
+use crate::rig::{shape, Rig, ENCLAVE};
+use crate::tuning::FUEL;
+use crate::{watch, words, Eid, Error, Invariant, Message, Mid, Worker};
+
+/// No step of a retry loop takes more accesses, and no call here has more than four such loops.
+const MOST_ACCESSES: usize = 4 * 40 * FUEL;
+
+#[derive(Clone, Copy)]
+struct Dice(u64);
+
+impl Dice {
+    /// SplitMix64.
+    fn word(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    }
+
+    fn below(&mut self, bound: u64) -> u64 {
+        self.word() % bound
+    }
+
+    /// Mostly values near the truth, since those get past the first check.
+    fn lie(&mut self, at: usize, truth: u64) -> u64 {
+        match self.below(8) {
+            0 => self.word(),
+            1 => [0, u64::MAX, u32::MAX.into(), 1 << 63][self.below(4) as usize],
+            2 => self.below(64),
+            3 => words::peek((at ^ 1 << self.below(5)) % WORDS),
+            4 => truth.wrapping_add(self.below(17)).wrapping_sub(8),
+            5 => truth ^ 1 << self.below(64),
+            _ => truth ^ 1 << self.below(8),
+        }
+    }
+}
+
+/// Lies now and then, or about some words every time, or gives some words one value for good.
+fn liar(mut dice: Dice) -> words::Liar {
+    let (style, odds, salt) = (dice.below(3), 2 << dice.below(7), dice.word());
+    Box::new(move |at, truth| {
+        let mut of_word = Dice(salt ^ at as u64);
+        match style {
+            0 if dice.below(odds) == 0 => dice.lie(at, truth),
+            1 if of_word.below(odds.min(16)) == 0 => dice.lie(at, truth),
+            2 if of_word.below(odds.min(16)) == 0 => of_word.lie(at, 0),
+            _ => truth,
+        }
+    })
+}
+
+fn check(message: &Message, from: Option<Eid>, mid: Option<Mid>) {
+    assert!(message.from <= ENCLAVE, "{message:?} has an unknown sender");
+    assert_eq!(
+        (from.unwrap_or(message.from), mid.unwrap_or(message.mid)),
+        (message.from, message.mid)
+    );
+    if let Some(buffer) = &message.buffer {
+        assert!(buffer.to_vec().len() <= 64);
+    }
+}
+
+/// One call of any kind that has an end. Some of the messages that it gets stay in `held`.
+fn call(worker: &mut Worker, dice: &mut Dice, held: &mut Vec<Message>) -> Result<(), Error> {
+    let (to, tag) = (Eid(dice.below(2) as u32), Mid(dice.below(3) as u32));
+    let (from, mid) = ((dice.below(4) == 0).then_some(to), (dice.below(3) == 0).then_some(tag));
+    let (before, timeout) = (held.len(), Duration::from_millis(1));
+    match dice.below(13) {
+        0..=2 => worker.try_send(to, tag, 0)?,
+        3 => worker.try_send_bytes(to, tag, 0, &[1; 64][..dice.below(65) as usize])?,
+        4 => worker.try_send_batch(to, &[(tag, 0); 3])?,
+        5 => worker.send_timeout(to, tag, 0, timeout)?,
+        6 => worker.send_bytes_timeout(to, tag, 0, &[], timeout)?,
+        7..=9 => held.extend(worker.try_recv(from, mid)?),
+        10 => _ = worker.try_recv_batch(from, mid, held, 4)?,
+        11 => held.push(worker.recv_timeout(from, mid, timeout)?),
+        _ => _ = worker.counters(to)?,
+    }
+    held[before..].iter().for_each(|message| check(message, from, mid));
+    held.truncate(dice.below(3) as usize);
+    Ok(())
+}
+
+fn bounded<T>(what: impl FnOnce() -> T) -> T {
+    let start = words::accesses();
+    let result = what();
+    assert!(words::accesses() - start <= MOST_ACCESSES, "a call is not bounded");
+    result
+}
+
+#[test]
+fn no_lie_breaks_a_call() {
+    let seeds = std::env::var("FASTSGX_HOSTILE_SEEDS").map_or(3000, |seeds| seeds.parse().unwrap());
+    let mut broken = BTreeSet::new();
+    for seed in 0..seeds {
+        let _name_on_panic = Seed(seed);
+        let mut dice = Dice(seed);
+        let mut rig = Rig::new(shape(1 + dice.below(8) as usize, 2 << dice.below(3)));
+        watch::stop();
+        let mut workers = [rig.sender(), rig.sender(), rig.receiver(), rig.receiver()];
+        let (mut held, honest) = (Vec::new(), dice.below(60));
+        for turn in 0..120 {
+            if turn == honest {
+                words::set_liar(Some(liar(Dice(dice.word()))));
+            }
+            let worker = &mut workers[dice.below(4) as usize];
+            if let Err(Error::Corrupt { invariant }) =
+                bounded(|| call(worker, &mut dice, &mut held))
+            {
+                assert!(turn >= honest, "{invariant:?} on an honest memory");
+                broken.insert(format!("{invariant:?}"));
+            }
+        }
+        bounded(|| rig.region.shut_down());
+        bounded(|| drop((workers, held)));
+    }
+    assert_eq!(
+        Vec::from_iter(broken),
+        ["Buffer", "FreeList", "Header", "Progress", "Quota", "Segment"]
+    );
+}
+
+struct Seed(u64);
+
+impl Drop for Seed {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the seed was {}", self.0);
+        }
+    }
+}
+
+#[test]
+fn a_tail_that_never_holds_still_ends_a_send() {
+    let mut rig = Rig::new(shape(8, 8));
+    let (mut sender, tail) =
+        (Sender::new(&mut rig, 1), rig.region.block(ENCLAVE).unwrap() + block::TAIL);
+    let mut flip = 0;
+    words::set_liar(Some(Box::new(move |at, truth| {
+        flip ^= u64::from(at == tail) << 2;
+        if at == tail {
+            truth ^ flip
+        } else {
+            truth
+        }
+    })));
+    assert_eq!(bounded(|| sender.word()), Err(Invariant::Progress.into()));
+}
+
+#[test]
+fn a_batch_does_not_swallow_a_corrupt_message() {
+    let mut rig = Rig::new(shape(8, 8));
+    let (mut sender, mut receiver) = (Sender::new(&mut rig, 1), Receiver::new(&mut rig));
+    sender.batch(3).unwrap();
+    let second = rig.region.block(ENCLAVE).unwrap() + rig.region.layout().segments.start + 2;
+    words::poke(second, words::peek(second) | 0xf);
+    receiver.batch(3);
+    assert_eq!(receiver.try_one().err(), Some(Invariant::Header.into()));
+    receiver.drain();
+    assert_eq!(receiver.log, [1000, 1002]);
+}

@@ -1,0 +1,13 @@
+//! The runtime on one thread, over a memory that can freeze a call at any access, and can lie.
+
+include!("../shared/runtime.rs");
+
+#[allow(dead_code)]
+#[path = "../../../fastsgx-common/src/sync.rs"]
+mod sync;
+
+mod hostile;
+mod sleepers;
+mod stalls;
+mod words;
+mod wrap;

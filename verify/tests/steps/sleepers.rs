@@ -1,0 +1,59 @@
+//! Schedules of sleeping workers that are too long for loom.
+
+use std::time::Duration;
+
+use crate::ledger::{Receiver, Sender, MID};
+use crate::memory::Memory;
+use crate::region::Seat;
+use crate::rig::{shape, Rig, ENCLAVE};
+use crate::sleep::Bell;
+use crate::{words, Error, Mid, Worker};
+
+const NEVER_SENT: Mid = Mid(99);
+
+fn wait(worker: &mut Worker) -> Option<Error> {
+    worker.recv_timeout(None, NEVER_SENT, Duration::from_millis(5)).err()
+}
+
+/// Uses up the pool of two buffers.
+fn clog(sender: &mut Sender) {
+    sender.bytes().unwrap();
+    assert_eq!(sender.bytes(), Err(Error::Full));
+}
+
+/// One worker is counted in a clog that then clears. Another falls asleep, uncounted. When the clog
+/// returns with no new message passed over, that one must be woken too.
+#[test]
+fn a_clog_that_returns_wakes_those_who_fell_asleep_in_between() {
+    let mut rig = Rig::new(shape(8, 8));
+    let (mut first, mut second) = (rig.receiver(), rig.receiver());
+    let (mut holder, mut sender) = (Receiver::new(&mut rig), Sender::new(&mut rig, 1));
+    sender.worker.try_send_bytes(ENCLAVE, Mid(1), 0, &[]).unwrap();
+    clog(&mut sender);
+    let held = holder.worker.try_recv(None, MID).unwrap();
+    let (done, checked) = std::sync::mpsc::channel();
+    words::while_asleep(move || {
+        drop(held);
+        words::while_asleep(move || {
+            clog(&mut sender);
+            let _held = holder.worker.try_recv(None, MID).unwrap();
+            let bell = Bell::new(&Memory, Seat(1));
+            assert!(!bell.has_rung());
+            wait(&mut holder.worker);
+            done.send(bell.has_rung()).unwrap();
+        });
+        wait(&mut second);
+    });
+    wait(&mut first);
+    assert_eq!(checked.try_recv(), Ok(true));
+}
+
+#[test]
+fn a_full_size_class_that_no_sender_needs_is_no_standstill() {
+    let mut rig = Rig::new(shape(8, 8));
+    let (mut sender, mut worker) = (Sender::new(&mut rig, 1), rig.receiver());
+    (0..2).for_each(|_| sender.bytes().unwrap());
+    assert_eq!(wait(&mut worker), Some(Error::TimedOut));
+    assert_eq!(sender.bytes(), Err(Error::Full));
+    assert_eq!(wait(&mut worker), Some(Error::Backlog { passed_over: 2 }));
+}

@@ -1,0 +1,126 @@
+//! The region as plain words, with two hooks: one freezes a call, and one replaces what it reads.
+
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use crate::platform::{Cpu, Platform};
+use crate::raw::{Memory, Update, WORDS};
+use crate::region::Seat;
+use crate::sleep::Bell;
+
+/// Gets a word's index and its true value, and gives what the runtime reads.
+pub(crate) type Liar = Box<dyn FnMut(usize, u64) -> u64>;
+type Meanwhile = Box<dyn FnOnce()>;
+
+thread_local! {
+    static MEMORY: RefCell<Vec<u64>> = RefCell::new(vec![0; WORDS + 1]);
+    static WRITTEN: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+    static ACCESSES: Cell<usize> = const { Cell::new(0) };
+    /// The count of accesses at which to freeze, and what happens then.
+    static FREEZE: RefCell<Option<(usize, Meanwhile)>> = const { RefCell::new(None) };
+    static LIAR: RefCell<Option<Liar>> = const { RefCell::new(None) };
+    static WHILE_ASLEEP: RefCell<Option<Meanwhile>> = const { RefCell::new(None) };
+    static CLOCK: Cell<u64> = const { Cell::new(0) };
+}
+
+pub(crate) fn reset() {
+    MEMORY.with_borrow_mut(|memory| WRITTEN.take().into_iter().for_each(|at| memory[at] = 0));
+    set_liar(None);
+}
+
+pub(crate) fn set_liar(liar: Option<Liar>) {
+    LIAR.set(liar);
+}
+
+/// The accesses that this thread has made.
+pub(crate) fn accesses() -> usize {
+    ACCESSES.get()
+}
+
+/// Runs `call`, and freezes it before its access number `step` for as long as `meanwhile` runs.
+/// Says whether it got that far.
+pub(crate) fn freeze_at(
+    step: usize,
+    call: impl FnOnce(),
+    meanwhile: impl FnOnce() + 'static,
+) -> bool {
+    FREEZE.set(Some((accesses() + step, Box::new(meanwhile))));
+    call();
+    FREEZE.take().is_none()
+}
+
+/// Runs `meanwhile` during the next sleep whose bell has not rung already.
+pub(crate) fn while_asleep(meanwhile: impl FnOnce() + 'static) {
+    WHILE_ASLEEP.set(Some(Box::new(meanwhile)));
+}
+
+fn step() {
+    let now = ACCESSES.replace(accesses() + 1);
+    if let Some((_, meanwhile)) =
+        FREEZE.with_borrow_mut(|freeze| freeze.take_if(|(at, _)| *at == now))
+    {
+        meanwhile();
+    }
+}
+
+/// The true value of a word.
+pub(crate) fn peek(at: usize) -> u64 {
+    MEMORY.with_borrow(|memory| memory[at])
+}
+
+pub(crate) fn poke(at: usize, value: u64) {
+    if MEMORY.with_borrow_mut(|memory| std::mem::replace(&mut memory[at], value)) == 0 {
+        WRITTEN.with_borrow_mut(|written| written.push(at));
+    }
+}
+
+pub(crate) fn load(at: usize, _: Ordering) -> u64 {
+    step();
+    LIAR.with_borrow_mut(|liar| liar.as_mut().map_or(peek(at), |liar| liar(at, peek(at))))
+}
+
+pub(crate) fn store(at: usize, value: u64, _: Ordering) {
+    step();
+    poke(at, value);
+}
+
+pub(crate) fn compare_exchange(
+    at: usize,
+    old: u64,
+    new: u64,
+    order: Ordering,
+    _: Ordering,
+) -> Result<u64, u64> {
+    let found = load(at, order);
+    (found == old).then(|| poke(at, new)).map(|()| old).ok_or(found)
+}
+
+pub(crate) fn update(at: usize, update: Update, order: Ordering) -> u64 {
+    let old = load(at, order);
+    poke(at, update.apply(old));
+    old
+}
+
+/// Sleeps end at once, and each reading of the clock finds it a millisecond later.
+#[derive(Default)]
+pub(crate) struct Host(());
+
+impl Platform for Host {
+    fn sleep(&self, seat: Seat, _: Option<Duration>) -> Cpu {
+        if !Bell::new(&Memory, seat).has_rung() {
+            WHILE_ASLEEP.take().into_iter().for_each(|meanwhile| meanwhile());
+        }
+        Cpu::Spare
+    }
+
+    fn wake(&self, _: Seat) {}
+
+    fn now(&self) -> Duration {
+        Duration::from_millis(CLOCK.replace(CLOCK.get() + 1))
+    }
+
+    fn yield_now(&self) {
+        panic!("a call waits for a frozen thread");
+    }
+}
