@@ -1,0 +1,122 @@
+//! The host enters an enclave with any header, address, length, eid and seat.
+
+use fastsgx_common::internal::{Layout, Limits, Seat, MAX_STARTUP_LEN, VERSION};
+use fastsgx_common::Eid;
+use fastsgx_trusted::internal::{Entry, Instance, Refusal};
+
+use super::calls::Caller;
+use super::host::Host;
+use super::input::Input;
+use super::map::{self, Map};
+use super::pages::Pages;
+use super::region::{Summary, Watch, SMALL};
+use super::{heap, poke};
+
+/// The largest block that the enclave's heap gives. A larger request that cannot fail aborts.
+const HEAP: usize = 1 << 20;
+/// The most bytes that the host maps. Only the pages that are touched take memory.
+const LARGEST: usize = 1 << 34;
+const PAGE: usize = 4096;
+
+/// Gives what the calls came to, and why entries were refused.
+pub fn run(bytes: &[u8], watch: Watch) -> (Summary, Vec<Refusal>) {
+    let input = &mut Input(bytes);
+    let words = map::limit_words(&SMALL).map(|word| limit(input, word));
+    let limits = map::limits_from(words);
+    let layout = Layout::new(limits).ok();
+    let len = match layout.as_ref().map(Layout::bytes) {
+        Some(len) if len <= LARGEST && !input.one_in(16) => len,
+        _ => PAGE << input.below(12),
+    };
+    let host = Host::new(Pages::zeroed(len));
+    let pages = &*host.pages;
+    pages.set(0, mostly(input, VERSION));
+    (1..).zip(words).for_each(|(at, word)| pages.set(at, word));
+    let map = layout.filter(|layout| layout.bytes() <= len).map(|layout| Map::new(&layout));
+
+    let instance = Instance::new();
+    let (mut summary, mut refusals) = (Summary::default(), Vec::new());
+    let mut callers = Vec::new();
+    let eid = Eid(input.around(limits.enclaves.clamp(1, 2048)).wrapping_add(1) as u32);
+    for _ in 0..=input.below(4) {
+        let entry = Entry {
+            region: mostly(input, pages.address as u64) as usize,
+            len: mostly(input, len as u64) as usize,
+            eid: Eid(mostly(input, eid.0.into()) as u32),
+            seat: Seat(input.around(limits.max_workers.clamp(1, 8192)) as u32),
+        };
+        map.iter().for_each(|map| prepare(input, map, pages, entry));
+        // All but the mapping counts as the enclave's. The sum must have been checked before.
+        let is_outside =
+            |start, len| pages.address <= start && start + len <= pages.address + pages.len;
+        let entered = heap::refusing_above(HEAP, || {
+            // SAFETY: whatever passes `is_outside` lies in `pages`, which `host` keeps mapped.
+            unsafe { instance.enter(entry, is_outside, host.clone()) }
+        });
+        match entered {
+            Ok(worker) => {
+                assert!(worker.eid() == entry.eid && entry.eid != Eid::HOST);
+                assert!(worker.startup_bytes().len() <= MAX_STARTUP_LEN);
+                // Elsewhere in the mapping, only a header that the host's writes forged can pass.
+                if (entry.region, entry.len) == (pages.address, len) {
+                    check_accepted(entry, &limits);
+                    callers.push(Caller::new(worker, limits));
+                }
+            }
+            Err(refusal) => refusals.push(refusal),
+        }
+        if input.one_in(32) {
+            instance.fail();
+        }
+    }
+
+    map.iter().for_each(|map| watch(&host.pages, map));
+    for _ in 0..16 {
+        if callers.is_empty() || input.is_empty() || summary.is_stuck() {
+            break;
+        }
+        let map = map.as_ref().expect("an enclave accepts only a layout that fits");
+        if input.one_in(4) {
+            poke::apply(pages, &poke::choose(input, map, pages));
+        }
+        let caller = input.below(callers.len());
+        summary.call(&mut callers[caller], input, &host);
+    }
+    (summary, refusals)
+}
+
+/// A limit, which is often near a power of two, as the ends of all ranges are.
+fn limit(input: &mut Input, usual: u64) -> u64 {
+    match input.below(16) {
+        0..=11 => usual,
+        12..=13 => 1 << input.below(13),
+        14 => (1 << input.below(34)) + input.pick([1, 0, 2]) - 1,
+        _ => input.around(256),
+    }
+}
+
+fn mostly(input: &mut Input, right: u64) -> u64 {
+    if !input.one_in(16) {
+        return right;
+    }
+    let (near, any) = (right ^ 1 << input.below(64), input.word());
+    input.pick([0, right / 2, right.wrapping_add(8), right.wrapping_neg(), near, any])
+}
+
+/// Does what an honest host does before an entry, and sets the length of the start-up bytes.
+fn prepare(input: &mut Input, map: &Map, pages: &Pages, entry: Entry) {
+    let (eid, seat) = (entry.eid.0 as usize, entry.seat.0 as usize);
+    pages.set(map::ALIVE, 1);
+    pages.set(map::SEATS_USED, map.limits.max_workers as u64);
+    pages.set(map::RUNNING + seat % map.limits.max_workers, 1);
+    let base = map.domains.at(eid % map.domains.count);
+    pages.set(base + map::FREE_SEGMENTS + 1, 1);
+    pages.set(base + map.startup, input.around(MAX_STARTUP_LEN + 1));
+}
+
+fn check_accepted(entry: Entry, limits: &Limits) {
+    assert_eq!(Layout::new(*limits).map(|layout| layout.bytes()), Ok(entry.len));
+    assert!(entry.eid.0 as usize <= limits.enclaves);
+    assert!((entry.seat.0 as usize) < limits.max_workers);
+    assert!(limits.max_buffer_len <= HEAP);
+}

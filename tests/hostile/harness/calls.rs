@@ -1,0 +1,170 @@
+//! Every call of a worker that must return by itself, and what must hold of its result.
+
+use std::borrow::BorrowMut;
+use std::time::Duration;
+
+use fastsgx_common::internal::Limits;
+use fastsgx_common::{Buffer, Eid, Error, Message, Mid, Worker};
+
+use super::heap;
+use super::input::Input;
+
+static BYTES: [u8; 512] = [0xb7; 512];
+const MOST_HELD: usize = 8;
+
+/// `None` selects the `try_` form of a call.
+pub type Timeout = Option<Duration>;
+
+pub fn choose_timeout(input: &mut Input) -> Timeout {
+    input.pick([None, None, None, None, None, None, Some(0), Some(70)]).map(Duration::from_micros)
+}
+
+/// A worker, and the buffers that it has received and not dropped yet.
+pub struct Caller<W = Worker> {
+    worker: W,
+    limits: Limits,
+    held: Vec<Buffer>,
+    pub received: usize,
+}
+
+/// What a receive asked for.
+#[derive(Clone, Copy, Debug)]
+struct Filter(Option<Eid>, Option<Mid>);
+
+/// Collects a batch, and lets the host act after each message.
+pub struct Batch<'a>(pub Vec<Message>, pub &'a dyn Fn());
+
+impl Extend<Message> for Batch<'_> {
+    fn extend<I: IntoIterator<Item = Message>>(&mut self, messages: I) {
+        self.0.extend(messages.into_iter().inspect(|_| self.1()));
+    }
+}
+
+impl<W: BorrowMut<Worker>> Caller<W> {
+    pub fn new(worker: W, limits: Limits) -> Self {
+        Caller { worker, limits, held: Vec::with_capacity(MOST_HELD), received: 0 }
+    }
+
+    /// Makes one call, or one burst of sends. A batch receive runs `meanwhile` between messages.
+    pub fn call(
+        &mut self,
+        input: &mut Input,
+        timeout: Timeout,
+        meanwhile: &dyn Fn(),
+    ) -> Result<(), Error> {
+        // The largest block of a backlog is its index: four filters a message, a quarter full.
+        let backlog = 4 * 4 * 24 * (self.limits.queue_capacity + 2);
+        heap::asking_at_most(backlog.max(self.limits.max_buffer_len), || match input.below(16) {
+            0..=1 => self.send_words(input, timeout, 1),
+            // Enough for a lease.
+            2 => self.send_words(input, timeout, 20),
+            3..=5 => self.send_bytes(input, timeout),
+            6 => self.send_batch(input, timeout),
+            7..=10 => self.recv(input, timeout, usize::MAX),
+            11 => self.recv(input, None, 0),
+            12..=13 => self.recv_batch(input, timeout, meanwhile),
+            14 => self.use_buffer(input),
+            _ => self.read_counters(input),
+        })
+    }
+
+    fn worker(&mut self) -> &mut Worker {
+        self.worker.borrow_mut()
+    }
+
+    fn read_counters(&mut self, input: &mut Input) -> Result<(), Error> {
+        let eid = self.eid(input);
+        assert!(self.worker().counters(eid)?.queue_depth <= self.limits.queue_capacity as u64);
+        Ok(())
+    }
+
+    fn eid(&self, input: &mut Input) -> Eid {
+        Eid(input.around(self.limits.enclaves + 1) as u32)
+    }
+
+    fn filter(&self, input: &mut Input) -> Filter {
+        Filter(input.one_in(3).then(|| self.eid(input)), input.one_in(3).then(|| mid(input)))
+    }
+
+    fn send_words(&mut self, input: &mut Input, timeout: Timeout, count: u64) -> Result<(), Error> {
+        let (to, mid) = (self.eid(input), mid(input));
+        (0..count).try_for_each(|value| match timeout {
+            None => self.worker().try_send(to, mid, value),
+            Some(timeout) => self.worker().send_timeout(to, mid, value, timeout),
+        })
+    }
+
+    fn send_bytes(&mut self, input: &mut Input, timeout: Timeout) -> Result<(), Error> {
+        let (to, mid) = (self.eid(input), mid(input));
+        let bytes = &BYTES[..input.below(BYTES.len().min(self.limits.max_buffer_len + 2))];
+        match timeout {
+            None => self.worker().try_send_bytes(to, mid, 0, bytes),
+            Some(timeout) => self.worker().send_bytes_timeout(to, mid, 0, bytes, timeout),
+        }
+    }
+
+    fn send_batch(&mut self, input: &mut Input, timeout: Timeout) -> Result<(), Error> {
+        let (to, step) = (self.eid(input), input.below(3) as u32);
+        let batch: Vec<_> = (0..input.below(24) as u32).map(|at| (Mid(at * step), 0)).collect();
+        let outcome = match timeout {
+            None => self.worker().try_send_batch(to, &batch),
+            Some(timeout) => self.worker().send_batch_timeout(to, &batch, timeout),
+        };
+        Ok(outcome.inspect_err(|partial| assert!(partial.sent < batch.len().max(1)))?)
+    }
+
+    /// Receives on a heap that has no block above `ceiling`.
+    fn recv(&mut self, input: &mut Input, timeout: Timeout, ceiling: usize) -> Result<(), Error> {
+        let filter @ Filter(from, mid) = self.filter(input);
+        let message = heap::refusing_above(ceiling, || match timeout {
+            None => self.worker().try_recv(from, mid),
+            Some(timeout) => self.worker().recv_timeout(from, mid, timeout).map(Some),
+        })?;
+        message.into_iter().for_each(|message| self.accept(message, filter));
+        Ok(())
+    }
+
+    fn recv_batch(
+        &mut self,
+        input: &mut Input,
+        timeout: Timeout,
+        meanwhile: &dyn Fn(),
+    ) -> Result<(), Error> {
+        let filter @ Filter(from, mid) = self.filter(input);
+        let (max, mut batch) = (input.pick([usize::MAX, 0, 2, 7]), Batch(Vec::new(), meanwhile));
+        let outcome = match timeout {
+            None => self.worker().try_recv_batch(from, mid, &mut batch, max),
+            Some(timeout) => self.worker().recv_batch_timeout(from, mid, &mut batch, max, timeout),
+        };
+        assert_eq!(batch.0.len(), outcome.unwrap_or(0));
+        assert!(batch.0.len() <= max.min(self.limits.queue_capacity));
+        batch.0.into_iter().for_each(|message| self.accept(message, filter));
+        outcome.map(drop)
+    }
+
+    fn accept(&mut self, message: Message, filter: Filter) {
+        assert!(message.from.0 as usize <= self.limits.enclaves, "{message:?} has no sender");
+        let matches = filter.0.is_none_or(|from| from == message.from)
+            && filter.1.is_none_or(|mid| mid == message.mid);
+        assert!(matches, "{message:?} does not match {filter:?}");
+        self.received += 1;
+        let Some(buffer) = message.buffer else { return };
+        let copy = heap::asking_at_most(self.limits.max_buffer_len, || buffer.to_vec());
+        // A host can make it look like a forked child, which copies nothing.
+        assert!(copy.len() == buffer.len() || copy.is_empty());
+        if message.mid.0.is_multiple_of(2) && self.held.len() < MOST_HELD {
+            self.held.push(buffer);
+        }
+    }
+
+    fn use_buffer(&mut self, input: &mut Input) -> Result<(), Error> {
+        let Some(buffer) = self.held.pop() else { return Ok(()) };
+        // A block of its own, so that a sanitizer sees a write past its end.
+        let mut copy = vec![0; input.pick([buffer.len(), buffer.len().saturating_sub(1)])];
+        buffer.copy_to(&mut copy).map(|len| assert_eq!(len, buffer.len()))
+    }
+}
+
+fn mid(input: &mut Input) -> Mid {
+    Mid(input.around(4) as u32)
+}

@@ -1,0 +1,12 @@
+//! A hostile host, driven by a string of bytes. The seeded tests and the targets in `fuzz/` share
+//! it. Every finding is a panic, a fault or a call that does not return.
+
+pub mod attach;
+pub mod calls;
+pub mod heap;
+pub mod host;
+pub mod input;
+pub mod map;
+pub mod pages;
+pub mod poke;
+pub mod region;

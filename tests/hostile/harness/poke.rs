@@ -1,0 +1,121 @@
+//! Writes to the region, aimed at the words that matter and with values that are nearly right.
+
+use super::input::Input;
+use super::map::{self, Blocks, Map};
+use super::pages::Pages;
+
+/// Words, and the values to give them.
+pub type Poke = Vec<(usize, u64)>;
+
+pub fn apply(pages: &Pages, poke: &Poke) {
+    poke.iter().for_each(|&(at, value)| pages.set(at, value));
+}
+
+pub fn choose(input: &mut Input, map: &Map, pages: &Pages) -> Poke {
+    let base = map.domains.at(input.below(map.domains.count));
+    let mut aim = Aim { input, map, pages, base };
+    match aim.input.below(16) {
+        0..=2 => aim.cursor(),
+        3..=6 => aim.slot(),
+        7 => aim.link(),
+        8..=9 => aim.free_list(),
+        10..=11 => aim.sleeper(),
+        _ => aim.any_word(),
+    }
+}
+
+struct Aim<'a, 'b> {
+    input: &'a mut Input<'b>,
+    map: &'a Map,
+    pages: &'a Pages,
+    /// The block of the domain that it aims at.
+    base: usize,
+}
+
+impl Aim<'_, '_> {
+    fn either_cursor(&mut self) -> usize {
+        self.base + self.input.pick([map::HEAD, map::TAIL])
+    }
+
+    fn slot_near_cursor(&mut self) -> usize {
+        map::slot_of(self.pages.get(self.either_cursor())) + self.input.below(4)
+    }
+
+    fn word_of(&mut self, blocks: Blocks) -> usize {
+        self.base + blocks.start + self.input.below(blocks.count * blocks.stride)
+    }
+
+    fn cursor(&mut self) -> Poke {
+        let (at, like) = (self.either_cursor(), self.pages.get(self.either_cursor()));
+        let quota = self.map.limits.queue_capacity as u64;
+        let count =
+            (like >> 32) + self.input.pick([0, 1, quota, (1 << 32) - quota, 1 << 31, 0xffff_ffff]);
+        let slot = match self.input.one_in(2) {
+            true => self.input.around(self.map.slots()),
+            false => (map::slot_of(like) + self.input.below(3)) as u64,
+        };
+        vec![(at, map::cursor(count, slot) | self.input.pick([0, 0, 0, 0, 2, 2, 1, 3]))]
+    }
+
+    fn slot(&mut self) -> Poke {
+        let at = self.base + self.map.slot(self.slot_near_cursor());
+        let kind = self.input.pick([map::WORD, map::BUFFER, map::BUFFER, 5, 0, 1, 3, 15]);
+        let (from, mid) = (self.input.around(self.map.domains.count), self.input.around(4));
+        let index = self.input.around(self.map.buffers[0].count);
+        let len = self.input.around(self.map.limits.max_buffer_len + 1);
+        vec![(at + 1, map::buffer_name(index, len)), (at, map::header(kind, from, mid))]
+    }
+
+    fn link(&mut self) -> Poke {
+        let link = self.slot_near_cursor() | (self.map.limits.segment_slots - 1);
+        vec![(self.base + self.map.slot(link), self.input.around(self.map.segments.count + 1))]
+    }
+
+    /// A pool's top word or count of used blocks, or a block's link or state.
+    fn free_list(&mut self) -> Poke {
+        let class = self.input.below(self.map.buffers.len() + 1);
+        let (top, pool, link) = match self.map.buffers.get(class) {
+            Some(&pool) => (map::FREE_BUFFERS + class * map::LINE, pool, 0),
+            None => (map::FREE_SEGMENTS, self.map.segments, self.map.segments.stride - 1),
+        };
+        let block = pool.at(self.input.below(pool.count)) + link;
+        let at = self.input.pick([top, top, top, top + 1, block, block, block + 1, block + 1]);
+        vec![(self.base + at, self.input.around(pool.count.max(3) + 1))]
+    }
+
+    /// Makes it look as if a worker slept, which leads callers into the code that wakes one.
+    fn sleeper(&mut self) -> Poke {
+        let (set, seat) = (self.input.below(3), self.input.below(self.map.limits.max_workers));
+        let bell = map::SEATS + seat * map::LINE;
+        let filter = map::header(self.input.around(4), self.input.around(4), self.input.around(4));
+        vec![
+            (bell, self.input.around(3)),
+            (bell + 1, filter),
+            (self.base + self.map.sleepers.at(set) + seat / 64, 1 << (seat % 64)),
+            (self.base + map::SLEEPERS + set, self.input.around(3)),
+        ]
+    }
+
+    fn any_word(&mut self) -> Poke {
+        let at = match self.input.below(16) {
+            0..=1 => self.word_of(self.map.purgatory),
+            2 => self.word_of(self.map.hazards),
+            3 => self.base + map::REFUSED + self.input.below(self.map.buffers.len()),
+            4 => self.word_of(self.map.sleepers),
+            5 => self.word_of(self.map.segments),
+            6..=7 => self.word_of(Blocks { stride: 1, count: 2, ..self.map.tallies }),
+            8..=9 => self.base + map::SLEEPERS + self.input.below(5),
+            10 => self.base + self.map.startup,
+            11 => self.input.pick([map::SEATS_USED, map::SEATS_USED, map::ALIVE]),
+            12 => map::RUNNING + self.input.below(self.map.limits.max_workers),
+            13 => self.input.below(9),
+            14 => self.either_cursor(),
+            _ => self.input.below(self.pages.words().len()),
+        };
+        let value = match self.input.one_in(2) {
+            true => self.pages.get(at) ^ 1 << self.input.below(64),
+            false => self.input.around(8),
+        };
+        vec![(at, value)]
+    }
+}

@@ -1,0 +1,188 @@
+//! Each rule of `Error::Corrupt`, broken by the fewest writes, and a write between two reads.
+
+use std::cell::Cell;
+
+use fastsgx_common::internal::{Domain, Layout, Region, Seat, MAX_STARTUP_LEN};
+use fastsgx_common::{Eid, Error, Invariant, Mid, Worker};
+
+use crate::harness::calls::Batch;
+use crate::harness::map::{self, Map};
+use crate::harness::region::{World, SMALL};
+
+const ENCLAVE: Eid = Eid(1);
+const A: Mid = Mid(1);
+const B: Mid = Mid(2);
+
+/// An enclave's worker, on a new region.
+struct Victim {
+    world: World,
+    map: Map,
+    worker: Worker,
+}
+
+impl Victim {
+    fn new() -> Self {
+        let layout = Layout::new(SMALL).unwrap();
+        let world = World::new(&layout);
+        Victim { worker: world.worker(ENCLAVE, Seat(0)), map: Map::new(&layout), world }
+    }
+
+    /// Writes a word of the enclave's block.
+    fn set(&self, at: usize, value: u64) {
+        self.world.host.pages.set(self.map.domains.at(1) + at, value);
+    }
+
+    fn set_slot(&self, slot: usize, header: u64, word: u64) {
+        self.set(self.map.slot(slot), header);
+        self.set(self.map.slot(slot) + 1, word);
+    }
+
+    /// Sends itself messages up to the first link.
+    fn fill_segment(&mut self) {
+        (1..SMALL.segment_slots).for_each(|_| self.send().unwrap());
+    }
+
+    fn send(&mut self) -> Result<(), Error> {
+        self.worker.try_send(ENCLAVE, A, 0)
+    }
+
+    fn send_bytes(&mut self) -> Result<(), Error> {
+        self.worker.try_send_bytes(ENCLAVE, A, 0, &[])
+    }
+
+    /// Says whether there was a message.
+    fn recv(&mut self, mid: Mid) -> Result<bool, Error> {
+        self.worker.try_recv(None, mid).map(|message| message.is_some())
+    }
+
+    fn attach(&self) -> Result<(), Error> {
+        let host = &self.world.host;
+        Domain::new(Region::attach(host.pages.memory(), ENCLAVE, host.clone())?.into()).map(drop)
+    }
+}
+
+/// Checks what becomes of one forged message, whether a receive takes it or passes it over.
+#[track_caller]
+fn assert_forged(header: u64, word: u64, broken: Option<Invariant>) {
+    for mid in [A, B] {
+        let mut victim = Victim::new();
+        // With a second worker, a passed-over buffer is no cause for `Backlog`.
+        let _other = victim.world.worker(ENCLAVE, Seat(1));
+        victim.set_slot(0, header, word);
+        victim.set(map::TAIL, map::cursor(1, 1));
+        assert_eq!(victim.recv(mid), broken.map_or(Ok(mid == A), |rule| Err(rule.into())));
+    }
+}
+
+#[test]
+fn layout() {
+    // A limit out of range, and one in range that gives another size.
+    for (at, value) in [(4, 3), (1, 1024)] {
+        let victim = Victim::new();
+        assert_eq!(victim.attach(), Ok(()));
+        victim.world.host.pages.set(at, value);
+        assert_eq!(victim.attach(), Err(Invariant::Layout.into()));
+    }
+    let victim = Victim::new();
+    victim.set(victim.map.startup, MAX_STARTUP_LEN as u64);
+    assert_eq!(victim.attach(), Ok(()));
+    victim.set(victim.map.startup, MAX_STARTUP_LEN as u64 + 1);
+    assert_eq!(victim.attach(), Err(Invariant::Layout.into()));
+}
+
+#[test]
+fn segment() {
+    let mut victim = Victim::new();
+    let past_the_pool = map::cursor(0, victim.map.slots() as u64);
+    victim.set(map::HEAD, past_the_pool);
+    assert_eq!(victim.recv(A), Err(Invariant::Segment.into()));
+    victim.set(map::TAIL, past_the_pool);
+    assert_eq!(victim.send(), Err(Invariant::Segment.into()));
+
+    let mut victim = Victim::new();
+    victim.fill_segment();
+    victim.set_slot(SMALL.segment_slots - 1, victim.map.segments.count as u64 + 1, 0);
+    assert_eq!(victim.send(), Err(Invariant::Segment.into()));
+    assert_eq!(victim.recv(B), Err(Invariant::Segment.into()));
+}
+
+#[test]
+fn header() {
+    let last = SMALL.enclaves as u64;
+    assert_forged(map::header(map::WORD, last, 1), 0, None);
+    for kind in [map::WORD, map::BUFFER] {
+        assert_forged(map::header(kind, last + 1, 1), 0, Some(Invariant::Header));
+    }
+    for kind in (0..16).filter(|kind| ![map::BUFFER, map::WORD, map::WORD + 1].contains(kind)) {
+        assert_forged(map::header(kind, last, 1), 0, Some(Invariant::Header));
+    }
+}
+
+#[test]
+fn buffer() {
+    let header = map::header(map::BUFFER, 0, 1);
+    let (count, longest) = (Victim::new().map.buffers[0].count as u64, SMALL.max_buffer_len as u64);
+    for (index, len) in [(count - 1, 0), (0, longest)] {
+        assert_forged(header, map::buffer_name(index, len), None);
+    }
+    for (index, len) in [(count, 0), (0, longest + 1), (0, u32::MAX.into())] {
+        assert_forged(header, map::buffer_name(index, len), Some(Invariant::Buffer));
+    }
+}
+
+#[test]
+fn free_list() {
+    let mut victim = Victim::new();
+    victim.set(map::FREE_BUFFERS, victim.map.buffers[0].count as u64 + 1);
+    assert_eq!(victim.send_bytes(), Err(Invariant::FreeList.into()));
+    victim.fill_segment();
+    victim.set(map::FREE_SEGMENTS, victim.map.segments.count as u64 + 1);
+    assert_eq!(victim.send(), Err(Invariant::FreeList.into()));
+}
+
+#[test]
+fn quota() {
+    let mut victim = Victim::new();
+    (0..SMALL.queue_capacity).for_each(|_| victim.send().unwrap());
+    assert_eq!(victim.send(), Err(Error::Full));
+    victim.set(map::HEAD, map::cursor(1, 0));
+    victim.send().unwrap();
+    assert_eq!(victim.recv(B), Err(Invariant::Quota.into()));
+}
+
+#[test]
+fn progress_with_no_segment_left() {
+    let mut victim = Victim::new();
+    victim.fill_segment();
+    victim.set(map::FREE_SEGMENTS + 1, victim.map.segments.count as u64);
+    assert_eq!(victim.send(), Err(Invariant::Progress.into()));
+}
+
+#[test]
+fn progress_with_a_free_list_that_is_a_cycle() {
+    let mut victim = Victim::new();
+    victim.send_bytes().unwrap();
+    victim.set(map::FREE_BUFFERS, 1);
+    victim.set(victim.map.buffers[0].at(0), 1);
+    assert_eq!(victim.send_bytes(), Err(Invariant::Progress.into()));
+}
+
+#[test]
+fn a_batch_that_is_rewritten_after_its_check_keeps_its_sender_and_mid() {
+    let mut victim = Victim::new();
+    victim.fill_segment();
+    let (pages, seen) = (victim.world.host.pages.clone(), Cell::new(0));
+    let third = victim.map.domains.at(1) + victim.map.slot(2);
+    // The first message comes alone. The second and the third are checked and taken together.
+    let rewrite = || {
+        if seen.replace(seen.get() + 1) == 1 {
+            pages.set(third, map::header(map::BUFFER, 99, B.0.into()));
+            pages.set(third + 1, 7);
+        }
+    };
+    let mut batch = Batch(Vec::new(), &rewrite);
+    assert_eq!(victim.worker.try_recv_batch(None, A, &mut batch, 3), Ok(3));
+    let last = &batch.0[2];
+    assert_eq!((last.from, last.mid, last.value), (ENCLAVE, A, 7));
+    assert!(last.buffer.is_none());
+}

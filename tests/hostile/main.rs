@@ -1,0 +1,9 @@
+//! The real crates against a region that holds what no honest domain writes.
+
+mod harness;
+
+mod invariants;
+mod live;
+mod random;
+mod secrets;
+mod seeded;
