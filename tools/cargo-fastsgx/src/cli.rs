@@ -13,6 +13,8 @@ use crate::settings::TcsPolicy;
 #[derive(Debug, Parser)]
 #[command(name = "cargo-fastsgx", bin_name = "cargo fastsgx", version)]
 pub enum Command {
+    /// Make a workspace with a host and an enclave
+    New(New),
     /// Compile, check, link and sign the workspace's enclaves, and print each path
     Build(Build),
     /// Build the enclaves, then run the host in release mode
@@ -23,6 +25,8 @@ pub enum Command {
         #[arg(required = true, value_name = "IMAGE")]
         files: Vec<PathBuf>,
     },
+    /// Say what this machine has and lacks
+    Doctor,
 }
 
 impl Command {
@@ -34,6 +38,19 @@ impl Command {
         }
         Self::parse_from(arguments)
     }
+}
+
+#[derive(Debug, Args)]
+pub struct New {
+    /// A new or empty folder, which also names the packages
+    #[arg(value_name = "DIR")]
+    pub folder: PathBuf,
+    /// Take FastSGX from this checkout [default: the one this tool was built from]
+    #[arg(long, value_name = "CHECKOUT")]
+    pub path: Option<PathBuf>,
+    /// Take FastSGX from this git repository
+    #[arg(long, value_name = "URL", conflicts_with = "path")]
+    pub git: Option<String>,
 }
 
 #[derive(Debug, Args)]

@@ -3,7 +3,9 @@
 mod build;
 mod check;
 mod cli;
+mod doctor;
 mod files;
+mod new;
 mod process;
 mod run;
 mod settings;
@@ -15,9 +17,11 @@ use cli::Command;
 
 fn main() -> ExitCode {
     let result = match Command::from_arguments() {
+        Command::New(options) => new::command(&options),
         Command::Build(options) => build::command(&options),
         Command::Run(options) => run::command(&options),
         Command::Check { files } => check::command(&files),
+        Command::Doctor => doctor::command(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

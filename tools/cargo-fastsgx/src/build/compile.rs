@@ -15,7 +15,7 @@ use crate::cli::Lvi;
 use crate::workspace::{EnclaveCrate, Workspace};
 
 /// Naming a target keeps the flags away from build scripts and procedural macros.
-const TARGET: &str = "x86_64-unknown-linux-gnu";
+pub const TARGET: &str = "x86_64-unknown-linux-gnu";
 const PROFILE: [&str; 3] = [r#"panic="abort""#, r#"lto="fat""#, "codegen-units=1"];
 /// Every SGX processor has these. Crypto crates ask `cpuid` for what they are not promised.
 const CPU_FEATURES: &str = "-Ctarget-feature=+aes,+pclmulqdq,+ssse3";

@@ -65,7 +65,8 @@ fn examine(path: &Path, pem: &str) -> Result<()> {
     );
     let mut describe = Command::new("openssl");
     describe.args(["pkey", "-noout", "-text_pub", "-in"]).arg(path);
-    let text = String::from_utf8(process::output(&mut describe, INSTALL_OPENSSL)?)?;
+    let text = process::output(&mut describe, INSTALL_OPENSSL).context("openssl cannot read it")?;
+    let text = String::from_utf8_lossy(&text);
     let word_after = |label| text.split_once(label)?.1.split_whitespace().next();
     let (Some(bits), Some(exponent)) = (word_after("Key: ("), word_after("Exponent:")) else {
         bail!("it is not an RSA key; {CURE}");

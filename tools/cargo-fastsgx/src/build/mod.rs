@@ -14,6 +14,7 @@ use crate::cli::Build;
 use crate::process::status;
 use crate::workspace::{EnclaveCrate, Workspace, NATIVE};
 use crate::{check, files};
+pub use compile::TARGET;
 use compile::{compile, Entry};
 use key::Key;
 pub use toolkit::Toolkit;

@@ -1,0 +1,122 @@
+//! `new`: a workspace with a host and an enclave that run as they are.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{self, Path};
+
+use anyhow::{bail, ensure, Context, Result};
+use serde_json::Value;
+
+use crate::cli::New;
+use crate::files;
+use crate::process::status;
+
+const TEMPLATE: [(&str, &str); 6] = [
+    (".gitignore", include_str!("../template/gitignore")),
+    ("Cargo.toml", include_str!("../template/workspace.toml")),
+    ("enclave/Cargo.toml", include_str!("../template/enclave.toml")),
+    ("enclave/src/lib.rs", include_str!("../template/enclave.rs")),
+    ("host/Cargo.toml", include_str!("../template/host.toml")),
+    ("host/src/main.rs", include_str!("../template/host.rs")),
+];
+const CRATES: [&str; 2] = ["fastsgx-trusted", "fastsgx-untrusted"];
+/// The longest project name, in letters: file names are made from it.
+const LONGEST_NAME: usize = 48;
+
+pub fn command(options: &New) -> Result<()> {
+    let folder = path::absolute(&options.folder)?;
+    require_vacant(&folder)?;
+    let [trusted, untrusted] = sources(options)?;
+    files::make_folder(&folder)?;
+    let name = project_name(&folder.canonicalize()?);
+    // One pass over the template, so that a value is never taken for a placeholder.
+    let fill = |piece: &'static str| match piece {
+        "NAME" => name.as_str(),
+        "TRUSTED" => &trusted,
+        "UNTRUSTED" => &untrusted,
+        text => text,
+    };
+    for (file, template) in TEMPLATE {
+        files::write(&folder.join(file), template.split('@').map(fill).collect::<String>())?;
+    }
+    status("Created", format_args!("{name}-host and {name}-enclave in {}", folder.display()));
+    eprintln!(
+        "\nIn that folder:\n  \
+         cargo fastsgx run --native   needs no SGX, protects nothing\n  \
+         cargo fastsgx run --sim      needs Intel's SDK, protects nothing\n  \
+         cargo fastsgx run            needs the SDK and SGX hardware"
+    );
+    Ok(())
+}
+
+/// A fresh `git init` is not in the way.
+fn require_vacant(folder: &Path) -> Result<()> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        other => other.with_context(|| format!("cannot use {} as a folder", folder.display()))?,
+    };
+    for entry in entries {
+        ensure!(
+            entry?.file_name() == ".git",
+            "{} is not empty; name a new or empty folder",
+            folder.display()
+        );
+    }
+    Ok(())
+}
+
+/// Where each of `CRATES` comes from, as a key and a value of a dependency.
+fn sources(options: &New) -> Result<[String; 2]> {
+    if let Some(url) = &options.git {
+        ensure!(
+            url.contains("://"),
+            "--git takes a URL that begins with https://, ssh:// or file://, not `{url}`"
+        );
+        return Ok(CRATES.map(|_| format!("git = {}", quote(url))));
+    }
+    let checkout = match &options.path {
+        Some(path) => checkout_at(path).context("--path")?,
+        None => {
+            let Ok(own) = checkout_at(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")) else {
+                bail!(
+                    "FastSGX is on no registry, and the checkout that this tool was built from is \
+                     gone; pass --path CHECKOUT or --git URL"
+                );
+            };
+            status("Using", format_args!("the FastSGX in {own}; --path or --git names another"));
+            own
+        }
+    };
+    Ok(CRATES.map(|name| format!("path = {}", quote(&format!("{checkout}/{name}")))))
+}
+
+fn checkout_at(path: &Path) -> Result<String> {
+    for name in CRATES {
+        ensure!(
+            path.join(name).join("Cargo.toml").is_file(),
+            "{} is not a checkout of FastSGX; name the folder that holds {name}",
+            path.display()
+        );
+    }
+    let path = path.canonicalize()?;
+    Ok(path.to_str().context("cargo needs a path that is valid UTF-8")?.into())
+}
+
+/// A TOML string. JSON's escapes are TOML's too, but it leaves DEL as it is.
+fn quote(text: &str) -> String {
+    Value::from(text).to_string().replace('\x7f', r"\u007f")
+}
+
+/// The folder's name, reduced to what cargo takes. The packages add a suffix to it, so none is
+/// named as a keyword or as one of cargo's own folders.
+fn project_name(folder: &Path) -> String {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let words = name.split(|letter: char| !letter.is_ascii_alphanumeric());
+    let mut words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+    if !words.first().is_some_and(|word| word.starts_with(char::is_alphabetic)) {
+        words.insert(0, "app");
+    }
+    let mut name = words.join("-");
+    name.truncate(LONGEST_NAME);
+    name.trim_end_matches('-').into()
+}

@@ -1,0 +1,127 @@
+//! `check` on static libraries, and on what is no enclave at all.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::tempdir;
+
+use crate::support::{assert_holds, tool, Outcome, Project};
+
+/// An instruction in assembly, and what the report calls it.
+const ILLEGAL: [(&str, &str); 14] = [
+    ("cpuid", "cpuid"),
+    ("syscall", "syscall"),
+    ("rdtsc", "rdtsc"),
+    ("rdtscp", "rdtscp"),
+    ("rdpmc", "rdpmc"),
+    ("sysenter", "sysenter"),
+    ("int 0x80", "int"),
+    ("in al, dx", "in"),
+    ("out dx, al", "out"),
+    ("sidt [rax]", "sidt"),
+    ("vmcall", "vmcall"),
+    ("iretq", "iretq"),
+    ("mov fs, ax", "mov to a segment register"),
+    (".byte 0xff, 0x18", "far call"),
+];
+
+/// Compiles `libplanted.a` with no optimization across crates, so that dead code stays in it.
+fn library(folder: &Path, source: &str) {
+    let prelude = "#![no_std] use core::arch::{asm, global_asm};
+        #[panic_handler] fn panic(_: &core::panic::PanicInfo) -> ! { loop {} }";
+    fs::write(folder.join("planted.rs"), format!("{prelude}\n{source}")).unwrap();
+    let flags = ["--edition=2021", "--crate-type=staticlib", "-Cpanic=abort", "-Clink-dead-code"];
+    Command::new("rustc").current_dir(folder).args(flags).arg("planted.rs").succeeds();
+}
+
+fn check(folder: &Path) -> Command {
+    let mut command = tool(folder, &["check", "libplanted.a"]);
+    command.without_sdk();
+    command
+}
+
+#[test]
+fn each_illegal_instruction_is_named_with_its_function() {
+    let folder = tempdir().unwrap();
+    let (mut functions, mut calls) = (String::new(), String::new());
+    for (index, (assembly, _)) in ILLEGAL.iter().enumerate() {
+        functions += &format!(r#"fn f{index}() {{ unsafe {{ asm!("{assembly}") }} }}"#);
+        calls += &format!("f{index}();");
+    }
+    library(
+        folder.path(),
+        &format!(r#"{functions} #[no_mangle] extern "C" fn entry() {{ {calls} }}"#),
+    );
+    let said = check(folder.path()).fails_with(&["force-soft"]);
+    for (index, (_, name)) in ILLEGAL.iter().enumerate() {
+        assert_holds(&said, &[&format!("  {name} in planted::f{index} (")]);
+    }
+    assert_eq!(said.matches(" in planted::").count(), ILLEGAL.len());
+}
+
+#[test]
+fn code_is_reached_through_pointers_constructors_and_assembly() {
+    let folder = tempdir().unwrap();
+    library(
+        folder.path(),
+        r#"fn pointed_at() { unsafe { asm!("cpuid") } }
+           static TABLE: [fn(); 1] = [pointed_at];
+           fn constructor() { unsafe { asm!("rdtsc") } }
+           #[used] #[link_section = ".init_array"] static FIRST: fn() = constructor;
+           global_asm!(".globl by_hand", ".hidden by_hand", "by_hand: syscall", "ret");
+           extern "C" { fn by_hand(); }
+           #[no_mangle] extern "C" fn entry() { TABLE[0](); unsafe { by_hand(); asm!("rdpmc") } }"#,
+    );
+    check(folder.path()).fails_with(&[
+        "cpuid in planted::pointed_at",
+        "rdtsc in planted::constructor",
+        "syscall in by_hand",
+        "rdpmc in entry",
+    ]);
+}
+
+#[test]
+fn dead_code_and_bytes_that_only_look_illegal_do_not_count() {
+    let folder = tempdir().unwrap();
+    library(
+        folder.path(),
+        r#"pub fn never_called() { unsafe { asm!("cpuid") } }
+           #[no_mangle] static DATA: [u8; 2] = [0x0f, 0xa2];
+           #[no_mangle] extern "C" fn entry() { unsafe { asm!("mov eax, 0x050fa20f", "mov ax, fs", "int3") } }"#,
+    );
+    let bytes = fs::read(folder.path().join("libplanted.a")).unwrap();
+    assert!(String::from_utf8_lossy(&bytes).contains("never_called"));
+    assert_holds(&check(folder.path()).succeeds(), &["no illegal instruction"]);
+    tool(folder.path(), &["check", "planted.rs", "libplanted.a"]).fails_with(&["1 of 2 files"]);
+
+    fs::write(folder.path().join("libplanted.a"), &bytes[..bytes.len() - 100]).unwrap();
+    check(folder.path()).fails_with(&["not a whole static library"]);
+}
+
+#[test]
+fn a_file_that_cannot_be_judged_does_not_pass() {
+    let folder = tempdir().unwrap();
+    let this_program = fs::read(std::env::current_exe().unwrap()).unwrap();
+    check(folder.path()).fails_with(&["cannot read libplanted.a"]);
+    for (bytes, cause) in [
+        (&b""[..], "neither an enclave image nor a static library"),
+        (b"!<arch>\n", "no symbols to judge by"),
+        (&this_program[..1000], "not whole"),
+        (&this_program, "not linked as an enclave"),
+    ] {
+        fs::write(folder.path().join("libplanted.a"), bytes).unwrap();
+        check(folder.path()).fails_with(&[cause]);
+    }
+}
+
+#[test]
+fn build_runs_the_check_and_writes_nothing_that_fails_it() {
+    let project = Project::new("clock");
+    project.plant(
+        "#[inline(never)] fn now() -> u64 { unsafe { core::arch::x86_64::_rdtsc() } } now();",
+    );
+    let cause = "rdtsc in clock_enclave::start_routine::now";
+    project.tool(&["build", "--lib", "--out", "out"]).without_sdk().fails_with(&[cause]);
+    assert!(!project.root.join("out").exists());
+}

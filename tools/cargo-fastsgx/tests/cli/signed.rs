@@ -1,0 +1,204 @@
+//! What needs Intel's SDK. Enclaves run in simulation; hardware images are only linked and signed.
+
+use std::fs;
+use std::os::unix::fs::{symlink, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+
+use fastsgx_untrusted::internal::{Image, Sdk};
+use fastsgx_untrusted::Mode;
+
+use crate::support::{assert_holds, openssl, tool, Outcome, Project, ANSWER, ENCLAVE, HOST};
+
+/// What the SDK's signer reads from an image.
+fn dump(image: &Path) -> String {
+    let signer = Sdk::find().unwrap().root.join("bin/x64/sgx_sign");
+    let text = image.with_extension("txt");
+    Command::new(signer)
+        .args(["dump", "-enclave"])
+        .arg(image)
+        .arg("-dumpfile")
+        .arg(&text)
+        .succeeds();
+    fs::read_to_string(text).unwrap()
+}
+
+fn ask_for_debug_mode(project: &Project) {
+    project.edit(HOST, "Enclave::signed(image)", "Enclave::signed(image).debug(true)");
+}
+
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
+fn a_new_project_runs_in_simulation() {
+    let project = Project::new("simulated");
+    assert_eq!(project.tool(&["run", "--sim", "--out", "elsewhere"]).succeeds(), ANSWER);
+    assert_eq!(project.tool(&["run"]).env("SGX_MODE", "SIM").succeeds(), ANSWER);
+    let mut host = Command::new(project.target.join("release/simulated-host"));
+    assert_eq!(host.env("SGX_MODE", "SIM").succeeds(), ANSWER);
+}
+
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
+fn a_hardware_image_is_signed_with_its_metadata() {
+    let project = Project::new("hardware");
+    project.set_metadata(
+        "threads = 3\ntcs-policy = 'bound'\nproduct-id = 7\nsecurity-version = 9\nheap = '1 GiB'",
+    );
+    let path = project.build(&["--out", "out"]);
+    let image =
+        Image { mode: Mode::Hardware, is_signed: true, is_standalone: true, threads: Some(3) };
+    assert_eq!(Image::read(&path), Ok(image));
+    let fields = ["tcs_policy: 0x0\n", "isv_prod_id: 0x7\n", "isv_svn: 0x9\n"];
+    assert_holds(&dump(&path), &fields);
+    assert_holds(&dump(&path), &["enclave_size: 0x80000000\n"]);
+    project.check(&path).succeeds();
+
+    project.build(&["--out", "out", "--threads", "5", "--tcs-policy", "unbound"]);
+    assert_eq!(Image::read(&path), Ok(Image { threads: Some(5), ..image }));
+    assert_holds(&dump(&path), &["tcs_policy: 0x1\n"]);
+    let config = project.target.join("fastsgx/hardware/hardware-enclave/enclave.xml");
+    assert_holds(&fs::read_to_string(config).unwrap(), &["<TCSMinPool>5<", "<TCSMaxNum>5<"]);
+}
+
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
+fn a_production_key_forbids_debug_mode() {
+    let project = Project::new("production");
+    openssl(&project.root, "genrsa -3 -out key.pem 3072");
+    assert_eq!(project.tool(&["run", "--sim", "--key", "key.pem"]).succeeds(), ANSWER);
+    ask_for_debug_mode(&project);
+    project.tool(&["run", "--sim", "--key", "key.pem"]).fails_with(&["0x2004"]);
+    assert_eq!(project.tool(&["run", "--sim"]).succeeds(), ANSWER);
+}
+
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
+fn only_a_debug_enclave_shows_its_panic() {
+    let project = Project::new("panics");
+    project.edit(
+        ENCLAVE,
+        "ping.value.wrapping_add(1)",
+        r#"ping.value.checked_sub(99).expect("a secret")"#,
+    );
+    assert!(!project.tool(&["run", "--sim"]).fails_with(&["panicked"]).contains("a secret"));
+    ask_for_debug_mode(&project);
+    project.tool(&["run", "--sim"]).fails_with(&["panicked", "a secret"]);
+}
+
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
+fn the_heap_is_as_large_as_the_metadata_says() {
+    let project = Project::new("heap");
+    project.plant("extern crate alloc; core::hint::black_box(alloc::vec![1u8; 8 << 20]);");
+    project.set_metadata("heap = '16 MiB'");
+    assert_eq!(project.tool(&["run", "--sim"]).succeeds(), ANSWER);
+    project.set_metadata("heap = '4 MiB'");
+    project.tool(&["run", "--sim"]).fails_with(&["panicked"]);
+}
+
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
+fn builds_at_once_share_one_private_key_that_git_ignores() {
+    let mut project = Project::new("at once");
+    project.target = project.root.join("target");
+    let images: [PathBuf; 3] = thread::scope(|scope| {
+        let project = &project;
+        ["a", "b", "c"]
+            .map(|out| scope.spawn(move || project.build(&["--sim", "--out", out])))
+            .map(|build| build.join().unwrap())
+    });
+    let signers = images.map(|image| dump(&image).split_once("mrsigner").unwrap().1.to_owned());
+    assert!(signers.iter().all(|signer| *signer == signers[0]), "{signers:?}");
+
+    let key = project.target.join("fastsgx/development-key.pem");
+    assert_eq!(fs::metadata(&key).unwrap().permissions().mode() & 0o777, 0o600);
+    fs::remove_file(project.root.join(".gitignore")).unwrap();
+    Command::new("git").arg("init").arg(&project.root).succeeds();
+    Command::new("git").current_dir(&project.root).arg("check-ignore").arg(key).succeeds();
+}
+
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
+fn an_image_with_an_illegal_instruction_is_not_signed() {
+    let project = Project::new("illegal");
+    project.plant(
+        r#"#[inline(never)] fn probe() -> u32 { core::arch::x86_64::__cpuid(1).ecx }
+           #[inline(never)] #[no_mangle] fn plain() { unsafe { core::arch::asm!("syscall") } }
+           core::hint::black_box(probe()); plain();"#,
+    );
+    let findings = ["cpuid in illegal_enclave::start_routine::probe", "syscall in plain"];
+    project.tool(&["build", "--sim", "--out", "out"]).fails_with(&findings);
+    assert!(!project.root.join("out").exists());
+    let unsigned = project.target.join("fastsgx/simulation/illegal-enclave/enclave.so");
+    project.check(&unsigned).without_sdk().fails_with(&findings);
+}
+
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
+fn a_function_that_the_sdk_defines_does_not_count() {
+    let project = Project::new("excused");
+    // The SDK's own libraries have no such instruction here, so one of their names gets one.
+    project.plant(
+        r#"#[inline(never)] #[no_mangle] fn sgx_cpuid() { unsafe { core::arch::asm!("cpuid") } }
+           sgx_cpuid();"#,
+    );
+    let image = project.build(&["--sim"]);
+    project.check(&image).succeeds();
+    project.check(&image).without_sdk().fails_with(&["cpuid in sgx_cpuid", "may be the SDK's own"]);
+}
+
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
+fn a_stripped_image_cannot_be_judged() {
+    let project = Project::new("stripped");
+    let image = project.build(&["--sim", "--out", "out"]);
+    for how_much in ["--discard-all", "--strip-all"] {
+        Command::new("strip").arg(how_much).arg(&image).succeeds();
+        project.check(&image).fails_with(&["no Rust symbols to judge by"]);
+    }
+}
+
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
+fn a_call_to_the_operating_system_is_named() {
+    let project = Project::new("unresolved");
+    project.plant(r#"extern "C" { fn getpid() -> i32; } unsafe { getpid() };"#);
+    project.tool(&["build", "--sim"]).fails_with(&["getpid", "only the SDK's C library"]);
+}
+
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
+fn each_lvi_level_adds_fences_and_still_runs() {
+    const LFENCE: [u8; 3] = [0x0f, 0xae, 0xe8];
+    let project = Project::new("hardened");
+    let fences = [&[][..], &["--lvi", "cf"], &["--lvi", "load"]].map(|level| {
+        assert_eq!(project.tool(&["run", "--sim", "--out", "out"]).args(level).succeeds(), ANSWER);
+        let image = fs::read(project.root.join("out/hardened-enclave.signed.so")).unwrap();
+        image.windows(LFENCE.len()).filter(|bytes| *bytes == LFENCE).count()
+    });
+    assert!(fences[0] < fences[1] && fences[1] < fences[2], "{fences:?}");
+}
+
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
+fn a_part_that_the_sdk_lacks_is_named() {
+    let project = Project::new("partial");
+    let (whole, partial) = (Sdk::find().unwrap().root, project.root.join("sgxsdk"));
+    fs::create_dir_all(partial.join("lib64")).unwrap();
+    symlink(whole.join("lib64/libsgx_urts_sim.so"), partial.join("lib64/libsgx_urts_sim.so"))
+        .unwrap();
+    project.tool(&["build"]).env("SGX_SDK", &partial).fails_with(&["lacks", "libsgx_tstdc.a"]);
+    let mut hardened = project.tool(&["build", "--lvi", "load"]);
+    hardened.env("SGX_SDK", &partial).fails_with(&["cve_2020_0551_load"]);
+}
+
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
+fn doctor_finds_the_sdk() {
+    let report = tool(&Sdk::find().unwrap().root, &["doctor"]).succeeds();
+    assert_holds(
+        &report,
+        &["has    SDK: version 2.", "run --sim     ready", "build         ready"],
+    );
+}
