@@ -1,0 +1,86 @@
+//! `fork` while other threads are in the middle of calls, and may hold any of the runtime's locks.
+
+use std::panic::{catch_unwind, AssertUnwindSafe};
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Barrier};
+use std::thread;
+
+use crate::fixtures::{assert_intact, echoing, round_trips, send_one};
+use crate::process::{die_if_hung, in_own_process};
+use crate::support::*;
+
+const FORKS: u64 = 30;
+
+/// Gives `false` in the parent, once the child has exited with success.
+fn is_forked_child() -> bool {
+    // SAFETY: the child uses only the heap, which the C library keeps sound, and the runtime.
+    let pid = unsafe { libc::fork() };
+    assert!(pid >= 0, "fork failed");
+    let mut status = 0;
+    // SAFETY: `status` is a valid place for the result.
+    assert!(pid == 0 || unsafe { libc::waitpid(pid, &mut status, 0) } == pid);
+    assert_eq!(status, 0, "the child failed");
+    pid == 0
+}
+
+fn run_and_exit(body: impl FnOnce()) -> ! {
+    die_if_hung();
+    let failed = catch_unwind(AssertUnwindSafe(body)).is_err();
+    // SAFETY: the child ends here, without running the parent's exit handlers.
+    unsafe { libc::_exit(failed.into()) }
+}
+
+#[test]
+fn children_forked_under_traffic_neither_hang_nor_disturb_it() {
+    in_own_process(|| {
+        let (runtime, mut host) = echoing(config().segment_slots(4));
+        let (runtime, done) = (Arc::new(runtime), Arc::new(AtomicBool::new(false)));
+        let started = Arc::new(Barrier::new(3));
+        // Their filters keep the backlog's lock busy, and their new workers the roster's.
+        let clients = [A, B].map(|mid| {
+            let (runtime, done, started) = (runtime.clone(), done.clone(), started.clone());
+            thread::spawn(move || {
+                started.wait();
+                while !done.load(SeqCst) {
+                    round_trips(&mut runtime.host_worker().unwrap(), mid, 0..4);
+                }
+            })
+        });
+        started.wait();
+
+        for value in (0..FORKS).map(|fork| 2 * fork + 1) {
+            send_one(&mut host, E1, C, value).unwrap();
+            let held = host.recv(E1, C).unwrap();
+            if is_forked_child() {
+                run_and_exit(|| {
+                    assert_eq!(host.send(E1, C, 0), Err(Error::Forked));
+                    assert_eq!(host.recv(None, C).unwrap_err(), Error::Forked);
+                    assert!(matches!(
+                        runtime.host_worker(),
+                        Err(HostError::Runtime(Error::Forked))
+                    ));
+                    drop((held, host));
+                    echoing(config()).0.shutdown().unwrap();
+                });
+            }
+            round_trips(&mut host, C, 0..4);
+            assert_intact(held, value);
+        }
+
+        done.store(true, SeqCst);
+        clients.into_iter().for_each(|client| client.join().unwrap());
+        assert_eq!(Arc::into_inner(runtime).unwrap().shutdown().unwrap().unreceived, 0);
+    });
+}
+
+#[test]
+fn a_program_that_the_host_starts_does_not_inherit_the_region() {
+    let _running = echoing(config());
+    let descriptors_of = |process: &str| {
+        let list = Command::new("ls").args(["-l", &format!("/proc/{process}/fd/")]).output();
+        String::from_utf8(list.unwrap().stdout).unwrap()
+    };
+    assert!(descriptors_of(&std::process::id().to_string()).contains("memfd:fastsgx"));
+    assert!(!descriptors_of("self").contains("memfd:fastsgx"));
+}

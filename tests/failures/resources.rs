@@ -1,0 +1,120 @@
+//! Under a resource limit a call fails with an error that names the cause, keeps nothing, and
+//! works again once the limit is lifted.
+
+use libc::{RLIMIT_AS, RLIMIT_FSIZE, RLIMIT_NOFILE, RLIMIT_NPROC};
+
+use crate::fixtures::{echo, echoing, round_trips, try_echoing};
+use crate::process::{in_own_process, status_bytes, with_limit, Holdings};
+use crate::support::*;
+
+/// More often than the runtimes here have seats.
+const ATTEMPTS: usize = 10;
+
+/// A limit on addresses that leaves less than a thread's stack.
+fn few_addresses() -> usize {
+    status_bytes("VmSize") + (1 << 20)
+}
+
+#[track_caller]
+fn assert_os_error(error: HostError, errno: i32, cause: &str) {
+    let has_errno =
+        matches!(&error, HostError::Os { source, .. } if source.raw_os_error() == Some(errno));
+    assert!(has_errno && error.to_string().contains(cause), "{error}");
+}
+
+fn initialize_fails(
+    resource: libc::__rlimit_resource_t,
+    limit: fn() -> usize,
+    errno: i32,
+    cause: &str,
+) {
+    let (runtime, mut host) = echoing(config());
+    let holdings = Holdings::now();
+    for _ in 0..ATTEMPTS {
+        let error = with_limit(resource, limit(), || {
+            let error = try_echoing(config()).unwrap_err();
+            round_trips(&mut host, A, 0..10);
+            error
+        });
+        assert_os_error(error, errno, cause);
+    }
+    holdings.assert_restored();
+    echoing(config()).0.shutdown().unwrap();
+    runtime.shutdown().unwrap();
+}
+
+#[test]
+fn no_addresses_for_the_region() {
+    in_own_process(|| initialize_fails(RLIMIT_AS, few_addresses, libc::ENOMEM, "ulimit -v"));
+}
+
+#[test]
+fn no_file_as_large_as_the_region() {
+    in_own_process(|| initialize_fails(RLIMIT_FSIZE, || 1 << 20, libc::EFBIG, "ulimit -f"));
+}
+
+#[test]
+fn no_descriptor_for_the_region() {
+    in_own_process(|| initialize_fails(RLIMIT_NOFILE, || 0, libc::EMFILE, "open files"));
+}
+
+fn threads_fail(resource: libc::__rlimit_resource_t, limit: fn() -> usize, cause: &str) {
+    let (runtime, mut host) = echoing(config().max_workers(3));
+    let holdings = Holdings::now();
+    for _ in 0..ATTEMPTS {
+        let errors = with_limit(resource, limit(), || {
+            let errors = [runtime.new_worker(E1), runtime.spawn_host_worker(echo)];
+            round_trips(&mut runtime.host_worker().unwrap(), A, 0..10);
+            errors.map(Result::unwrap_err)
+        });
+        errors.into_iter().for_each(|error| assert_os_error(error, libc::EAGAIN, cause));
+    }
+    holdings.assert_restored();
+    runtime.new_worker(E1).unwrap();
+    round_trips(&mut host, A, 0..10);
+    // Shutdown needs no new thread.
+    assert_eq!(with_limit(resource, limit(), || runtime.shutdown()).unwrap().unreceived, 0);
+}
+
+#[test]
+fn no_addresses_for_a_stack() {
+    in_own_process(|| threads_fail(RLIMIT_AS, few_addresses, "ulimit -v"));
+}
+
+#[test]
+fn no_more_threads() {
+    in_own_process(|| {
+        // The limit does not bind root, so root becomes `nobody`. For others this call fails.
+        // SAFETY: it takes only a number.
+        unsafe { libc::setuid(65_534) };
+        threads_fail(RLIMIT_NPROC, || 0, "ulimit -u");
+    });
+}
+
+#[test]
+fn no_heap_for_the_longest_buffer() {
+    in_own_process(|| {
+        let (runtime, mut host) = try_echoing(config().max_buffer_len(256 << 20)).unwrap();
+        let room_for_a_stack = status_bytes("VmSize") + (32 << 20);
+        let error = with_limit(RLIMIT_AS, room_for_a_stack, || runtime.new_worker(E1)).unwrap_err();
+        assert!(matches!(error, HostError::Refused { eid: E1, .. }), "{error:?}");
+        assert!(error.to_string().contains("max_buffer_len"), "{error}");
+        runtime.new_worker(E1).unwrap();
+        round_trips(&mut host, A, 0..10);
+    });
+}
+
+#[test]
+fn no_heap_for_passed_over_messages() {
+    in_own_process(|| {
+        let (_runtime, mut host) = try_echoing(config()).unwrap();
+        host.send_batch(HOST, &batch(A, 0..60_000)).unwrap();
+        let error = with_limit(RLIMIT_AS, few_addresses(), || {
+            let error = host.try_recv(None, B).unwrap_err();
+            (0..60_000).for_each(|value| assert_eq!(host.recv(None, None).unwrap().value, value));
+            error
+        });
+        assert_eq!(error, Error::OutOfMemory);
+        assert_eq!(drain(&mut host, None, None), []);
+    });
+}
