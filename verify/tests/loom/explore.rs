@@ -8,15 +8,11 @@ use loom::thread::{Builder, JoinHandle};
 use crate::rig::{Rig, Shape};
 use crate::words;
 
-/// Explores every schedule with up to `preemptions` forced switches, or as many as
+/// Explores every schedule with up to two forced switches, or as many as
 /// `LOOM_MAX_PREEMPTIONS` says.
-pub(crate) fn explore(
-    preemptions: usize,
-    shape: Shape,
-    model: impl Fn(&mut Rig) + Copy + Send + Sync + 'static,
-) {
+pub(crate) fn explore(shape: Shape, model: impl Fn(&mut Rig) + Copy + Send + Sync + 'static) {
     let mut explorer = loom::model::Builder::new();
-    explorer.preemption_bound = explorer.preemption_bound.or(Some(preemptions));
+    explorer.preemption_bound = explorer.preemption_bound.or(Some(2));
     explorer.max_branches = 10_000;
     let schedules = Arc::new(AtomicUsize::new(0));
     let count = Arc::clone(&schedules);

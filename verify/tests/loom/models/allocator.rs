@@ -17,7 +17,7 @@ fn recycle((sender, receiver): &mut (Sender, Receiver)) {
 /// head and stalls; another takes both; a sender adds B, for which A's memory is the first choice.
 #[test]
 fn the_papers_aba_schedule() {
-    explore(2, shape(8, 2), |rig| {
+    explore(shape(8, 2), |rig| {
         let mut sender = Sender::new(rig, 1);
         sender.batch(2).unwrap();
         let (slow, quick) = (Receiver::new(rig), Receiver::new(rig));
@@ -31,7 +31,7 @@ fn the_papers_aba_schedule() {
 
 #[test]
 fn a_stalled_sender_never_writes_to_a_reused_segment() {
-    explore(2, shape(8, 2), |rig| {
+    explore(shape(8, 2), |rig| {
         let (slow, others) = (Sender::new(rig, 1), (Sender::new(rig, 2), Receiver::new(rig)));
         let (slow, (sender, mut receiver)) =
             race2((slow, |slow| slow.word().unwrap()), (others, recycle));
@@ -42,7 +42,7 @@ fn a_stalled_sender_never_writes_to_a_reused_segment() {
 
 #[test]
 fn two_senders_reclaim_from_one_purgatory() {
-    explore(2, shape(8, 2), |rig| {
+    explore(shape(8, 2), |rig| {
         let (mut a, mut receiver) = (Sender::new(rig, 1), Receiver::new(rig));
         a.batch(4).unwrap();
         receiver.batch(3);
@@ -62,7 +62,7 @@ fn two_senders_reclaim_from_one_purgatory() {
 /// and the second, and frees only the first.
 #[test]
 fn a_pop_that_was_overtaken_hands_out_no_busy_buffer() {
-    explore(2, Shape { buffers: 3, ..shape(8, 16) }, |rig| {
+    explore(Shape { buffers: 3, ..shape(8, 16) }, |rig| {
         let (mut slow, mut receiver) = (Sender::new(rig, 1), Receiver::new(rig));
         (0..3).for_each(|_| slow.bytes().unwrap());
         receiver.drain();
@@ -84,7 +84,7 @@ fn a_pop_that_was_overtaken_hands_out_no_busy_buffer() {
 
 #[test]
 fn a_buffer_that_is_taken_again_has_one_owner() {
-    explore(2, Shape { buffers: 1, ..shape(8, 16) }, |rig| {
+    explore(Shape { buffers: 1, ..shape(8, 16) }, |rig| {
         let (mut last_user, mut receiver) = (Sender::new(rig, 1), Receiver::new(rig));
         last_user.bytes().unwrap();
         receiver.drain();

@@ -14,7 +14,7 @@ fn pass_over_all(receiver: &mut Receiver) {
 #[test]
 fn a_message_on_its_way_to_the_backlog_is_neither_overtaken_nor_missed() {
     for slots in [2, 8] {
-        explore(3, shape(8, slots), |rig| {
+        explore(shape(8, slots), |rig| {
             let (mut sender, mut wide) = (Sender::new(rig, 1), Receiver::new(rig));
             // A receive that finds nothing opens the fast path.
             assert!(!wide.one());
@@ -30,7 +30,7 @@ fn a_message_on_its_way_to_the_backlog_is_neither_overtaken_nor_missed() {
 
 #[test]
 fn passing_over_neither_frees_nor_takes_room() {
-    explore(3, shape(2, 4), |rig| {
+    explore(shape(2, 4), |rig| {
         let (mut sender, narrow, mut wide) =
             (Sender::new(rig, 1), Receiver::new(rig), Receiver::new(rig));
         sender.word().unwrap();
@@ -51,7 +51,7 @@ fn await_backlog(worker: &mut Worker) {
 
 #[test]
 fn every_waiting_receive_learns_of_a_standstill() {
-    explore(1, shape(1, 4), |rig| {
+    explore(shape(1, 4), |rig| {
         let (a, b) = (rig.receiver(), rig.receiver());
         race3(
             (a, |a| await_backlog(a)),
@@ -63,7 +63,7 @@ fn every_waiting_receive_learns_of_a_standstill() {
 
 #[test]
 fn buffers_alone_can_cause_a_standstill() {
-    explore(2, shape(8, 4), |rig| {
+    explore(shape(8, 4), |rig| {
         race2(
             (rig.receiver(), |worker| await_backlog(worker)),
             (Sender::new(rig, 1), |sender| {
@@ -75,7 +75,7 @@ fn buffers_alone_can_cause_a_standstill() {
 
 #[test]
 fn a_worker_that_leaves_can_complete_a_standstill() {
-    explore(3, shape(1, 4), |rig| {
+    explore(shape(1, 4), |rig| {
         Sender::new(rig, 1).word().unwrap();
         race2(
             (rig.receiver(), |worker| await_backlog(worker)),

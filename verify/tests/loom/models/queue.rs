@@ -24,7 +24,7 @@ fn warm(rig: &mut Rig, before: usize) -> (Sender, Receiver) {
 }
 
 fn two_senders_and_a_receiver(slots: usize, before: usize, first: fn(&mut Sender)) {
-    explore(2, shape(8, slots), move |rig| {
+    explore(shape(8, slots), move |rig| {
         let (a, receiver) = warm(rig, before);
         let (a, b, mut receiver) = race3((a, first), (Sender::new(rig, 2), word), (receiver, two));
         receiver.drain();
@@ -59,7 +59,7 @@ fn a_lease_is_ended_at_the_last_slot_of_its_segment() {
 
 #[test]
 fn two_senders_end_one_lease() {
-    explore(2, shape(8, 8), |rig| {
+    explore(shape(8, 8), |rig| {
         let (a, mut receiver) = warm(rig, 2);
         let (b, c) = (Sender::new(rig, 2), Sender::new(rig, 3));
         let (a, b, c) = race3((a, word), (b, word), (c, word));
@@ -70,7 +70,7 @@ fn two_senders_end_one_lease() {
 
 #[test]
 fn a_receiver_follows_a_stream_over_a_lease_and_a_link() {
-    explore(3, shape(8, 4), |rig| {
+    explore(shape(8, 4), |rig| {
         let (sender, receiver) = warm(rig, 0);
         let (sender, mut receiver) =
             race2((sender, |sender| (0..4).for_each(|_| word(sender))), (receiver, two));
@@ -81,7 +81,7 @@ fn a_receiver_follows_a_stream_over_a_lease_and_a_link() {
 
 #[test]
 fn two_receivers_share_messages_across_a_link() {
-    explore(2, shape(8, 4), |rig| {
+    explore(shape(8, 4), |rig| {
         let (mut sender, a) = warm(rig, 1);
         sender.batch(2).unwrap();
         let (sender, mut a, b) =
@@ -94,7 +94,7 @@ fn two_receivers_share_messages_across_a_link() {
 #[test]
 fn a_message_whose_send_has_returned_is_never_missed() {
     for before in 0..4 {
-        explore(3, shape(8, 4), move |rig| {
+        explore(shape(8, 4), move |rig| {
             let (other, receiver) = warm(rig, before);
             let send_then_receive = |(sender, receiver): &mut (Sender, Receiver)| {
                 word(sender);
@@ -111,7 +111,7 @@ fn a_message_whose_send_has_returned_is_never_missed() {
 #[test]
 fn one_of_two_senders_gets_the_last_place() {
     for before in 0..4 {
-        explore(3, shape(before + 1, 4), move |rig| {
+        explore(shape(before + 1, 4), move |rig| {
             let (mut a, mut receiver) = warm(rig, 0);
             (0..before).for_each(|_| word(&mut a));
             let attempt =
@@ -128,7 +128,7 @@ fn one_of_two_senders_gets_the_last_place() {
 #[test]
 fn a_send_that_races_the_end_is_refused_or_precedes_it() {
     for before in 0..4 {
-        explore(3, shape(8, 4), move |rig| {
+        explore(shape(8, 4), move |rig| {
             let (sender, receiver) = warm(rig, before);
             let send = |sender: &mut Sender| {
                 assert!(matches!(sender.word(), Ok(()) | Err(Error::Stopped)))

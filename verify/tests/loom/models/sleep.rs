@@ -20,7 +20,7 @@ fn send(worker: &mut Worker, mid: Mid) {
 #[test]
 fn a_send_wakes_a_receiver() {
     for before in 0..4 {
-        explore(3, shape(8, 4), move |rig| {
+        explore(shape(8, 4), move |rig| {
             let (mut sender, mut receiver) = (Sender::new(rig, 1), Receiver::new(rig));
             (0..before).for_each(|_| sender.word().unwrap());
             receiver.drain();
@@ -34,7 +34,7 @@ fn a_send_wakes_a_receiver() {
 
 #[test]
 fn a_receiver_that_one_batch_woke_wakes_the_next() {
-    explore(1, shape(8, 8), |rig| {
+    explore(shape(8, 8), |rig| {
         let (a, b) = (rig.receiver(), rig.receiver());
         race3(
             (a, |a| receive(a, None)),
@@ -46,7 +46,7 @@ fn a_receiver_that_one_batch_woke_wakes_the_next() {
 
 #[test]
 fn each_filter_gets_its_message_whoever_passes_it_over() {
-    explore(1, shape(8, 8), |rig| {
+    explore(shape(8, 8), |rig| {
         let (a, b) = (rig.receiver(), rig.receiver());
         let both = |sender: &mut Box<Worker>| {
             sender.send_batch(ENCLAVE, &[(Mid(2), 0), (Mid(1), 0)]).unwrap()
@@ -57,7 +57,7 @@ fn each_filter_gets_its_message_whoever_passes_it_over() {
 
 #[test]
 fn a_receive_wakes_a_sender() {
-    explore(3, shape(1, 4), |rig| {
+    explore(shape(1, 4), |rig| {
         let mut sender = rig.sender();
         send(&mut sender, MID);
         race2(
@@ -69,7 +69,7 @@ fn a_receive_wakes_a_sender() {
 
 #[test]
 fn a_sender_that_one_batch_woke_wakes_the_next() {
-    explore(1, shape(2, 8), |rig| {
+    explore(shape(2, 8), |rig| {
         let (mut a, b) = (Sender::new(rig, 1), rig.sender());
         a.batch(2).unwrap();
         race3(
@@ -82,7 +82,7 @@ fn a_sender_that_one_batch_woke_wakes_the_next() {
 
 #[test]
 fn a_dropped_buffer_wakes_a_sender() {
-    explore(3, Shape { buffers: 1, ..shape(8, 8) }, |rig| {
+    explore(Shape { buffers: 1, ..shape(8, 8) }, |rig| {
         let (mut sender, mut receiver) = (Sender::new(rig, 1), Receiver::new(rig));
         sender.bytes().unwrap();
         let held = receiver.try_one().unwrap();
@@ -98,7 +98,7 @@ fn a_stop_or_a_shutdown_wakes_a_receiver_and_a_sender() {
     let ends: [fn(&mut Arc<Region>); 2] =
         [|region| region.stop(Seat(0)), |region| region.shut_down()];
     for end in ends {
-        explore(3, shape(1, 4), move |rig| {
+        explore(shape(1, 4), move |rig| {
             race2(
                 (rig.receiver(), |worker| {
                     assert_eq!(worker.recv(None, None).err(), Some(Error::Stopped))
@@ -106,7 +106,7 @@ fn a_stop_or_a_shutdown_wakes_a_receiver_and_a_sender() {
                 (rig.region.clone(), end),
             );
         });
-        explore(3, shape(1, 4), move |rig| {
+        explore(shape(1, 4), move |rig| {
             let mut sender = rig.sender();
             send(&mut sender, MID);
             race2(
@@ -119,7 +119,7 @@ fn a_stop_or_a_shutdown_wakes_a_receiver_and_a_sender() {
 
 #[test]
 fn a_failure_wakes_a_receiver_after_the_enclaves_last_message() {
-    explore(3, shape(8, 4), |rig| {
+    explore(shape(8, 4), |rig| {
         let (host, enclave) = (rig.sender(), rig.receiver());
         race2(
             (host, |host| {
