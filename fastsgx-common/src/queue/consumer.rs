@@ -44,7 +44,7 @@ pub(crate) struct Consumer {
     fast_until: u32,
     head_word: Word,
     pin: Pin,
-    /// Whether it has skipped void slots, and so made room for a sender, since `take_skipped`.
+    /// Whether it has closed or met void slots, whose room a sender may wait for, since `take_skipped`.
     skipped: bool,
 }
 
@@ -194,7 +194,8 @@ impl Consumer {
                 self.move_head(head.with_flag(false).advance(1, 0));
             } else if slot.header == Header::CLOSED || head.flag() && slot.header.is(Kind::Follower)
             {
-                self.skipped |= self.move_head(head.with_flag(true).advance(1, 1));
+                self.skipped = true;
+                self.move_head(head.with_flag(true).advance(1, 1));
             } else {
                 return Ok(Front::Slot(slot));
             }
@@ -207,7 +208,7 @@ impl Consumer {
     /// hold anything up.
     #[cold]
     fn close_if_stalled(
-        &self,
+        &mut self,
         memory: &Memory,
         layout: &Layout,
         tail: Cursor,
@@ -230,7 +231,8 @@ impl Consumer {
             fuel.burn(1)?;
             core::hint::spin_loop();
         }
-        let _ = memory.cas(self.queue.header_at(self.head), Header::EMPTY.0, Header::CLOSED.0);
+        self.skipped |=
+            memory.cas(self.queue.header_at(self.head), Header::EMPTY.0, Header::CLOSED.0).is_ok();
         Ok(true)
     }
 

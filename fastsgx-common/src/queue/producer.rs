@@ -3,7 +3,7 @@
 //! 1. Claim a run of slots by moving the tail, if the quota has room for it.
 //! 2. Write the words, and the headers of all slots but the first.
 //! 3. Publish the run with a compare-and-swap on the first header. If a receiver has closed that
-//!    slot in the meantime, the whole run is void: start again.
+//!    slot in the meantime, the whole run is void: skip it, and start again.
 //!
 //! A sender that has had the queue to itself for a while takes a lease on the rest of the segment,
 //! and skips step 1 until it loses that; see [`super::tail`].
@@ -11,6 +11,7 @@
 //! At the end of a segment, a sender fills the first slot of a new one and then links it. That
 //! slot can never be closed, so some sender always gets through.
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::{Cursor, Header, Kind, Pin, Queue, Slot, NO_NEXT};
@@ -156,7 +157,7 @@ impl Producer {
 
     /// Claims, fills and publishes a run. Like its siblings, it gives `None` if it lost a race.
     fn push_run(&mut self, memory: &Memory, first: Slot, rest: &[(Mid, u64)]) -> Option<Pushed> {
-        let (at, run) = (self.next_slot(), rest.len() as u32 + 1);
+        let (start, at, run) = (self.next, self.next_slot(), rest.len() as u32 + 1);
         let end = self.next.advance(run, run);
         memory.prefetch_for_write(at);
         memory.cas(self.queue.base + block::TAIL, self.next.0, end.0).ok()?;
@@ -166,7 +167,30 @@ impl Producer {
             at + 2,
             rest.iter().map(|&(mid, word)| [Header::new(Kind::Follower, from, mid).0, word]),
         );
-        publish(memory, at, first).then_some(Pushed::Some(run as usize))
+        if publish(memory, at, first) {
+            return Some(Pushed::Some(run as usize));
+        }
+        self.skip_void(memory, start.slot()..end.slot());
+        None
+    }
+
+    /// Moves the head past this worker's own run, which a receiver has closed. Otherwise the run
+    /// would hold the very room that its second try needs, and an empty queue could seem full.
+    #[cold]
+    fn skip_void(&self, memory: &Memory, run: Range<u32>) {
+        // A failure means that a receiver has skipped one slot or returned quota, and goes on.
+        for _ in 0..2 * run.len() + 2 {
+            let head = self.queue.head(memory);
+            if !run.contains(&head.slot()) {
+                return;
+            }
+            let void = run.end - head.slot();
+            let _ = memory.cas(
+                self.queue.base + block::HEAD,
+                head.0,
+                head.with_flag(true).advance(void, void).0,
+            );
+        }
     }
 
     /// Links a segment that starts with `first`.

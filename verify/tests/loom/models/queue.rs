@@ -109,6 +109,17 @@ fn a_message_whose_send_has_returned_is_never_missed() {
 }
 
 #[test]
+fn a_sender_whose_slots_were_closed_does_not_find_them_in_its_way() {
+    explore(shape(2, 8), |rig| {
+        let (sender, receiver) = warm(rig, 0);
+        let (sender, mut receiver) =
+            race2((sender, |sender| sender.batch(2).unwrap()), (receiver, two));
+        receiver.drain();
+        audit(&[&sender], &[&receiver]);
+    });
+}
+
+#[test]
 fn one_of_two_senders_gets_the_last_place() {
     for before in 0..4 {
         explore(shape(before + 1, 4), move |rig| {
