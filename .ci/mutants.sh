@@ -29,8 +29,8 @@ mutant() {
         exit 1
     fi
     printf '%s\n' "${source/"$3"/"$4"}" >"$file"
-    RUSTFLAGS=-Awarnings cargo test --quiet --test loom --no-run
-    if RUSTFLAGS=-Awarnings cargo test --quiet --test loom -- --nocapture "$5" >log 2>&1 || ! grep -qE "$6" log; then
+    RUSTFLAGS=-Awarnings cargo test --quiet --features loom --test loom --no-run
+    if RUSTFLAGS=-Awarnings cargo test --quiet --features loom --test loom -- --nocapture "$5" >log 2>&1 || ! grep -qE "$6" log; then
         cat log
         echo "mutant \"$1\" was not caught by $5" >&2
         exit 1

@@ -66,7 +66,7 @@ impl Domain {
         if seat.0 as usize >= self.region.layout.limits.max_workers {
             return Err(Invariant::Layout.into());
         }
-        Ok(Worker::new(Arc::clone(self), seat, lease))
+        Worker::new(Arc::clone(self), seat, lease)
     }
 
     pub(crate) fn lock<'a, T>(&self, lock: &'a Lock<T>) -> impl DerefMut<Target = T> + 'a {

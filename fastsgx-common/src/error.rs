@@ -44,8 +44,8 @@ pub enum Error {
     App(u32),
     /// The handle was inherited over `fork`, and belongs to the parent.
     Forked,
-    /// The domain's heap has no room to keep a message that the filter passed over. The message
-    /// stays in the queue.
+    /// The domain's heap has no room for a new worker, or to keep a message that the filter passed
+    /// over. That message stays in the queue.
     OutOfMemory,
 }
 
@@ -155,7 +155,7 @@ impl fmt::Display for Error {
             Error::App(code) => write!(f, "application error {code}"),
             Error::Forked => f.write_str("this handle belongs to the parent process; call initialize again after fork"),
             Error::OutOfMemory => f.write_str(
-                "the heap has no room for passed-over messages; receive with a wider filter, or enlarge the heap",
+                "the heap is used up; enlarge it, or receive with a wider filter so that fewer messages are passed over",
             ),
         }
     }

@@ -15,5 +15,5 @@ pub(crate) const SPIN: u32 = 60;
 pub(crate) const MAX_CREDIT: u32 = 10_000;
 
 /// The retries after which an operation gives `Corrupt`. An honest thread would have to lose this
-/// many races in a row.
-pub(crate) const FUEL: usize = 1 << 24;
+/// many races in a row. The fuzz targets run out of it often, and would spend their time here.
+pub(crate) const FUEL: usize = if cfg!(fastsgx_fuzz) { 1 << 10 } else { 1 << 24 };

@@ -5,7 +5,9 @@
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use fastsgx_common::internal::{Domain, Layout, Lock, Memory, Platform, Region, Seat, VERSION};
+use fastsgx_common::internal::{
+    Domain, Layout, Lock, Memory, Platform, Region, Seat, MAX_STARTUP_LEN, VERSION,
+};
 use fastsgx_common::{Eid, Error, Worker};
 
 /// What the host says when it starts a worker. None of it is trusted.
@@ -103,10 +105,11 @@ fn attach(memory: Memory, eid: Eid, platform: Arc<dyn Platform>) -> Result<Arc<D
         return Err(Refusal::Version(VERSION));
     }
     let region = Region::attach(memory, eid, platform).map_err(Refusal::Invalid)?;
-    // The host sets the limit, so without this one message could make `Buffer::to_vec` panic.
+    // The host sets the limit, so without this one message could make `Buffer::to_vec` panic,
+    // and so could the start-up bytes.
     let mut largest = Vec::<u8>::new();
     largest
-        .try_reserve_exact(region.layout().limits().max_buffer_len)
+        .try_reserve_exact(region.layout().limits().max_buffer_len.max(MAX_STARTUP_LEN))
         .map_err(|_| Refusal::SmallHeap)?;
     drop(core::hint::black_box(largest));
     Domain::new(Arc::new(region)).map_err(Refusal::Invalid)

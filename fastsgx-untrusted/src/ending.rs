@@ -75,7 +75,7 @@ fn explain(refusal: Refusal) -> String {
         Refusal::SecondRegion => "it already serves another runtime; create a new instance of it".into(),
         Refusal::Invalid(error) => error.to_string(),
         Refusal::SmallHeap => "its heap cannot hold one buffer of Config::max_buffer_len; lower that, \
-                               or raise HeapMaxSize (`heap` in [package.metadata.fastsgx])"
+                               or raise HeapMaxSize (with cargo fastsgx, `heap` in [package.metadata.fastsgx])"
             .into(),
         Refusal::Failed => "one of its workers has panicked; create a new instance of it".into(),
     }

@@ -68,21 +68,26 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub(crate) fn new(domain: Arc<Domain>, seat: Seat, lease: Box<dyn Any + Send + Sync>) -> Self {
+    pub(crate) fn new(
+        domain: Arc<Domain>,
+        seat: Seat,
+        lease: Box<dyn Any + Send + Sync>,
+    ) -> Result<Self, Error> {
         let region = &*domain.region;
         let (memory, layout) = (&region.memory, &region.layout);
+        let routes = Routes::new(region, seat)?;
         let [sent, received] = Tally::resume(region, seat);
         domain.workers.fetch_add(1, SeqCst);
         memory.fetch_add(region.base + block::LIVE_WORKERS, 1);
         // SeqCst: pairs with `Region::has_entered`.
         memory.store(seat.entered(), 1, SeqCst);
-        Worker {
+        Ok(Worker {
             memory: memory.clone(),
             eid: region.eid,
             base: region.base,
             seat,
             consumer: Consumer::new(memory, layout, region.base, seat.0),
-            routes: Routes::new(region, seat),
+            routes,
             alive: memory.keep(ALIVE),
             running: memory.keep(seat.running()),
             blocked_senders: SleeperCount::new(memory, region.base, Awaited::Room),
@@ -94,7 +99,7 @@ impl Worker {
             unreported: None,
             domain,
             _lease: lease,
-        }
+        })
     }
 
     /// The domain that this worker belongs to.

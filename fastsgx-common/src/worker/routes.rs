@@ -1,12 +1,12 @@
 //! A worker's way to each domain.
 
-use alloc::boxed::Box;
+use alloc::vec::Vec;
 
 use crate::allocator::Stored;
 use crate::queue::Producer;
 use crate::region::{Region, Seat};
 use crate::sleep::{Awaited, SleeperCount};
-use crate::Eid;
+use crate::{Eid, Error};
 
 #[repr(align(128))]
 pub(super) struct Route {
@@ -20,12 +20,12 @@ pub(super) struct Route {
 pub(super) struct Routes {
     /// Padded to a power of two. An eid often comes from a message, and so from the host: masking
     /// keeps it inside the table even while the CPU speculates past its check.
-    table: Box<[Route]>,
+    table: Vec<Route>,
     domains: u32,
 }
 
 impl Routes {
-    pub(super) fn new(region: &Region, seat: Seat) -> Self {
+    pub(super) fn new(region: &Region, seat: Seat) -> Result<Self, Error> {
         let domains = region.layout.domains;
         let route = |base| Route {
             producer: Producer::new(&region.layout, base, seat.0),
@@ -33,9 +33,11 @@ impl Routes {
             last_buffer: None,
             received_at_last_buffer: 0,
         };
-        let table = (0..domains.count.next_power_of_two())
-            .map(|eid| route(domains.at(eid % domains.count)));
-        Routes { table: table.collect(), domains: domains.count }
+        // The host chooses the number of domains.
+        let (mut table, len) = (Vec::new(), domains.count.next_power_of_two());
+        table.try_reserve_exact(len as usize).map_err(|_| Error::OutOfMemory)?;
+        table.extend((0..len).map(|eid| route(domains.at(eid % domains.count))));
+        Ok(Routes { table, domains: domains.count })
     }
 
     #[inline(always)]
