@@ -121,7 +121,13 @@ impl Signed {
     ) -> (Result<u64, u32>, Option<Outcome>) {
         let words = Ecall { host: Arc::as_ptr(&self.platform) as u64, entry }.encode();
         let (this, held) = (Arc::clone(self), ticket.clone());
-        self.lock().inside += 1;
+        let mut occupancy = self.lock();
+        if occupancy.destroyed {
+            // A panic came after this worker got its seat. Answer as the enclave would have.
+            return (Ok(VERSION), Some(Outcome::Refused(Refusal::Failed)));
+        }
+        occupancy.inside += 1;
+        drop(occupancy);
         let attempt =
             stay::during(Box::new(move |text| this.hold(&held, text)), || match self.owner {
                 Owner::Runtime(urts) => urts.ecall(self.id, words),
