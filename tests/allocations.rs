@@ -41,8 +41,7 @@ fn allocations_in(work: impl FnOnce()) -> u64 {
     ALLOCATIONS.load(SeqCst) - before
 }
 
-fn exchange_words() {
-    let mut rig = launch(config().queue_capacity(16).segment_slots(8), [ECHO]);
+fn exchange_words(mut rig: Rig) {
     rig.runtime.new_worker(E1).unwrap();
     rig.await_counters(E1, |now| now.sleeps == 1);
     let (words, mut out) = (batch(A, 0..40), Vec::new());
@@ -73,7 +72,8 @@ fn exchange_words() {
     assert_eq!(refused, 0, "in calls that sleep or fail");
 }
 
-#[test]
+#[on_native_enclaves("a signed enclave has a heap of its own, which the count cannot see")]
 fn words_need_no_heap() {
-    std::thread::spawn(exchange_words).join().unwrap();
+    let rig = launch(config().queue_capacity(16).segment_slots(8), [ECHO]);
+    std::thread::spawn(|| exchange_words(rig)).join().unwrap();
 }

@@ -1,6 +1,6 @@
 //! After `fork`, inherited handles give errors and their drop touches nothing shared.
 //!
-//! This binary has one test, so that no other thread holds a lock when it forks.
+//! The test runs alone, so that no other thread holds a lock when it forks.
 
 mod support;
 
@@ -67,7 +67,7 @@ fn start_afresh(mut inherited: Inherited) {
     rig.runtime.shutdown().unwrap();
 }
 
-#[test]
+#[on_every_enclave(alone)]
 fn a_child_cannot_disturb_its_parent() {
     let mut rig = launch(config().max_workers(2).buffer_quota(2 * PAGE), [ECHO]);
     let echo = rig.runtime.new_worker(E1).unwrap();

@@ -1,18 +1,12 @@
-//! The region as the kernel sees it. The tests take turns, so that each sees only its own.
+//! The region as the kernel sees it. Each test runs alone, so that it sees only its own.
 
 mod support;
 
 use std::fs;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use support::*;
 
-const NAME: &str = "/memfd:fastsgx";
-
-fn take_turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(PoisonError::into_inner)
-}
+const NAME: &str = "/memfd:fastsgx ";
 
 /// The resident KiB of the region, if it is mapped.
 fn resident_kib() -> Option<u64> {
@@ -28,9 +22,10 @@ fn open_descriptors() -> usize {
     fs::read_dir("/proc/self/fd").unwrap().count()
 }
 
-#[test]
+#[on_every_enclave(alone)]
 fn the_region_goes_with_its_last_handle() {
-    let _turn = take_turn();
+    // The first signed enclave loads the simulator, which stays.
+    drop(launch(config(), [ECHO]));
     let descriptors = open_descriptors();
     for buffer_last in [false, true] {
         let mut rig = launch(config(), [ECHO]);
@@ -49,9 +44,8 @@ fn the_region_goes_with_its_last_handle() {
     }
 }
 
-#[test]
+#[on_every_enclave(alone)]
 fn untouched_memory_costs_nothing() {
-    let _turn = take_turn();
     for config in [config(), config().queue_capacity(1 << 20).buffer_quota(256 << 20)] {
         let mut rig = launch(config, [ECHO, ECHO]);
         for eid in [E1, E2] {
@@ -65,7 +59,10 @@ fn untouched_memory_costs_nothing() {
 
 #[test]
 fn memory_is_reused_while_the_queue_stays_short() {
-    let _turn = take_turn();
+    alone(&[], reuse_memory);
+}
+
+fn reuse_memory() {
     let mut rig = launch(config(), []);
     let mut resident_after = |rounds| {
         for _ in 0..rounds {

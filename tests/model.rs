@@ -235,7 +235,7 @@ fn setting<T: std::str::FromStr>(variable: &str, default: T) -> T {
     })
 }
 
-#[test]
+#[on_every_enclave]
 fn the_runtime_agrees_with_the_model() {
     let seed = setting("FASTSGX_SEED", 1);
     let mut runner = TestRunner::new(ProptestConfig {

@@ -39,7 +39,7 @@ fn no_backlog_while_another_worker_is_outside_a_receive() {
     assert_eq!(rig.perform(&recv_mid(B)), Failed(Fault::Backlog));
 }
 
-#[test]
+#[on_every_enclave]
 fn no_backlog_while_another_worker_matches() {
     let program = scripts([vec![recv_mid(B)], vec![Op::Consume(None, Some(Mid(0)))]]);
     let mut rig = launch(config().queue_capacity(1), [program]);
@@ -55,7 +55,7 @@ fn no_backlog_while_another_worker_matches() {
     assert_eq!(rig.outcome(&narrow), got(HOST, B, 1));
 }
 
-#[test]
+#[on_every_enclave]
 fn the_send_that_exhausts_the_quota_tells_every_sleeping_receiver() {
     for (count, len) in [(8, 8), (2, PAGE)] {
         // Each worker stays live after its receive, so that none is told by another's end.
@@ -86,7 +86,7 @@ fn the_last_worker_to_enter_a_receive_completes_the_backlog() {
     assert_eq!(sleeper(), Failed(Fault::Backlog));
 }
 
-#[test]
+#[on_every_enclave]
 fn the_end_of_the_only_busy_worker_completes_the_backlog() {
     let wide = Op::RecvBatch(None, None, 1, Forever);
     let program = scripts([vec![Op::BusyUntil(E2, 1)], vec![recv_mid(B), wide]]);

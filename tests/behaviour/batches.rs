@@ -20,7 +20,7 @@ fn a_batch_of_any_length_arrives_whole() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn a_batch_longer_than_the_queue_goes_through() {
     let mut rig = launch(
         config().queue_capacity(3),
@@ -43,7 +43,7 @@ fn a_batch_that_does_not_fit_says_how_much_was_sent() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn a_stopped_batch_says_how_much_was_sent() {
     let mut rig = launch(
         config().queue_capacity(5),

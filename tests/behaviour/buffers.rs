@@ -8,7 +8,7 @@ fn loop_back(rig: &mut Rig, bytes: &[u8]) -> Buffer {
     rig.recv(HOST, A).buffer.unwrap()
 }
 
-#[test]
+#[on_every_enclave]
 fn every_length_survives_a_round_trip() {
     let mut rig = launch(config(), [ECHO]);
     rig.runtime.new_worker(E1).unwrap();

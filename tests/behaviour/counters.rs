@@ -7,7 +7,7 @@ fn traffic(rig: &Rig, eid: Eid) -> [u64; 3] {
     [now.sent, now.received, now.queue_depth]
 }
 
-#[test]
+#[on_every_enclave]
 fn counters_start_at_zero() {
     let rig = launch(config(), [ECHO]);
     for eid in [HOST, E1] {
@@ -17,7 +17,7 @@ fn counters_start_at_zero() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn each_message_counts_once_and_a_refused_one_not_at_all() {
     let mut rig = launch(config().queue_capacity(6).segment_slots(2), [ECHO]);
     rig.post(E1, A, 0..1);
@@ -50,7 +50,7 @@ fn a_passed_over_message_is_queued_and_not_received() {
     assert_eq!(traffic(&rig, HOST), [4, 2, 2]);
 }
 
-#[test]
+#[on_every_enclave]
 fn counts_stay_with_their_domain_when_a_workers_place_is_reused() {
     let mut rig = launch(config().max_workers(2), [script([]), script([])]);
     for round in 1..=3 {
@@ -63,7 +63,7 @@ fn counts_stay_with_their_domain_when_a_workers_place_is_reused() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn sleeps_wake_ups_and_exits_are_counted() {
     let mut rig = launch(config(), [ECHO]);
     rig.runtime.new_worker(E1).unwrap();
@@ -80,7 +80,7 @@ fn sleeps_wake_ups_and_exits_are_counted() {
     assert_eq!((host.sleeps, host.wakeups, host.exits), (1, 1, 0));
 }
 
-#[test]
+#[on_every_enclave]
 fn a_worker_reads_the_counters_of_any_domain() {
     let mut rig = launch(config(), [serving(), ECHO]);
     let worker = rig.start(E1);

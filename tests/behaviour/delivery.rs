@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-#[test]
+#[on_every_enclave]
 fn every_mid_and_value_is_the_users() {
     let mut rig = launch(config(), [ECHO]);
     rig.runtime.new_worker(E1).unwrap();
@@ -15,7 +15,7 @@ fn every_mid_and_value_is_the_users() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn a_message_waits_for_the_first_worker() {
     let mut rig = launch(config(), [ECHO]);
     rig.post(E1, A, 0..1000);
@@ -26,7 +26,7 @@ fn a_message_waits_for_the_first_worker() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn one_of_several_workers_takes_each_message() {
     let mut rig = launch(config(), [ECHO]);
     let workers = [E1; 3].map(|eid| rig.runtime.new_worker(eid).unwrap());
@@ -41,7 +41,7 @@ fn one_of_several_workers_takes_each_message() {
     assert_eq!(drain(&mut rig.host, None, None), []);
 }
 
-#[test]
+#[on_every_enclave]
 fn only_the_destination_sees_a_message() {
     let mut rig = launch(config(), [serving(), serving()]);
     let [first, second] = [E1, E2].map(|eid| rig.start(eid));
@@ -53,7 +53,7 @@ fn only_the_destination_sees_a_message() {
     assert_eq!(rig.ask(&second, &any), Got(vec![]));
 }
 
-#[test]
+#[on_every_enclave]
 fn enclaves_talk_directly() {
     let mut rig = launch(config(), [E2, E3, HOST].map(|next| script([Op::Echo(Some(next))])));
     let _relays = [E1, E2, E3].map(|eid| rig.start(eid));
@@ -64,7 +64,7 @@ fn enclaves_talk_directly() {
     assert_eq!(rig.counters(HOST).received, before + 1);
 }
 
-#[test]
+#[on_every_enclave]
 fn a_domain_can_send_to_itself() {
     let mut rig = launch(config(), [serving()]);
     let worker = rig.start(E1);
@@ -74,14 +74,14 @@ fn a_domain_can_send_to_itself() {
     assert_eq!(rig.perform(&recv_mid(A)), got(HOST, A, 2));
 }
 
-#[test]
+#[on_every_enclave]
 fn a_message_outlives_its_sender() {
     let mut rig = launch(config(), [script([Op::SendBytes(HOST, A, 5, PAGE, Forever)])]);
     rig.start(E1).handle.join().unwrap();
     assert_eq!(rig.recv(E1, A).buffer.unwrap().to_vec(), payload(5, PAGE));
 }
 
-#[test]
+#[on_every_enclave]
 fn an_unknown_eid_is_refused() {
     let mut rig = launch(config(), [serving()]);
     let worker = rig.start(E1);
@@ -95,7 +95,7 @@ fn an_unknown_eid_is_refused() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn only_an_enclave_takes_a_new_worker() {
     let rig = launch(config(), [ECHO]);
     for eid in [HOST, E2, Eid(u32::MAX)] {
@@ -107,7 +107,7 @@ fn only_an_enclave_takes_a_new_worker() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn two_runtimes_are_apart() {
     let [mut first, mut second] = [(); 2].map(|()| launch(config(), [ECHO]));
     first.post(E1, A, 0..3);

@@ -6,7 +6,7 @@ use std::thread;
 
 use crate::support::*;
 
-#[test]
+#[on_every_enclave]
 fn each_worker_reads_its_own_enclaves_start_up_bytes() {
     let programs = [0, 1, 13, 65_536].map(|len| {
         let Program(mut bytes) = script([Op::StartupBytes]);
@@ -23,7 +23,7 @@ fn each_worker_reads_its_own_enclaves_start_up_bytes() {
     assert!(rig.host.startup_bytes().is_empty());
 }
 
-#[test]
+#[on_every_enclave]
 fn state_is_shared_within_a_domain_and_not_between_instances() {
     let [mut rig, mut other_rig] = [(); 2].map(|()| launch(config(), [serving(), serving()]));
     let [first, second, twin] = [E1, E1, E2].map(|eid| rig.start(eid));
@@ -36,7 +36,7 @@ fn state_is_shared_within_a_domain_and_not_between_instances() {
     assert_eq!(other_rig.perform(&Op::Add(40)), Numbers(vec![40]));
 }
 
-#[test]
+#[on_every_enclave]
 fn state_outlives_the_worker_that_made_it() {
     let mut rig = launch(config(), [script([Op::Add(5)])]);
     for total in [5, 10] {

@@ -17,7 +17,7 @@ fn two_senders() -> Rig {
     rig
 }
 
-#[test]
+#[on_every_enclave]
 fn a_filter_takes_its_matches_and_leaves_the_rest() {
     let cases: [(_, _, &[u64]); 6] = [
         (None, None, &[11, 12, 21, 22]),
@@ -43,7 +43,7 @@ fn a_filter_takes_its_matches_and_leaves_the_rest() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn a_message_outlives_the_enclave_worker_that_passed_it_over() {
     let mut rig = launch(config(), [scripts([vec![recv_mid(B)], vec![recv_mid(A)]])]);
     rig.post(E1, A, 1..2);
@@ -64,7 +64,7 @@ fn a_buffer_outlives_the_host_worker_that_passed_it_over() {
 }
 
 /// That the cost does not grow with their number is for the benchmarks to show.
-#[test]
+#[on_every_enclave]
 fn filters_work_behind_50_000_other_messages() {
     let mut rig = launch(config(), [ECHO]);
     for value in 0..50_000 {

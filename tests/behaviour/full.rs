@@ -16,7 +16,7 @@ fn the_capacity_is_exact_at_every_position() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn all_senders_share_the_capacity() {
     let mut rig = launch(config().queue_capacity(4), [serving(), ECHO]);
     let sender = rig.start(E1);
@@ -29,7 +29,7 @@ fn all_senders_share_the_capacity() {
     assert_eq!(rig.runtime.shutdown().unwrap().unreceived, 4);
 }
 
-#[test]
+#[on_every_enclave]
 fn every_send_waits_for_room() {
     for op in WAITING.into_iter().flat_map(|wait| each_send(E2, wait)) {
         let mut rig = launch(config().queue_capacity(4), [script([op]), script([recv_mid(B)])]);
@@ -66,7 +66,7 @@ fn a_buffer_counts_until_it_is_dropped() {
     assert_eq!(rig.perform(&one_more), Failed(Fault::Full));
 }
 
-#[test]
+#[on_every_enclave]
 fn each_size_class_has_its_own_quota() {
     let mut rig = launch(config().buffer_quota(1000), [ECHO]);
     for (shortest, longest, buffers) in [(1, 64, 15), (65, 128, 7), (257, 512, 1), (2049, 4096, 1)]
@@ -95,7 +95,7 @@ fn a_refused_send_keeps_neither_a_slot_nor_a_buffer() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn a_flooded_domain_never_blocks_sends_to_another() {
     let config = config().queue_capacity(8).buffer_quota(2 * PAGE).segment_slots(2);
     let blocked = each_send(E2, Forever).map(|op| vec![op]);
@@ -110,7 +110,7 @@ fn a_flooded_domain_never_blocks_sends_to_another() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn receiving_cures_two_domains_that_only_send_to_each_other() {
     let flood = [Op::SendBatch(HOST, batch(A, 0..20), Forever), Op::Count];
     let mut rig = launch(config().queue_capacity(4), [script(flood)]);

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-#[test]
+#[on_every_enclave]
 fn a_buffer_outlives_the_runtime_and_every_worker() {
     let mut rig = launch(config(), [ECHO]);
     rig.runtime.new_worker(E1).unwrap();
@@ -24,7 +24,7 @@ fn a_worker_outlives_the_runtime() {
     assert_eq!(survivor.send(HOST, A, 0), Err(Error::Stopped));
 }
 
-#[test]
+#[on_every_enclave]
 fn a_worker_handle_outlives_the_runtime() {
     let rig = launch(config(), [ECHO]);
     let handle = rig.runtime.new_worker(E1).unwrap();

@@ -4,7 +4,7 @@ use std::thread;
 
 use crate::support::*;
 
-#[test]
+#[on_every_enclave]
 fn threads_share_the_runtime_and_each_gets_its_own_replies() {
     let rig = launch(config(), [ECHO]);
     let runtime = &rig.runtime;
@@ -23,7 +23,7 @@ fn threads_share_the_runtime_and_each_gets_its_own_replies() {
     });
 }
 
-#[test]
+#[on_every_enclave]
 fn a_spawned_worker_serves_enclaves_until_it_is_stopped() {
     let mut rig = launch(config(), [serving()]);
     let client = rig.start(E1);
@@ -38,7 +38,7 @@ fn a_spawned_worker_serves_enclaves_until_it_is_stopped() {
     server.join().unwrap();
 }
 
-#[test]
+#[on_every_enclave]
 fn a_spawned_workers_error_or_panic_does_not_fail_the_host() {
     let mut rig = launch(config(), [ECHO]);
     rig.runtime.new_worker(E1).unwrap();
@@ -49,7 +49,7 @@ fn a_spawned_workers_error_or_panic_does_not_fail_the_host() {
     rig.ping(E1);
 }
 
-#[test]
+#[on_every_enclave]
 fn a_worker_id_is_unique_and_names_its_domain() {
     let mut rig = launch(config(), [script([]), script([])]);
     let mut ids = Vec::new();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::support::*;
 
-#[test]
+#[on_every_enclave]
 fn a_send_wakes_a_sleeper() {
     for receive in WAITING.into_iter().flat_map(|wait| each_recv(None, None, wait)) {
         for send in each_send(E1, Never) {
@@ -19,7 +19,7 @@ fn a_send_wakes_a_sleeper() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn an_enclave_wakes_the_host_and_another_enclave() {
     let mut rig = launch(config(), [serving(), script([recv_mid(A)])]);
     let (sender, sleeper) = (rig.start(E1), rig.start_asleep(E2));
@@ -31,7 +31,7 @@ fn an_enclave_wakes_the_host_and_another_enclave() {
     assert_eq!(host_sleeper(), got(E1, A, 1));
 }
 
-#[test]
+#[on_every_enclave]
 fn a_send_reaches_the_one_sleeper_whose_filter_matches() {
     let filters = [(None, Some(A)), (Some(HOST), Some(B)), (Some(E2), None)];
     let messages = [(HOST, A), (HOST, B), (E2, C)];
@@ -51,7 +51,7 @@ fn a_send_reaches_the_one_sleeper_whose_filter_matches() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn one_batch_wakes_a_sleeper_for_each_message() {
     for mids in [[A, A, A, A], [A, B, C, A]] {
         let mut rig = launch(config(), [scripts(mids.map(|mid| vec![recv_mid(mid), Op::Serve]))]);
@@ -63,7 +63,7 @@ fn one_batch_wakes_a_sleeper_for_each_message() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn a_wake_up_is_not_lost_with_a_sleeper_that_is_stopped() {
     for stopped in (0..2).cycle().take(20) {
         let mut rig = launch(config(), [script([recv_mid(A)])]);
@@ -97,14 +97,14 @@ fn ways_to_free() -> [Vec<Op>; 3] {
     [vec![recv_mid(A); 4], vec![at_once.clone()], vec![pass_over, at_once]]
 }
 
-#[test]
+#[on_every_enclave]
 fn freed_slots_wake_every_blocked_sender() {
     for free in ways_to_free() {
         blocked_senders_all_finish(config().queue_capacity(4), Op::Send(E2, A, 0, Forever), free);
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn freed_buffers_wake_every_blocked_sender() {
     for free in ways_to_free() {
         let send = Op::SendBytes(E2, A, 0, PAGE, Forever);
@@ -112,7 +112,7 @@ fn freed_buffers_wake_every_blocked_sender() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn one_freed_slot_of_many_wakes_a_blocked_sender() {
     let programs =
         [script([Op::Send(E2, A, 0, Forever)]), script([recv_mid(A), Op::BusyUntil(E2, 1000)])];
@@ -123,7 +123,7 @@ fn one_freed_slot_of_many_wakes_a_blocked_sender() {
     assert_eq!(rig.outcome(&sender), Done);
 }
 
-#[test]
+#[on_every_enclave]
 fn a_dropped_buffer_wakes_the_sender_that_waits_for_its_size_class() {
     let lens = [PAGE, 2 * PAGE, 4 * PAGE];
     let program = scripts(lens.map(|len| vec![Op::SendBytes(HOST, A, 1, len, Forever), Op::Serve]));
@@ -144,7 +144,7 @@ fn a_dropped_buffer_wakes_the_sender_that_waits_for_its_size_class() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn no_wake_up_is_lost_on_the_way_to_sleep() {
     let mut rig = launch(config(), [ECHO]);
     rig.runtime.new_worker(E1).unwrap();
@@ -156,7 +156,7 @@ fn no_wake_up_is_lost_on_the_way_to_sleep() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn sleeps_end_by_themselves_unless_that_is_turned_off() {
     let [bounded, unbounded] = [Config::default(), config()].map(|config| {
         let mut rig = launch(config, [script([recv_mid(A)])]);
@@ -168,7 +168,7 @@ fn sleeps_end_by_themselves_unless_that_is_turned_off() {
     assert_eq!(unbounded.counters(E1).sleeps, 1);
 }
 
-#[test]
+#[on_every_enclave]
 fn a_worker_that_always_has_work_never_leaves_its_enclave() {
     let mut rig = launch(config(), [script([Op::Echo(Some(E2))]), ECHO]);
     rig.post(E1, A, 0..20_000);
@@ -179,7 +179,7 @@ fn a_worker_that_always_has_work_never_leaves_its_enclave() {
     assert!(now.exits <= 1, "only the final sleep exits: {now:?}");
 }
 
-#[test]
+#[on_every_enclave]
 fn a_spinning_worker_never_leaves_its_enclave() {
     let mut rig = launch(config().idle(Idle::Spin).queue_capacity(1), [ECHO]);
     rig.runtime.new_worker(E1).unwrap();

@@ -1,16 +1,6 @@
 //! Limits are set in `Config`. Past one there is a quick error that names it.
 
-use std::fmt::Display;
-
 use crate::support::*;
-
-#[track_caller]
-fn assert_mentions(error: impl Display, words: &[&str]) {
-    let text = error.to_string();
-    for word in words {
-        assert!(text.contains(word), "{text:?} does not mention {word}");
-    }
-}
 
 /// Checks that the launch fails on the limit `setting`, and gives the value and the limit.
 #[track_caller]
@@ -25,7 +15,7 @@ fn refused(config: Config, programs: Vec<Program>, setting: &str) -> (u64, u64) 
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn the_defaults_allow_64_enclaves_and_256_workers() {
     let mut rig = launch(Config::default(), vec![ECHO; 64]);
     let eids = (1..=64).map(Eid);
@@ -35,7 +25,7 @@ fn the_defaults_allow_64_enclaves_and_256_workers() {
     eids.for_each(|eid| rig.ping(eid));
 }
 
-#[test]
+#[on_every_enclave]
 fn the_defaults_allow_65_536_messages_in_each_domain() {
     let mut rig = launch(Config::default(), [ECHO]);
     for eid in [HOST, E1] {
@@ -44,7 +34,7 @@ fn the_defaults_allow_65_536_messages_in_each_domain() {
     assert!(drain(&mut rig.host, None, None).into_iter().eq(0..65_536));
 }
 
-#[test]
+#[on_every_enclave]
 fn the_defaults_allow_buffers_of_1_mib() {
     let mut rig = launch(Config::default(), [ECHO]);
     rig.runtime.new_worker(E1).unwrap();
@@ -52,7 +42,7 @@ fn the_defaults_allow_buffers_of_1_mib() {
     assert!(rig.recv(E1, A).buffer.unwrap().to_vec() == payload(0, 1 << 20));
 }
 
-#[test]
+#[on_every_enclave]
 fn limits_can_be_raised() {
     let config =
         config().max_enclaves(100).max_workers(300).queue_capacity(70_000).max_buffer_len(2 << 20);
@@ -64,20 +54,20 @@ fn limits_can_be_raised() {
     rig.host.try_send_bytes(E2, A, 0, &vec![0; 2 << 20]).unwrap();
 }
 
-#[test]
+#[on_every_enclave]
 fn one_enclave_too_many() {
     let config = config().max_enclaves(2);
     launch(config.clone(), vec![ECHO; 2]);
     assert_eq!(refused(config, vec![ECHO; 3], "max_enclaves"), (3, 2));
 }
 
-#[test]
+#[on_every_enclave]
 fn one_start_up_byte_too_many() {
     let programs = vec![Program(vec![0; 65_537])];
     assert_eq!(refused(config(), programs, "startup_bytes"), (65_537, 65_536));
 }
 
-#[test]
+#[on_every_enclave]
 fn a_setting_that_cannot_work_is_refused_by_name() {
     let cases = [
         ("queue_capacity", config().queue_capacity(0)),
@@ -93,7 +83,7 @@ fn a_setting_that_cannot_work_is_refused_by_name() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn one_worker_too_many_until_one_ends() {
     let rig = launch(config().max_workers(3), [ECHO]);
     let runtime = &rig.runtime;
@@ -115,7 +105,7 @@ fn one_worker_too_many_until_one_ends() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn one_byte_too_many() {
     let mut rig = launch(config().max_buffer_len(1000), [serving()]);
     let worker = rig.start(E1);
@@ -130,7 +120,7 @@ fn one_byte_too_many() {
     assert_eq!(drain(&mut rig.host, None, None), [1]);
 }
 
-#[test]
+#[on_every_enclave]
 fn a_buffer_that_can_never_fit_does_not_wait_for_room() {
     let mut rig = launch(config().max_buffer_len(64).queue_capacity(1), [ECHO]);
     rig.post(E1, A, 0..1);

@@ -1,4 +1,8 @@
 //! Black-box tests of the public API.
+//!
+//! A test marked `#[on_every_enclave]` runs natively, and on signed images under each TCS policy.
+//! The signed runs need Intel's SDK, so they are ignored unless asked for, as `.ci/sgx.sh` does.
+//! A plain `#[test]` cannot launch the test enclave, so none misses the signed runs by accident.
 
 #[path = "../support/mod.rs"]
 mod support;

@@ -36,7 +36,7 @@ fn passed_over_messages_keep_their_order_across_mids() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn order_holds_when_another_worker_passed_the_earlier_message_over() {
     let mut rig = launch(config(), [serving()]);
     let workers = [E1; 2].map(|eid| rig.start(eid));
@@ -48,7 +48,7 @@ fn order_holds_when_another_worker_passed_the_earlier_message_over() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn words_buffers_and_batches_share_one_order() {
     let sends = [
         Op::Send(HOST, A, 0, Forever),

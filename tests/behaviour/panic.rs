@@ -13,7 +13,7 @@ fn fail(rig: &mut Rig, worker: Actor) {
 }
 
 /// A native enclave has no secrets from the host, so its text comes out, as a debug enclave's does.
-#[test]
+#[on_every_enclave]
 fn join_gives_the_cause() {
     let mut rig = launch(config(), [script([Op::Panic])]);
     let handle = rig.start(E1).handle;
@@ -27,7 +27,7 @@ fn join_gives_the_cause() {
     assert!(error.to_string().contains(PANIC_TEXT), "{error}");
 }
 
-#[test]
+#[on_every_enclave]
 fn the_enclaves_other_workers_stop() {
     let waits = [Op::Serve, Op::Send(E2, A, 0, Forever), Op::Serve];
     let mut rig = launch(config().queue_capacity(4), [scripts(waits.map(|op| vec![op])), ECHO]);
@@ -38,7 +38,7 @@ fn the_enclaves_other_workers_stop() {
     sender.handle.join().unwrap();
 }
 
-#[test]
+#[on_every_enclave]
 fn the_host_and_other_enclaves_live_on() {
     let mut rig = launch(config(), [serving(), ECHO]);
     rig.runtime.new_worker(E2).unwrap();
@@ -48,20 +48,18 @@ fn the_host_and_other_enclaves_live_on() {
     assert_eq!(drain(&mut rig.host, None, None), []);
 }
 
-#[test]
+#[on_every_enclave]
 fn a_failed_enclave_takes_no_message_and_no_worker() {
     let mut rig = launch(config(), [serving(), serving()]);
     let [culprit, peer] = [E1, E2].map(|eid| rig.start(eid));
     rig.post(E1, A, 0..3);
     fail(&mut rig, culprit);
-    assert_sends_fail(E1, GONE, |op| rig.perform(op));
+    assert_failed(&mut rig, E1);
     assert_sends_fail(E1, GONE, |op| rig.ask(&peer, op));
-    let error = rig.runtime.new_worker(E1).unwrap_err();
-    assert!(matches!(error, HostError::Runtime(Error::PeerGone(E1))), "{error:?}");
     assert_eq!(rig.runtime.shutdown().unwrap().unreceived, 3);
 }
 
-#[test]
+#[on_every_enclave]
 fn receives_that_name_it_give_peer_gone_once_nothing_matching_remains() {
     let mut rig = launch(config(), [serving()]);
     let culprit = rig.start(E1);
@@ -75,7 +73,7 @@ fn receives_that_name_it_give_peer_gone_once_nothing_matching_remains() {
     assert_recvs_fail(Some(E1), None, GONE, |op| rig.perform(op));
 }
 
-#[test]
+#[on_every_enclave]
 fn waiting_receives_and_sends_wake_up() {
     let waits = [
         Op::Recv(Some(E1), Some(A), Forever),
@@ -103,7 +101,7 @@ fn waiting_receives_and_sends_wake_up() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn a_receive_that_does_not_name_it_keeps_waiting() {
     let mut rig = launch(config(), [serving(), script([recv_mid(A)])]);
     let (culprit, sleeper) = (rig.start(E1), rig.start_asleep(E2));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::support::*;
 
-#[test]
+#[on_every_enclave]
 fn workers_receive_what_precedes_the_mark() {
     for by_drop in [false, true] {
         let mut rig = launch(config().segment_slots(4), [script([Op::Count])]);
@@ -43,7 +43,7 @@ fn shutdown_and_drop_wait_for_the_workers() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn a_host_worker_can_receive_up_to_the_mark_and_send_nothing() {
     let mut rig = launch(config(), [ECHO]);
     rig.post_bytes(HOST, A, 0..1, PAGE);
@@ -60,7 +60,7 @@ fn a_host_worker_can_receive_up_to_the_mark_and_send_nothing() {
     assert_recvs_fail(None, None, Fault::Stopped, |op| perform(&mut host, op));
 }
 
-#[test]
+#[on_every_enclave]
 fn the_report_counts_queued_and_passed_over_messages_of_every_domain() {
     let mut rig = launch(config(), [script([recv_mid(B)]), ECHO]);
     rig.start(E1);
@@ -71,7 +71,7 @@ fn the_report_counts_queued_and_passed_over_messages_of_every_domain() {
     assert_eq!(rig.runtime.shutdown().unwrap().unreceived, 123);
 }
 
-#[test]
+#[on_every_enclave]
 fn shutdown_wakes_every_sleeper() {
     let for_a_buffer = Op::SendBytes(E3, A, 0, PAGE, Forever);
     let waits = [recv_mid(A), recv_mid(B), Op::Send(E2, A, 0, Forever), for_a_buffer];
@@ -90,7 +90,7 @@ fn shutdown_wakes_every_sleeper() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn a_send_that_races_the_mark_is_either_refused_or_received() {
     for slots in [2, 2, 4, 256].repeat(25) {
         let mut rig = launch(config().segment_slots(slots), [script([Op::Count])]);
@@ -116,7 +116,7 @@ fn a_send_that_races_the_mark_is_either_refused_or_received() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn a_worker_that_never_returns_is_named() {
     let config = config().shutdown_timeout(Duration::from_millis(20));
     let mut rig = launch(config, [script([]), script([Op::BusyUntil(HOST, 0)])]);
@@ -133,7 +133,7 @@ fn a_worker_that_never_returns_is_named() {
     stuck.join().unwrap();
 }
 
-#[test]
+#[on_every_enclave]
 fn drop_gives_up_on_a_worker_that_never_returns() {
     let config = config().shutdown_timeout(Duration::from_millis(20));
     let mut rig = launch(config, [script([Op::BusyUntil(HOST, 0)])]);
@@ -144,7 +144,7 @@ fn drop_gives_up_on_a_worker_that_never_returns() {
     stuck.join().unwrap();
 }
 
-#[test]
+#[on_every_enclave]
 fn failed_workers_are_for_join_to_report() {
     let mut rig = launch(config(), [script([Op::Fail(3)]), script([Op::Panic])]);
     let [failed, panicked] = [E1, E2].map(|eid| rig.start(eid).handle);

@@ -16,28 +16,28 @@ fn once_stopped(ops: &[Op]) -> (Rig, Vec<Outcome>) {
     (rig, outcomes)
 }
 
-#[test]
+#[on_every_enclave]
 fn receives_give_stopped_and_take_no_message() {
     let (rig, outcomes) = once_stopped(&FORMS.map(|wait| each_recv(None, None, wait)).concat());
     assert_eq!(outcomes, vec![Failed(Fault::Stopped); 6]);
     assert_eq!(rig.runtime.shutdown().unwrap().unreceived, 2 + 16 + 1);
 }
 
-#[test]
+#[on_every_enclave]
 fn a_send_that_would_wait_gives_stopped() {
     let ops = WAITING.map(|wait| each_send(E2, wait)).concat();
     let refusals = Vec::from_iter(ops.iter().map(|op| refusal(op, Fault::Stopped)));
     assert_eq!(once_stopped(&ops).1, refusals);
 }
 
-#[test]
+#[on_every_enclave]
 fn a_send_that_need_not_wait_goes_through() {
     let (rig, outcomes) = once_stopped(&FORMS.map(|wait| each_send(E3, wait)).concat());
     assert_eq!(outcomes, vec![Done; 9]);
     assert_eq!(rig.counters(E3).queue_depth, 1 + 9);
 }
 
-#[test]
+#[on_every_enclave]
 fn a_passed_over_message_is_not_taken_either() {
     let mut rig = launch(config(), [script([recv_mid(B), recv_mid(A)])]);
     rig.post(E1, A, 0..1);
@@ -49,7 +49,7 @@ fn a_passed_over_message_is_not_taken_either() {
     assert_eq!(rig.counters(E1).queue_depth, 1);
 }
 
-#[test]
+#[on_every_enclave]
 fn stop_wakes_a_worker_from_every_wait() {
     for wait in WAITING {
         let for_a_buffer = Op::SendBytes(E3, A, 0, PAGE, wait);
@@ -66,7 +66,7 @@ fn stop_wakes_a_worker_from_every_wait() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn returning_stopped_is_a_clean_end() {
     for idle in [Idle::Sleep, Idle::Spin] {
         let mut rig = launch(config().idle(idle), [ECHO]);
@@ -79,7 +79,7 @@ fn returning_stopped_is_a_clean_end() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn stop_concerns_one_worker() {
     let mut rig = launch(config(), [ECHO]);
     let _survivor = rig.runtime.new_worker(E1).unwrap();
@@ -91,7 +91,7 @@ fn stop_concerns_one_worker() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn a_stop_does_not_reach_the_worker_that_comes_next() {
     let mut rig = launch(config().max_workers(2), [scripts([vec![], vec![Op::Echo(None)]])]);
     let ended = rig.start(E1).handle;
@@ -103,7 +103,7 @@ fn a_stop_does_not_reach_the_worker_that_comes_next() {
     ended.join().unwrap();
 }
 
-#[test]
+#[on_every_enclave]
 fn dropping_a_handle_leaves_the_worker_running() {
     let mut rig = launch(config(), [ECHO]);
     drop(rig.runtime.new_worker(E1).unwrap());

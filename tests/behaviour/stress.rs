@@ -80,33 +80,33 @@ fn by_sender(eid: Eid) -> Op {
     Op::Consume(Some(eid), None)
 }
 
-#[test]
+#[on_every_enclave]
 fn one_receiver() {
     stress(&[Op::Consume(None, None)]);
 }
 
-#[test]
+#[on_every_enclave]
 fn receivers_with_no_filter() {
     stress(&vec![Op::Consume(None, None); 3]);
 }
 
-#[test]
+#[on_every_enclave]
 fn a_receiver_for_each_mid() {
     stress(&Vec::from_iter((0..MIDS).map(by_mid)));
 }
 
-#[test]
+#[on_every_enclave]
 fn a_receiver_for_each_sender() {
     stress(&[HOST, E2, E3].map(by_sender));
 }
 
-#[test]
+#[on_every_enclave]
 fn receivers_whose_filters_overlap() {
     let narrow = Op::Consume(Some(E3), Some(Mid(1)));
     stress(&[by_mid(0), by_sender(E2), narrow, Op::Consume(None, None)]);
 }
 
-#[test]
+#[on_every_enclave]
 fn receivers_whose_filters_change() {
     stress(&[Op::Roam, Op::Roam, by_mid(2)]);
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::support::*;
 
-#[test]
+#[on_every_enclave]
 fn a_call_that_cannot_finish_times_out_and_not_early() {
     for (idle, millis) in [(Idle::Sleep, 0), (Idle::Sleep, 10), (Idle::Spin, 10)] {
         let config = config().idle(idle).queue_capacity(4).buffer_quota(PAGE);
@@ -37,7 +37,7 @@ fn a_zero_timeout_still_does_what_needs_no_wait() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn the_longest_timeout_waits() {
     let mut rig = launch(config().queue_capacity(1), [ECHO]);
     rig.post(E1, A, 0..1);
@@ -56,7 +56,7 @@ fn a_timeout_outlasts_the_bound_on_a_sleep() {
     assert!(start.elapsed() >= timeout);
 }
 
-#[test]
+#[on_every_enclave]
 fn messages_that_do_not_match_do_not_put_a_timeout_off() {
     let mut rig =
         launch(config().queue_capacity(1 << 20), [script([Op::Recv(None, Some(B), Millis(20))])]);

@@ -3,7 +3,7 @@
 use std::fmt::{Debug, Display};
 use std::hash::Hash;
 
-use fastsgx_untrusted::{initialize, BatchError, Enclave, Invariant, Report, WorkerId};
+use fastsgx_untrusted::{initialize, BatchError, Invariant, Report, WorkerId};
 
 use crate::support::*;
 
@@ -26,6 +26,7 @@ const _: fn() = || {
 };
 
 /// The test enclave cannot show this: a native enclave may be a closure with captured state.
+/// A signed one may not, so this has no signed run.
 #[test]
 fn initialize_takes_closures_and_numbers_them_from_one() {
     let enclaves = [10, 20].map(|captured| {
@@ -39,7 +40,7 @@ fn initialize_takes_closures_and_numbers_them_from_one() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn debug_never_prints_a_payload() {
     let (value, bytes) = (0x5ec2_e75e_c2e7_u64, b"zqzqzqzq");
     let mut rig = launch(config(), [Program(bytes.to_vec())]);

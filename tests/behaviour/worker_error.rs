@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-#[test]
+#[on_every_enclave]
 fn join_gives_the_error() {
     for code in [0, 7, u32::MAX] {
         let mut rig = launch(config(), [script([Op::Fail(code)])]);
@@ -10,7 +10,7 @@ fn join_gives_the_error() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn join_gives_an_error_of_the_runtime_that_the_routine_passed_on() {
     let mut rig = launch(config(), [script([Op::Echo(Some(E3))])]);
     rig.post(E1, A, 0..1);
@@ -18,7 +18,7 @@ fn join_gives_an_error_of_the_runtime_that_the_routine_passed_on() {
     assert!(matches!(error, HostError::Runtime(Error::NoSuchEnclave(E3))), "{error:?}");
 }
 
-#[test]
+#[on_every_enclave]
 fn the_enclave_lives_on_while_it_has_another_worker() {
     let mut rig = launch(config(), [scripts([vec![Op::Echo(None)], vec![Op::Fail(1)]])]);
     rig.start(E1);
@@ -27,7 +27,7 @@ fn the_enclave_lives_on_while_it_has_another_worker() {
     rig.ping(E1);
 }
 
-#[test]
+#[on_every_enclave]
 fn the_last_workers_error_gives_peer_gone_until_a_new_worker_starts() {
     let mut rig = launch(config(), [scripts([vec![Op::Fail(1)], vec![Op::Echo(None)]])]);
     assert_eq!(exit_code(rig.start(E1).handle), 1);
@@ -39,7 +39,7 @@ fn the_last_workers_error_gives_peer_gone_until_a_new_worker_starts() {
     assert_eq!(rig.recv(E1, A).value, 6);
 }
 
-#[test]
+#[on_every_enclave]
 fn what_the_worker_sent_comes_before_peer_gone() {
     let mut rig = launch(config(), [script([Op::Send(HOST, A, 4, Forever), Op::Fail(1)])]);
     assert_eq!(exit_code(rig.start(E1).handle), 1);
@@ -47,7 +47,7 @@ fn what_the_worker_sent_comes_before_peer_gone() {
     assert_eq!(rig.host.recv(E1, A).unwrap_err(), Error::PeerGone(E1));
 }
 
-#[test]
+#[on_every_enclave]
 fn the_last_workers_error_wakes_receives_that_name_the_enclave() {
     let wait = Op::Recv(Some(E1), Some(A), Forever);
     let mut rig = launch(config(), [serving(), script([wait.clone(), Op::Serve])]);
@@ -61,7 +61,7 @@ fn the_last_workers_error_wakes_receives_that_name_the_enclave() {
     }
 }
 
-#[test]
+#[on_every_enclave]
 fn a_clean_end_is_no_failure() {
     let mut rig = launch(config(), [script([])]);
     rig.start(E1).handle.join().unwrap();

@@ -2,16 +2,24 @@
 
 #![allow(dead_code, unused_imports, reason = "each binary uses a part")]
 
+mod images;
+mod kind;
+mod process;
 mod rig;
 
+use std::fmt::Display;
 use std::thread;
 use std::time::{Duration, Instant};
 
 pub use fastsgx_untrusted::{
-    Buffer, Config, Counters, Eid, Error, HostError, Idle, Message, Mid, Runtime, Worker,
-    WorkerHandle,
+    Buffer, Config, Counters, Eid, Enclave, Error, HostError, Idle, Message, Mid, Mode, Runtime,
+    Worker, WorkerHandle,
 };
+pub use images::{metadata_offset, scratch, Build, HEAP, TCS_NUM};
+pub use kind::Kind;
+pub use process::{alone, succeed};
 pub use rig::{Actor, Rig};
+pub use test_attributes::{on_every_enclave, on_native_enclaves, on_signed_enclaves};
 pub use test_enclave::traffic::payload;
 pub use test_enclave::Outcome::{Done, Failed, Got, Numbers, Partial};
 pub use test_enclave::Wait::{Forever, Millis, Never};
@@ -37,16 +45,12 @@ pub const FORMS: [Wait; 3] = [Never, WAITING[0], WAITING[1]];
 /// A buffer length that no command or report shares a size class with.
 pub const PAGE: usize = 4096;
 
-/// Makes every runtime and every enclave of the tests: one test enclave for each of `programs`.
+/// Makes a runtime with one test enclave, of the running test's [`Kind`], for each of `programs`.
 pub fn try_launch(
     config: Config,
     programs: impl IntoIterator<Item = Program>,
 ) -> Result<Rig, HostError> {
-    let enclaves = programs.into_iter().map(|Program(startup)| {
-        fastsgx_untrusted::Enclave::native(test_enclave::start_routine).startup_bytes(startup)
-    });
-    let (runtime, host) = config.initialize(enclaves)?;
-    Ok(Rig::new(runtime, host))
+    Rig::new(config, programs.into_iter().map(|program| program.on(Kind::current().enclave())))
 }
 
 #[track_caller]
@@ -62,6 +66,13 @@ pub fn config() -> Config {
 /// The start-up bytes of a test enclave.
 #[derive(Clone)]
 pub struct Program(pub Vec<u8>);
+
+impl Program {
+    /// Has `enclave` run this program.
+    pub fn on(self, enclave: Enclave) -> Enclave {
+        enclave.startup_bytes(self.0)
+    }
+}
 
 /// Workers echo and report nothing. It also serves for an enclave that never gets a worker.
 pub const ECHO: Program = Program(Vec::new());
@@ -129,6 +140,15 @@ pub fn assert_recvs_fail(
     }
 }
 
+/// Checks that an error's text has each of `words`.
+#[track_caller]
+pub fn assert_mentions(error: impl Display, words: &[&str]) {
+    let text = error.to_string();
+    for word in words {
+        assert!(text.contains(word), "{text:?} does not mention {word}");
+    }
+}
+
 /// The outcome of a receive that took one message with no buffer.
 pub fn got(from: Eid, mid: Mid, value: u64) -> Outcome {
     Got(vec![Seen { from, mid, value, len: None }])
@@ -161,6 +181,24 @@ pub fn exit_code(handle: WorkerHandle) -> u32 {
         Err(HostError::Runtime(Error::App(code))) => code,
         other => panic!("the worker ended with {other:?}"),
     }
+}
+
+/// Joins a worker that must have panicked, and gives the text that left its enclave.
+#[track_caller]
+pub fn panic_text(handle: WorkerHandle) -> Option<String> {
+    let id = handle.id();
+    match handle.join() {
+        Err(HostError::Panicked { worker, message, .. }) if worker == id => message,
+        other => panic!("{id} ended with {other:?}"),
+    }
+}
+
+/// Checks that an enclave has failed: it takes no message and no worker.
+#[track_caller]
+pub fn assert_failed(rig: &mut Rig, eid: Eid) {
+    assert_sends_fail(eid, Fault::PeerGone(eid), |op| rig.perform(op));
+    let error = rig.runtime.new_worker(eid).unwrap_err();
+    assert!(matches!(error, HostError::Runtime(Error::PeerGone(gone)) if gone == eid), "{error:?}");
 }
 
 /// Waits until `condition` holds.

@@ -25,8 +25,12 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub(super) fn new(runtime: Runtime, host: Worker) -> Self {
-        Self { runtime, host, started: HashMap::new(), reports: HashMap::new() }
+    pub fn new(
+        config: Config,
+        enclaves: impl IntoIterator<Item = Enclave>,
+    ) -> Result<Self, HostError> {
+        let (runtime, host) = config.initialize(enclaves)?;
+        Ok(Self { runtime, host, started: HashMap::new(), reports: HashMap::new() })
     }
 
     /// Starts an enclave's next worker, and waits until it has taken its script.

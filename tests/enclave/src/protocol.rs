@@ -49,6 +49,8 @@ wire_enum! {
         StartupBytes,
         /// Adds to a total kept in `shared` state, and gives the new total.
         Add(amount: u64),
+        /// As `Add`, with a total in a `static`.
+        AddStatic(amount: u64),
         /// Stays outside every call that waits until that queue has this depth. Reports nothing.
         BusyUntil(eid: Eid, depth: u64),
         /// Sends a domain, as the producer with this number, this many messages of mixed
@@ -68,6 +70,10 @@ wire_enum! {
         Fail(code: u32),
         /// Panics with [`PANIC_TEXT`].
         Panic,
+        /// Inside the `init` of `shared` state, does as `BusyUntil` and then as `Panic`.
+        PanicInShared(eid: Eid, depth: u64),
+        /// Allocates until not one byte is left. Only a signed enclave's heap has an end.
+        ExhaustHeap,
     }
 }
 
@@ -111,6 +117,8 @@ wire_enum! {
         Backlog,
         /// [`Error::Forked`].
         Forked,
+        /// [`Error::OutOfMemory`].
+        OutOfMemory,
     }
 }
 
@@ -125,6 +133,7 @@ impl From<Error> for Fault {
             Error::TooLarge { .. } => Self::TooLarge,
             Error::Backlog { .. } => Self::Backlog,
             Error::Forked => Self::Forked,
+            Error::OutOfMemory => Self::OutOfMemory,
             other => panic!("no test expects {other:?}"),
         }
     }

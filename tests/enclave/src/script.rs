@@ -1,6 +1,6 @@
 //! Runs scripts.
 
-use alloc::vec;
+use alloc::{boxed::Box, vec};
 use core::sync::atomic::{AtomicU64, Ordering};
 
 use fastsgx_trusted::{Eid, Error, Worker};
@@ -11,6 +11,15 @@ use crate::{command, traffic, Op, Outcome, Wire, PANIC_TEXT, REPORT};
 /// The total of [`Op::Add`].
 #[derive(Default)]
 struct Total(AtomicU64);
+
+impl Total {
+    fn add(&self, amount: u64) -> Outcome {
+        Outcome::Numbers(vec![self.0.fetch_add(amount, Ordering::Relaxed) + amount])
+    }
+}
+
+/// The total of [`Op::AddStatic`].
+static STATIC_TOTAL: Total = Total(AtomicU64::new(0));
 
 /// Runs `script` as the worker of its domain with this index, and reports to the host.
 pub fn run(worker: &mut Worker, index: u32, script: &[Op]) -> Result<(), Error> {
@@ -31,14 +40,16 @@ fn step(worker: &mut Worker, index: u32, op: &Op) -> Result<(), Error> {
         },
         Op::Echo(to) => echo(worker, to),
         Op::Count => count(worker),
-        Op::BusyUntil(eid, depth) => {
-            while worker.counters(eid)?.queue_depth != depth {
-                core::hint::spin_loop();
-            }
-            Ok(())
-        }
+        Op::BusyUntil(eid, depth) => busy_until(worker, eid, depth),
         Op::Fail(code) => Err(Error::App(code)),
         Op::Panic => panic!("{PANIC_TEXT}"),
+        Op::PanicInShared(eid, depth) => *worker.shared(|| {
+            busy_until(worker, eid, depth)?;
+            panic!("{PANIC_TEXT}")
+        }),
+        Op::ExhaustHeap => loop {
+            core::hint::black_box(Box::leak(Box::new(0u8)));
+        },
         _ => {
             let outcome = perform(worker, op);
             report(worker, index, &outcome)
@@ -65,10 +76,8 @@ pub fn perform(worker: &mut Worker, op: &Op) -> Outcome {
             .counters(eid)
             .map(|now| Outcome::Numbers(vec![now.sent, now.received, now.queue_depth])),
         Op::StartupBytes => Ok(Outcome::Bytes(worker.startup_bytes().to_vec())),
-        Op::Add(amount) => {
-            let before = worker.shared(Total::default).0.fetch_add(amount, Ordering::Relaxed);
-            Ok(Outcome::Numbers(vec![before + amount]))
-        }
+        Op::Add(amount) => Ok(worker.shared(Total::default).add(amount)),
+        Op::AddStatic(amount) => Ok(STATIC_TOTAL.add(amount)),
         Op::Produce(to, producer, count) => traffic::produce(worker, to, producer, count).map(done),
         Op::Consume(from, mid) => traffic::consume(worker, from, mid, false).map(Outcome::Numbers),
         Op::Roam => traffic::consume(worker, None, None, true).map(Outcome::Numbers),
@@ -86,6 +95,13 @@ pub(crate) fn echo(worker: &mut Worker, to: Option<Eid>) -> Result<(), Error> {
             None => worker.send(to, message.mid, value)?,
         }
     }
+}
+
+fn busy_until(worker: &Worker, eid: Eid, depth: u64) -> Result<(), Error> {
+    while worker.counters(eid)?.queue_depth != depth {
+        core::hint::spin_loop();
+    }
+    Ok(())
 }
 
 fn count(worker: &mut Worker) -> Result<(), Error> {
