@@ -59,3 +59,8 @@ ping-pong-enclave = { path = "$sample/enclave" }
 EOF
 echo '#![no_std]' >src/lib.rs
 PATH="$OLDEST_RUST:$PATH" cargo build --quiet
+
+echo "-- the host's crate on the same Rust, which a Teaclave host needs"
+project oldest-host <<<"fastsgx-untrusted = { path = '$checkout/fastsgx-untrusted' }"
+echo 'pub use fastsgx_untrusted::*;' >src/lib.rs
+PATH="$OLDEST_RUST:$PATH" cargo build --quiet

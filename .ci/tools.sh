@@ -1,6 +1,13 @@
-# Finds or installs the programs that CI needs beside the pinned toolchain. Sourced by .ci/run.
+# Finds or installs the programs that CI needs beside the pinned toolchain.
+# Sourced by .ci/run and .ci/sgx.sh.
 
 TOOLS=${FASTSGX_CI_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/fastsgx-ci}
+
+# Prints a command, and runs it.
+step() {
+    printf '\n== %s\n' "$*"
+    "$@"
+}
 
 # from_conda FOLDER PACKAGE
 from_conda() {

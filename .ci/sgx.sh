@@ -1,0 +1,78 @@
+#!/usr/bin/env bash
+# Everything about signed enclaves. With Intel's SDK it runs them in simulation; without, it names
+# what it skips. Nothing here runs on SGX hardware.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source .ci/tools.sh
+install_tools
+
+# ignored_tests (run | list) FILTER
+ignored_tests() {
+    cargo nextest "$1" --locked --workspace --release --run-ignored only -E "$2"
+}
+
+# skip_tests FILTER REASON
+skip_tests() {
+    printf '\n== skipped, because %s:\n' "$2"
+    ignored_tests list "$1"
+}
+
+# The first of the folders that holds an SDK, as the runtime judges that.
+first_sdk() {
+    for folder; do
+        if [[ -f $folder/lib64/libsgx_urts_sim.so ]]; then
+            echo "$folder"
+            return
+        fi
+    done
+}
+
+usual_sdk=$(first_sdk /opt/intel/sgxsdk /opt/sgxsdk /usr/local/sgxsdk "$HOME/sgxsdk")
+export SGX_SDK=${SGX_SDK:-$usual_sdk}
+if [[ $SGX_SDK && ! $(first_sdk "$SGX_SDK") ]]; then
+    echo "SGX_SDK is $SGX_SDK, which holds no Intel SGX SDK; correct it or unset it" >&2
+    exit 1
+fi
+
+# with_sdk COMMAND...
+with_sdk() {
+    if [[ $SGX_SDK ]]; then
+        step "$@"
+    else
+        printf '\n== skipped, because there is no Intel SGX SDK: %s\n' "$*"
+    fi
+}
+
+libraries=${CARGO_TARGET_DIR:-target}/enclave-libraries
+rm -rf "$libraries"
+step cargo fastsgx build --locked --lib --out "$libraries"
+step cargo fastsgx build --locked --lib --out "$libraries" -p c-enclave-worker
+step cargo fastsgx check "$libraries"/*.a
+
+# Two tests need a machine that lacks something. Every other ignored test needs the SDK.
+no_sdk='test(=machine::no_sdk)'
+no_device='test(=machine::no_device)'
+needs_sdk="not ($no_sdk | $no_device)"
+
+if [[ $usual_sdk ]]; then
+    skip_tests "$no_sdk" "an SDK is in $usual_sdk"
+else
+    step ignored_tests run "$no_sdk"
+fi
+if compgen -G '/dev/*sgx*' >/dev/null; then
+    skip_tests "$no_device" "this machine has an SGX device"
+else
+    step ignored_tests run "$no_device"
+fi
+
+# Compiling the images first keeps that out of the first test's time limit.
+with_sdk cargo fastsgx build --locked --sim
+if [[ $SGX_SDK ]]; then
+    step ignored_tests run "$needs_sdk"
+else
+    skip_tests "$needs_sdk" "there is no Intel SGX SDK (set SGX_SDK to run them)"
+fi
+
+with_sdk cargo fastsgx run --locked --sim -p ping-pong-enclave --example ping_pong
+with_sdk cargo fastsgx run --locked --sim -p maps-enclave --example maps -- --quick
+with_sdk make -C examples/c_enclave SGX_MODE=SIM
