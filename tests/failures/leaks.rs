@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use fastsgx_untrusted::Enclave;
 
 use crate::fixtures::{echo, echoing, round_trips, send_one};
-use crate::process::{in_own_process, status_bytes, Holdings};
+use crate::process::{in_own_process, status_bytes};
 use crate::support::*;
 
 const WORKERS: usize = 2000;

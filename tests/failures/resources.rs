@@ -4,7 +4,7 @@
 use libc::{RLIMIT_AS, RLIMIT_FSIZE, RLIMIT_NOFILE, RLIMIT_NPROC};
 
 use crate::fixtures::{echo, echoing, round_trips, try_echoing};
-use crate::process::{in_own_process, status_bytes, with_limit, Holdings};
+use crate::process::{in_own_process, status_bytes, with_limit};
 use crate::support::*;
 
 /// More often than the runtimes here have seats.

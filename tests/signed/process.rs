@@ -25,18 +25,13 @@ fn start_profiling() {
     assert_eq!(unsafe { libc::setitimer(libc::ITIMER_PROF, &timer, std::ptr::null_mut()) }, 0);
 }
 
-fn entries(folder: &str) -> Vec<String> {
-    let names = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name());
-    names.map(|name| name.into_string().unwrap()).collect()
-}
-
 /// Signals this process, and then each of its threads.
 fn signal_own_threads() {
     let process = std::process::id() as libc::pid_t;
     // SAFETY: the signal has a handler.
     assert_eq!(unsafe { libc::kill(process, libc::SIGUSR1) }, 0);
-    for thread in entries("/proc/self/task") {
-        let thread: libc::pid_t = thread.parse().unwrap();
+    for thread in fs::read_dir("/proc/self/task").unwrap() {
+        let thread: libc::pid_t = thread.unwrap().file_name().to_str().unwrap().parse().unwrap();
         // SAFETY: as above.
         unsafe { libc::syscall(libc::SYS_tgkill, process, thread, libc::SIGUSR1) };
     }
@@ -69,12 +64,6 @@ fn signals_under_traffic_never_reach_a_worker() {
     assert!(ON_HOST_THREADS.load(SeqCst) >= 300);
 }
 
-/// How many threads, descriptors and mappings the process has.
-fn resources() -> [usize; 3] {
-    let mappings = fs::read_to_string("/proc/self/maps").unwrap().lines().count();
-    [entries("/proc/self/task").len(), entries("/proc/self/fd").len(), mappings]
-}
-
 /// One runtime for each way in which an enclave's life can end.
 fn run_through_every_ending() {
     let mut rig = launch(config(), [ECHO, ECHO]);
@@ -95,15 +84,11 @@ fn run_through_every_ending() {
 
 #[on_signed_enclaves(alone)]
 fn many_runtimes_leak_no_thread_descriptor_or_mapping() {
-    let [threads, ..] = resources();
-    let settled = || {
-        // The kernel lists a thread for a moment after it was joined.
-        eventually("the workers' threads are gone", || resources()[0] == threads);
-        resources()
-    };
-    // The first loads the simulator, which stays.
+    let threads = Holdings::now().threads;
+    // The first round loads the simulator, which stays.
     run_through_every_ending();
-    let before = settled();
+    eventually("the workers' threads are gone", || Holdings::now().threads == threads);
+    let before = Holdings::now();
     (0..30).for_each(|_| run_through_every_ending());
-    assert_eq!(settled(), before);
+    before.assert_restored();
 }

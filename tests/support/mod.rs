@@ -2,6 +2,7 @@
 
 #![allow(dead_code, unused_imports, reason = "each binary uses a part")]
 
+mod holdings;
 mod images;
 mod kind;
 mod process;
@@ -15,6 +16,7 @@ pub use fastsgx_untrusted::{
     Buffer, Config, Counters, Eid, Enclave, Error, HostError, Idle, Message, Mid, Mode, Runtime,
     Worker, WorkerHandle,
 };
+pub use holdings::Holdings;
 pub use images::{metadata_offset, scratch, Build, HEAP, TCS_NUM};
 pub use kind::Kind;
 pub use process::{alone, succeed};

@@ -36,6 +36,7 @@ pub fn alone(variables: &[(&str, &str)], body: impl FnOnce()) {
     child.args(["--exact", "--include-ignored", "--nocapture", "--color=never"]);
     // Without its caches of stacks and arenas, glibc keeps no mapping of a thread that has ended.
     child.env("GLIBC_TUNABLES", "glibc.pthread.stack_cache_size=0:glibc.malloc.arena_max=1");
+    child.env_remove("RUST_MIN_STACK");
     let report = succeed(child.env(PARENT_RUN, run_id()).envs(variables.iter().copied()));
     assert!(report.contains("ok. 1 passed"), "the test did not run:\n{report}");
 }
