@@ -52,7 +52,7 @@ impl Ending {
     pub(crate) fn into_result(self, worker: WorkerId) -> Result<(), HostError> {
         match self {
             Ending::Returned(Ok(()) | Err(Error::Stopped)) => Ok(()),
-            Ending::Returned(Err(error)) => Err(error.into()),
+            Ending::Returned(Err(error)) => Err(HostError::Returned { worker, error }),
             Ending::Panicked(message) => Err(HostError::Panicked { worker, message }),
             Ending::Refused(refusal) => {
                 Err(HostError::Refused { eid: worker.eid, reason: explain(refusal) })

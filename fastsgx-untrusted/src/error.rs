@@ -11,8 +11,16 @@ use crate::{BatchError, Eid, Error, WorkerId};
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum HostError {
-    /// An error of the runtime, or the one that a joined worker returned.
+    /// The call itself failed with an error of the runtime.
     Runtime(Error),
+    /// The joined worker's start routine returned an error.
+    #[non_exhaustive]
+    Returned {
+        /// The worker.
+        worker: WorkerId,
+        /// What it returned.
+        error: Error,
+    },
     /// The worker panicked.
     #[non_exhaustive]
     Panicked {
@@ -99,6 +107,7 @@ impl fmt::Display for HostError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             HostError::Runtime(error) => error.fmt(f),
+HostError::Returned { worker, error } => write!(f, "{worker} ended: {error}"),
             // Quoted and escaped, since the text may hold what a peer sent.
             HostError::Panicked { worker, message: Some(message) } => {
                 write!(f, "{worker} panicked: {message:?}")

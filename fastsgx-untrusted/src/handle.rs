@@ -50,7 +50,7 @@ impl WorkerHandle {
     ///
     /// # Errors
     ///
-    /// [`HostError::Runtime`] with any other error that it returned; [`HostError::Panicked`];
+    /// [`HostError::Returned`] with any other error that it returned; [`HostError::Panicked`];
     /// and [`HostError::Sgx`] if its enclave was lost or has crashed.
     pub fn join(self) -> Result<(), HostError> {
         self.roster.join(self.id)?;
