@@ -107,7 +107,7 @@ impl fmt::Display for HostError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             HostError::Runtime(error) => error.fmt(f),
-HostError::Returned { worker, error } => write!(f, "{worker} ended: {error}"),
+            HostError::Returned { worker, error } => write!(f, "{worker} ended: {error}"),
             // Quoted and escaped, since the text may hold what a peer sent.
             HostError::Panicked { worker, message: Some(message) } => {
                 write!(f, "{worker} panicked: {message:?}")

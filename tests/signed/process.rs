@@ -92,3 +92,15 @@ fn many_runtimes_leak_no_thread_descriptor_or_mapping() {
     (0..30).for_each(|_| run_through_every_ending());
     before.assert_restored();
 }
+
+/// `alone` checks the exit status. The simulator unmaps its enclaves while the process exits.
+#[on_signed_enclaves(alone)]
+fn the_process_can_exit_with_workers_inside() {
+    let mut rig = launch(config().idle(Idle::Spin), [ECHO, ECHO]);
+    for eid in [E1, E2] {
+        rig.start(eid);
+        rig.post(eid, A, 0..1);
+        assert_eq!(rig.recv(eid, A).value, 1);
+    }
+    std::mem::forget(rig);
+}

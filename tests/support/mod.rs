@@ -180,7 +180,7 @@ pub fn drain(
 #[track_caller]
 pub fn exit_code(handle: WorkerHandle) -> u32 {
     match handle.join() {
-        Err(HostError::Runtime(Error::App(code))) => code,
+        Err(HostError::Returned { error: Error::App(code), .. }) => code,
         other => panic!("the worker ended with {other:?}"),
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Nothing here needs the SDK to compile: the library is loaded when the first image is.
 
+mod exit;
 mod image;
 mod sdk;
 mod shim;

@@ -12,6 +12,7 @@ use std::sync::OnceLock;
 
 use fastsgx_trusted::internal::Words;
 
+use super::exit::Inside;
 use super::status::SUCCESS;
 use super::{find_device, shim, stay, Mode, Sdk};
 use crate::platform::HostPlatform;
@@ -82,6 +83,7 @@ type Destroy = unsafe extern "C" fn(u64) -> u32;
 /// One loaded runtime. It is never unloaded, since it installs signal handlers.
 #[derive(Debug)]
 pub(super) struct Urts {
+    mode: Mode,
     create: Create,
     ecall: Ecall,
     destroy: Destroy,
@@ -144,6 +146,7 @@ impl Urts {
                 .ok_or(format!("the SGX runtime lacks {name}; install it again"))
         };
         let urts = Urts {
+            mode,
             // SAFETY: this is the signature in the SDK's `sgx_urts.h`.
             create: unsafe {
                 std::mem::transmute::<*mut c_void, Create>(symbol("sgx_create_enclave")?)
@@ -174,6 +177,7 @@ impl Urts {
 
     /// Calls ECALL 0 of a standalone image.
     pub(super) fn ecall(&self, id: u64, arguments: Words) -> Result<u64, u32> {
+        let _inside = (self.mode == Mode::Simulation).then(Inside::simulator);
         let mut frame = Frame { result: 0, arguments };
         // SAFETY: the image was checked to be standalone, so it expects this table and this frame.
         match unsafe { (self.ecall)(id, 0, &OCALLS, &mut frame) } {

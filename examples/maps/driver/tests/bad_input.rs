@@ -84,7 +84,8 @@ fn bad_startup_bytes_end_the_worker_with_an_error() -> Result<(), HostError> {
     {
         let (runtime, _host) = initialize([enclave(bytes.clone())])?;
         let outcome = runtime.new_worker(Eid(1))?.join();
-        let refused = matches!(outcome, Err(HostError::Runtime(error)) if error == BAD_SETUP);
+        let refused =
+            matches!(outcome, Err(HostError::Returned { error, .. }) if error == BAD_SETUP);
         assert!(refused, "{bytes:?} gave {outcome:?}");
     }
     Ok(())
