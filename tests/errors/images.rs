@@ -50,8 +50,7 @@ fn an_unsigned_lookalike() {
 #[on_signed_enclaves]
 fn an_unsigned_image() {
     assert_unsigned(&edited(&Kind::current().image(), |bytes| {
-        let metadata = metadata_offset(bytes);
-        bytes[metadata..][..4096].fill(0);
+        metadata_offsets(bytes).into_iter().for_each(|copy| bytes[copy..][..2048].fill(0));
     }));
 }
 
@@ -79,8 +78,7 @@ fn an_image_with_damaged_metadata() {
     let [tcs_policy, enclave_size] = [20, 40];
     for field in [tcs_policy, enclave_size] {
         let damaged = edited(&Kind::current().image(), |bytes| {
-            let metadata = metadata_offset(bytes);
-            bytes[metadata + field] = 0xff;
+            metadata_offsets(bytes).into_iter().for_each(|copy| bytes[copy + field] = 0xff);
         });
         assert_eq!(refused(&damaged, SIMULATION, &["damaged", "build it again"]), Some(0x2009));
     }

@@ -128,6 +128,6 @@ pub fn enclave_range() -> Range<usize> {
         memory.read_exact_at(&mut header, start as u64).is_ok() && image.starts_with(&header)
     });
     let [base] = bases[..] else { panic!("enclaves start at {bases:x?}") };
-    let enclave_size = image[metadata_offset(&image) + 40..].first_chunk().unwrap();
+    let enclave_size = image[metadata_offsets(&image)[0] + 40..].first_chunk().unwrap();
     base..base + usize::from_le_bytes(*enclave_size)
 }

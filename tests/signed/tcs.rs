@@ -33,7 +33,7 @@ fn the_image_has_the_policy_and_the_threads_that_the_tests_assume() {
     let (kind, image) = (Kind::current(), Kind::current().image());
     assert_eq!(Image::read(&image).unwrap().threads, Some(TCS_NUM as u64));
     let bytes = std::fs::read(image).unwrap();
-    let policy = bytes[metadata_offset(&bytes) + 20];
+    let policy = bytes[metadata_offsets(&bytes)[0] + 20];
     assert_eq!(policy, u8::from(kind == Kind::Unbound));
 }
 

@@ -62,9 +62,10 @@ impl Build {
     }
 }
 
-/// Where the SDK's `metadata_t` starts in a signed image.
-pub fn metadata_offset(image: &[u8]) -> usize {
-    const NOTE_NAME: &[u8] = b"sgx_metadata\0";
-    let name = image.windows(NOTE_NAME.len()).position(|bytes| bytes == NOTE_NAME);
-    name.expect("an image has the note") + NOTE_NAME.len()
+/// Where each `metadata_t` starts in a signed image. Some SDKs write one for each of its versions.
+pub fn metadata_offsets(image: &[u8]) -> Vec<usize> {
+    const MAGIC: [u8; 8] = 0x86a8_0294_635d_0e4c_u64.to_le_bytes();
+    let offsets = Vec::from_iter((0..image.len()).filter(|&at| image[at..].starts_with(&MAGIC)));
+    assert!(!offsets.is_empty(), "the image is not signed");
+    offsets
 }

@@ -17,7 +17,7 @@ pub use fastsgx_untrusted::{
     Worker, WorkerHandle,
 };
 pub use holdings::Holdings;
-pub use images::{metadata_offset, scratch, Build, HEAP, TCS_NUM};
+pub use images::{metadata_offsets, scratch, Build, HEAP, TCS_NUM};
 pub use kind::Kind;
 pub use process::{alone, succeed};
 pub use rig::{Actor, Rig};
