@@ -95,8 +95,8 @@ impl Buffer {
     /// The sender chooses the length, and like any `Vec` this panics if the heap is used up. An
     /// enclave that must not should check [`len`](Self::len) first, or use [`copy_to`](Self::copy_to).
     pub fn to_vec(&self) -> Vec<u8> {
-        let memory = &self.owner.region.memory;
-        memory.read_vec(self.start(), if is_alive(memory) { self.len() } else { 0 })
+        let region = &self.owner.region;
+        region.memory.read_vec(self.start(), if region.is_forked_host() { 0 } else { self.len() })
     }
 
     fn start(&self) -> usize {

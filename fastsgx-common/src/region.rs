@@ -95,6 +95,12 @@ impl Region {
         is_alive(&self.memory).then_some(()).ok_or(Error::Forked)
     }
 
+    /// Whether this is the host's view in a forked child. The host can write the word that tells,
+    /// so an enclave may fail a call over it, but must never answer differently.
+    pub(crate) fn is_forked_host(&self) -> bool {
+        self.eid == Eid::HOST && !is_alive(&self.memory)
+    }
+
     /// Where a domain's block starts.
     #[inline]
     pub(crate) fn block(&self, eid: Eid) -> Result<usize, Error> {

@@ -63,16 +63,33 @@ impl Enclave {
     /// not, the linker misses `fastsgx_ecall`. Its other ECALLs keep working. It stays yours:
     /// destroy it after [`shutdown`](crate::Runtime::shutdown). It can join one runtime in its
     /// life, whose region then stays mapped until the process ends.
+    ///
+    /// An enclave of any other EDL needs [`adopt_with_stub`](Self::adopt_with_stub).
     #[inline]
     pub fn adopt(enclave_id: u64) -> Self {
-        Self::new(Source::Adopted(enclave_id, generated_stub))
+        Self::new(Source::Adopted(enclave_id, generated_stub()))
+    }
+
+    /// Like [`adopt`](Self::adopt), for a program with enclaves of several EDLs. Generate each EDL's
+    /// stubs with `sgx_edger8r --use-prefix`, and pass that enclave's `PREFIX_fastsgx_ecall`.
+    ///
+    /// # Safety
+    ///
+    /// `stub` was generated from the EDL that this enclave was built with.
+    #[allow(unsafe_code)]
+    pub unsafe fn adopt_with_stub(
+        enclave_id: u64,
+        stub: unsafe extern "C" fn(u64, *mut u64, u64, u64, u64, u64, u64) -> u32,
+    ) -> Self {
+        Self::new(Source::Adopted(enclave_id, stub))
     }
 
     fn new(source: Source) -> Self {
         Enclave { source, mode: None, debug: false, startup_bytes: Vec::new() }
     }
 
-    /// Where a [`signed`](Self::signed) enclave runs, whatever `SGX_MODE` says.
+    /// Where a [`signed`](Self::signed) enclave runs, whatever `SGX_MODE` says. Other kinds of
+    /// enclave ignore this and [`debug`](Self::debug).
     pub fn mode(mut self, mode: Mode) -> Self {
         self.mode = Some(mode);
         self

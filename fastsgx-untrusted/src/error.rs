@@ -112,7 +112,7 @@ impl fmt::Display for HostError {
             HostError::Panicked { worker, message: Some(message) } => {
                 write!(f, "{worker} panicked: {message:?}")
             }
-            HostError::Panicked { worker, message: None } => write!(f, "{worker} panicked"),
+            HostError::Panicked { worker, message: None } => write!(f, "{worker} panicked; only the first panic of a debug enclave has a text (see Enclave::debug)"),
             HostError::Stuck { workers } => {
                 let names: Vec<_> = workers.iter().map(ToString::to_string).collect();
                 write!(

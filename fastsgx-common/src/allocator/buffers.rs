@@ -113,10 +113,7 @@ impl Pool {
     }
 
     pub(crate) fn free(&self, memory: &Memory, index: u32) {
-        if self.has_refused(memory) {
-            // SeqCst: comes before the wake-up, after which a sender that is still refused says so.
-            memory.store(self.refused, 0, SeqCst);
-        }
+        self.withdraw_refusal(memory);
         if memory.swap(self.blocks.at(index) + STATE, LISTED) & LISTED == 0 {
             // Only a corrupt region makes this fail, and then the buffer is not worth keeping.
             let _ = self.free.push(memory, index, &mut Fuel::new());
@@ -126,6 +123,16 @@ impl Pool {
     /// Notes that a sender got no buffer, and says whether that is news.
     pub(crate) fn refuse(&self, memory: &Memory) -> bool {
         !self.has_refused(memory) && memory.swap(self.refused, 1) == 0
+    }
+
+    /// Says whether there was one. The caller then wakes the senders that wait for a buffer.
+    pub(crate) fn withdraw_refusal(&self, memory: &Memory) -> bool {
+        let had_refused = self.has_refused(memory);
+        if had_refused {
+            // SeqCst: comes before the wake-up, after which a sender that is still refused says so.
+            memory.store(self.refused, 0, SeqCst);
+        }
+        had_refused
     }
 
     pub(crate) fn has_refused(&self, memory: &Memory) -> bool {

@@ -126,7 +126,7 @@ impl Producer {
             } else if self.lease.is_some() || wanted == 1 && self.solo >= LEASE_AFTER {
                 self.push_with_lease(memory, first, free)
             } else {
-                self.push_run(memory, first, &rest[..free.min(wanted) as usize - 1])
+                self.push_run(memory, first, &rest[..free.min(wanted) as usize - 1], &mut fuel)?
             };
             if let Some(pushed) = pushed {
                 self.solo = self.solo.saturating_add(1);
@@ -156,11 +156,19 @@ impl Producer {
     }
 
     /// Claims, fills and publishes a run. Like its siblings, it gives `None` if it lost a race.
-    fn push_run(&mut self, memory: &Memory, first: Slot, rest: &[(Mid, u64)]) -> Option<Pushed> {
+    fn push_run(
+        &mut self,
+        memory: &Memory,
+        first: Slot,
+        rest: &[(Mid, u64)],
+        fuel: &mut Fuel,
+    ) -> Result<Option<Pushed>, Error> {
         let (start, at, run) = (self.next, self.next_slot(), rest.len() as u32 + 1);
         let end = self.next.advance(run, run);
         memory.prefetch_for_write(at);
-        memory.cas(self.queue.base + block::TAIL, self.next.0, end.0).ok()?;
+        if memory.cas(self.queue.base + block::TAIL, self.next.0, end.0).is_err() {
+            return Ok(None);
+        }
         self.go_to(end);
         let from = first.header.sender();
         memory.store_pairs(
@@ -168,10 +176,11 @@ impl Producer {
             rest.iter().map(|&(mid, word)| [Header::new(Kind::Follower, from, mid).0, word]),
         );
         if publish(memory, at, first) {
-            return Some(Pushed::Some(run as usize));
+            return Ok(Some(Pushed::Some(run as usize)));
         }
         self.skip_void(memory, start.slot()..end.slot());
-        None
+        fuel.burn(run as usize)?;
+        Ok(None)
     }
 
     /// Moves the head past this worker's own run, which a receiver has closed. Otherwise the run

@@ -120,7 +120,7 @@ impl Worker {
     ///
     /// The value outlives the workers, and lasts as long as the domain. Unlike a `static`, it is
     /// not shared between two native instances of one enclave. Other callers wait while `init`
-    /// runs, so `init` must not ask for a `T` itself. A worker inherited over `fork` shares nothing.
+    /// runs, so `init` must not ask for a `T` itself. A host worker inherited over `fork` shares nothing.
     ///
     /// ```
     /// # use fastsgx_common::Worker;
@@ -134,7 +134,7 @@ impl Worker {
     /// }
     /// ```
     pub fn shared<T: Send + Sync + 'static>(&self, init: impl FnOnce() -> T) -> Arc<T> {
-        if !is_alive(&self.memory) {
+        if self.domain.region.is_forked_host() {
             // One of the parent's threads may have held the lock.
             return Arc::new(init());
         }

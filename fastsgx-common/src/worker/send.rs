@@ -119,15 +119,19 @@ impl Worker {
         let mut spare =
             route.last_buffer.take().filter(|_| route.received_at_last_buffer != received);
         route.received_at_last_buffer = received;
+        let mut was_refused = false;
         let stored = self.wait(goal, &mut patience, |worker, _| {
             let region = &*worker.domain.region;
             match pool.store(&region.memory, spare.take(), value, bytes)? {
                 None if Queue::new(&region.layout, base).has_ended(&region.memory) => {
                     Err(worker.why_ended(to, base))
                 }
-                None if pool.refuse(&region.memory) => {
-                    // If no receive wants the buffers in use, one must find out and give `Backlog`.
-                    region.sleepers(base, Awaited::Message).wake_one();
+                None => {
+                    was_refused = true;
+                    if pool.refuse(&region.memory) {
+                        // If no receive wants the buffers in use, one must give `Backlog`.
+                        region.sleepers(base, Awaited::Message).wake_one();
+                    }
                     Ok(None)
                 }
                 stored => Ok(stored),
@@ -135,6 +139,10 @@ impl Worker {
         })?;
 
         self.routes.to(to).last_buffer = Some(stored);
+        // Its refusal may have come just after the free that it then profited from.
+        if was_refused && pool.withdraw_refusal(&self.memory) {
+            self.domain.region.sleepers(base, Awaited::Buffer).wake_all();
+        }
 
         let name = BufferRef { index: stored.index, len: bytes.len() as u32 };
         let slot = Slot { header: Header::new(Kind::Buffer, self.eid, mid), word: name.to_word() };

@@ -13,6 +13,6 @@ mod urts;
 
 pub use image::Image;
 pub use sdk::{find_device, Mode, Sdk};
-pub(crate) use signed::{Signed, Stub};
+pub(crate) use signed::Signed;
 pub use urts::check_runtime;
-pub(crate) use urts::generated_stub;
+pub(crate) use urts::{generated_stub, Stub};

@@ -84,6 +84,6 @@ pub fn find_device() -> Result<&'static str, String> {
         }
     }
     Err("this machine has no SGX device (/dev/sgx_enclave); enable SGX in the firmware and use Linux 5.11 or later, \
-         or build with `cargo fastsgx build --sim` and set SGX_MODE=SIM"
+         or use `cargo fastsgx run --sim`, or build with --sim and set SGX_MODE=SIM"
         .into())
 }

@@ -10,18 +10,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use fastsgx_common::internal::VERSION;
-use fastsgx_trusted::internal::{Ecall, Entry, Outcome, Refusal, Words};
+use fastsgx_trusted::internal::{Ecall, Entry, Outcome, Refusal};
 
 use super::status::{explain, OUT_OF_TCS};
-use super::urts::Urts;
+use super::urts::{call_stub, Stub, Urts};
 use super::{stay, Image, Mode};
 use crate::ending::Ending;
 use crate::platform::HostPlatform;
 use crate::roster::Ticket;
 use crate::{sys, HostError};
-
-/// Makes the ECALL of `fastsgx.edl`, and gives its result or a status.
-pub(crate) type Stub = fn(u64, Words) -> Result<u64, u32>;
 
 /// How long to wait for the kernel to forget a joined thread.
 const LINGER: Duration = Duration::from_secs(1);
@@ -131,7 +128,7 @@ impl Signed {
         let attempt =
             stay::during(Box::new(move |text| this.hold(&held, text)), || match self.owner {
                 Owner::Runtime(urts) => urts.ecall(self.id, words),
-                Owner::Application(stub) => stub(self.id, words),
+                Owner::Application(stub) => call_stub(stub, self.id, words),
             });
         let mut occupancy = self.lock();
         occupancy.inside -= 1;

@@ -54,16 +54,24 @@ unsafe extern "C" fn fastsgx_ocall(host: u64, op: u64, a: u64, b: u64, c: u64) -
     stay::serve(unsafe { (host as *const HostPlatform).as_ref() }, [host, op, a, b, c])
 }
 
-/// The ECALL of `fastsgx.edl`, through the stub that the application has generated. It is inline
-/// so that only a program that adopts an enclave needs that stub.
+/// The host's side of the ECALL of `fastsgx.edl`, as `sgx_edger8r` generates it.
+pub(crate) type Stub = unsafe extern "C" fn(u64, *mut u64, u64, u64, u64, u64, u64) -> u32;
+
+/// The stub that the application has generated. This is inline so that only a program that adopts
+/// an enclave needs to have one.
 #[inline]
-pub(crate) fn generated_stub(id: u64, [a, b, c, d, e]: Words) -> Result<u64, u32> {
+pub(crate) fn generated_stub() -> Stub {
     extern "C" {
         fn fastsgx_ecall(id: u64, result: *mut u64, a: u64, b: u64, c: u64, d: u64, e: u64) -> u32;
     }
+    fastsgx_ecall
+}
+
+/// Makes the ECALL through a stub, and gives its result or a status.
+pub(super) fn call_stub(stub: Stub, id: u64, [a, b, c, d, e]: Words) -> Result<u64, u32> {
     let mut result = 0;
     // SAFETY: the stub checks the id, and writes only `result`.
-    match unsafe { fastsgx_ecall(id, &mut result, a, b, c, d, e) } {
+    match unsafe { stub(id, &mut result, a, b, c, d, e) } {
         SUCCESS => Ok(result),
         status => Err(status),
     }

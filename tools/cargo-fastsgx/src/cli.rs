@@ -70,7 +70,7 @@ pub struct Build {
     /// Harden against load value injection
     #[arg(long, value_name = "LEVEL")]
     pub lvi: Option<Lvi>,
-    /// Write a static library and fastsgx.edl for a C enclave to link; needs no SDK
+    /// With `build` only: write a static library and fastsgx.edl for a C enclave to link; needs no SDK
     #[arg(long, conflicts_with_all = ["key", "threads", "tcs_policy"])]
     pub lib: bool,
     /// Where to write [default: beside the host's executable, in target/release]

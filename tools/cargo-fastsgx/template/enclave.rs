@@ -2,6 +2,8 @@
 
 #![no_std]
 
+extern crate alloc;
+
 use fastsgx_trusted::{Eid, Error, Mid, Worker};
 
 pub const PING: Mid = Mid(0);

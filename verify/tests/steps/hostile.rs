@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::layout::block;
+use crate::layout::{block, ALIVE};
 use crate::ledger::{Receiver, Sender};
 use crate::raw::WORDS;
 use crate::rig::{shape, Rig, ENCLAVE};
@@ -167,4 +167,29 @@ fn a_batch_does_not_swallow_a_corrupt_message() {
     assert_eq!(receiver.try_one().err(), Some(Invariant::Header.into()));
     receiver.drain();
     assert_eq!(receiver.log, [1000, 1002]);
+}
+
+#[test]
+fn a_faked_fork_neither_resets_shared_state_nor_shortens_a_buffer() {
+    let mut rig = Rig::new(shape(8, 8));
+    let (mut sender, mut receiver) = (Sender::new(&mut rig, 1), Receiver::new(&mut rig));
+    sender.bytes().unwrap();
+    let buffer = receiver.try_one().unwrap().unwrap().buffer.unwrap();
+    receiver.worker.shared(|| 1u8);
+    words::poke(ALIVE, 0);
+    assert_eq!(*receiver.worker.shared(|| 2u8), 1);
+    assert_eq!(buffer.to_vec().len(), buffer.len());
+}
+
+#[test]
+fn a_long_batch_that_is_always_closed_is_bounded_too() {
+    let mut rig = Rig::new(shape(200, 256));
+    let (mut sender, base) = (Sender::new(&mut rig, 1), rig.region.block(ENCLAVE).unwrap());
+    let first_slot = base + rig.region.layout().segments.start;
+    words::set_liar(Some(Box::new(move |at, truth| match at {
+        _ if at == first_slot => 1,
+        _ if at == base + block::HEAD || at == base + block::TAIL => 0,
+        _ => truth,
+    })));
+    assert_eq!(bounded(|| sender.batch(200)), Err(Invariant::Progress.into()));
 }

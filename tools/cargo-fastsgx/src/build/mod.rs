@@ -35,7 +35,12 @@ pub fn mode(options: &Build) -> Result<Mode> {
     if options.sim {
         return Ok(Mode::Simulation);
     }
-    Mode::from_env().map_err(Error::msg)
+    let mode = Mode::from_env().map_err(Error::msg)?;
+    anyhow::ensure!(
+        mode == Mode::Hardware || options.key.is_none(),
+        "SGX_MODE asks for simulation, which a production key should not sign; unset it, or pass --sim if you mean that"
+    );
+    Ok(mode)
 }
 
 /// Builds the chosen enclaves, and gives the paths that it wrote.

@@ -67,6 +67,10 @@ fn a_production_key_forbids_debug_mode() {
     let project = Project::new("production");
     openssl(&project.root, "genrsa -3 -out key.pem 3072");
     assert_eq!(project.tool(&["run", "--sim", "--key", "key.pem"]).succeeds(), ANSWER);
+    project
+        .tool(&["build", "--key", "key.pem"])
+        .env("SGX_MODE", "SIM")
+        .fails_with(&["production key"]);
     ask_for_debug_mode(&project);
     project.tool(&["run", "--sim", "--key", "key.pem"]).fails_with(&["0x2004"]);
     assert_eq!(project.tool(&["run", "--sim"]).succeeds(), ANSWER);
