@@ -98,7 +98,7 @@ fn many_runtimes_leak_no_thread_descriptor_or_mapping() {
 fn the_process_can_exit_with_workers_inside() {
     let mut rig = launch(config().idle(Idle::Spin), [ECHO, ECHO]);
     for eid in [E1, E2] {
-        rig.start(eid);
+        rig.runtime.new_worker(eid).unwrap();
         rig.post(eid, A, 0..1);
         assert_eq!(rig.recv(eid, A).value, 1);
     }
