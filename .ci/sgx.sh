@@ -76,3 +76,4 @@ fi
 with_sdk cargo fastsgx run --locked --sim -p ping-pong-enclave --example ping_pong
 with_sdk cargo fastsgx run --locked --sim -p maps-enclave --example maps -- --quick
 with_sdk make -C examples/c_enclave SGX_MODE=SIM
+with_sdk cargo run --locked --release -p baselines -- --sim --quick

@@ -1,8 +1,7 @@
-//! The tables, and each figure beside its target.
-
-use std::fmt;
+//! The tables, and the figures that compare two contenders.
 
 use crate::field::Outcome;
+pub use crate::measure::figures::{print_figures, Figure, Target, Unit};
 
 /// Prints one comparison. Ratios are to `base`.
 pub fn print_table(unit: &str, outcomes: &[Outcome], base: &Outcome) {
@@ -32,45 +31,7 @@ pub fn print_table(unit: &str, outcomes: &[Outcome], base: &Outcome) {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Target {
-    AtMost(f64),
-    AtLeast(f64),
-    Under(f64),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Unit {
-    Times,
-    Percent,
-    KiB,
-    Count,
-}
-
-impl Unit {
-    fn show(self, value: f64) -> String {
-        match self {
-            Self::Times => format!("{value:.2}x"),
-            Self::Percent => format!("{value:.2}%"),
-            Self::KiB => format!("{value:.0} KiB"),
-            Self::Count => format!("{value:.0}"),
-        }
-    }
-}
-
-/// A measured figure that has a target.
-pub struct Figure {
-    what: String,
-    value: f64,
-    unit: Unit,
-    target: Target,
-}
-
 impl Figure {
-    pub fn new(what: impl fmt::Display, value: f64, unit: Unit, target: Target) -> Self {
-        Self { what: what.to_string(), value, unit, target }
-    }
-
     /// How many times as long `subject` takes as `base`.
     pub fn cost(what: &str, subject: &Outcome, base: &Outcome, at_most: f64) -> Self {
         Self::new(what, subject.over(base), Unit::Times, Target::AtMost(at_most))
@@ -86,24 +47,5 @@ impl Figure {
         let rival = subject.closest(rivals);
         let what = format!("{what}: speed over {}", rival.name);
         Self::new(what, rival.over(subject), Unit::Times, Target::AtLeast(at_least))
-    }
-}
-
-/// Prints each figure beside its target, and whether it was met if `judge` is set.
-pub fn print_figures(figures: &[Figure], judge: bool) {
-    let width = figures.iter().map(|figure| figure.what.len()).max().unwrap_or(0);
-    for Figure { what, value, unit, target } in figures {
-        let (relation, bound, met) = match *target {
-            Target::AtMost(bound) => ("at most", bound, *value <= bound),
-            Target::AtLeast(bound) => ("at least", bound, *value >= bound),
-            Target::Under(bound) => ("under", bound, *value < bound),
-        };
-        let verdict = match (judge, met) {
-            (false, _) => "not judged",
-            (true, true) => "met",
-            (true, false) => "MISSED",
-        };
-        let (value, target) = (unit.show(*value), format!("{relation} {}", unit.show(bound)));
-        println!("  {what:<width$}{value:>10}  {target:<17}{verdict}");
     }
 }

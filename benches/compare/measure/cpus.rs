@@ -72,7 +72,8 @@ fn empty_set() -> libc::cpu_set_t {
     unsafe { mem::zeroed() }
 }
 
-fn affinity() -> Vec<usize> {
+/// The CPUs that this thread may run on.
+pub fn affinity() -> Vec<usize> {
     let mut set = empty_set();
     // SAFETY: the size is that of the set which the call fills.
     let status = unsafe { libc::sched_getaffinity(0, mem::size_of_val(&set), &mut set) };

@@ -7,6 +7,7 @@
 //! benchmark can include it with `#[path]`.
 
 pub mod cpus;
+pub mod figures;
 pub mod pair;
 pub mod rounds;
 pub mod stats;

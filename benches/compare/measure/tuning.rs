@@ -40,15 +40,21 @@ impl Contender for Setting {
     }
 }
 
-/// Runs heats, keeping the fastest quarter of the settings each time, until one is left.
+/// The setting that [`winner`] finds.
+pub fn best(plan: &Plan, settings: impl IntoIterator<Item = Setting>) -> Setting {
+    winner(plan, settings.into_iter().map(|setting| ((), setting))).1
+}
+
+/// Runs heats, keeping the fastest quarter of the settings each time, until one is left. Each setting
+/// comes with a tag of the caller's.
 ///
 /// The heats' times are thrown away: the winner's would be biased by its luck.
-pub fn best(plan: &Plan, settings: impl IntoIterator<Item = Setting>) -> Setting {
+pub fn winner<T>(plan: &Plan, settings: impl IntoIterator<Item = (T, Setting)>) -> (T, Setting) {
     let heat = Plan { rounds: plan.heat_rounds, ..*plan };
     let mut field = Vec::from_iter(settings);
     while field.len() > 1 {
         let survivors = field.len().div_ceil(4);
-        let mut contenders = Vec::from_iter(field.iter_mut().map(|s| s as &mut dyn Contender));
+        let mut contenders = Vec::from_iter(field.iter_mut().map(|(_, s)| s as &mut dyn Contender));
         let all = alternate(&heat, &mut contenders);
         let mut ranked = Vec::from_iter(all.iter().map(|one| lag(one, &all)).zip(field));
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
