@@ -77,6 +77,10 @@ fn main() -> ExitCode {
             }
         }
     }
+    if quick && !Cpus::choose().are_distinct() {
+        println!("Skipped: Intel's workers need a CPU beside the host's, and only one is allowed.");
+        return ExitCode::SUCCESS;
+    }
     match prepare(simulate, quick) {
         Ok(bench) => {
             run(&bench, &names);
@@ -94,7 +98,7 @@ fn prepare(simulate: bool, quick: bool) -> Result<Bench, String> {
         return Err("this is a debug build; pass --release to cargo".into());
     }
     let cpus = Cpus::choose();
-    if !cpus.are_distinct() && !quick {
+    if !cpus.are_distinct() {
         return Err("two threads must spin, and only one CPU is allowed; allow a second".into());
     }
     let kit = Kit::build(if simulate { Mode::Simulation } else { Mode::from_env()? })?;

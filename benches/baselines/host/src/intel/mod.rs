@@ -41,7 +41,7 @@ impl Crossing {
     pub fn switchless(bench: &Bench, enclaves: usize) -> Vec<Self> {
         let (sleeps, before_fallback): (&[u32], _) = match (bench.quick, enclaves) {
             // However busy the machine is, the workers then get their turn.
-            (true, _) => (&[100], 50 * DEFAULT_RETRIES),
+            (true, _) => (&[DEFAULT_RETRIES], 50 * DEFAULT_RETRIES),
             // A worker with a CPU of its own is fastest if it never sleeps within a turn.
             (false, 1) => (&[DEFAULT_RETRIES], DEFAULT_RETRIES),
             (false, _) => (&[DEFAULT_RETRIES, 100, 10, 1], DEFAULT_RETRIES),
