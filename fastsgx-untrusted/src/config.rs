@@ -129,9 +129,9 @@ impl Config {
         enclaves: impl IntoIterator<Item = Enclave>,
     ) -> Result<(Runtime, Worker), HostError> {
         let enclaves: Vec<_> = enclaves.into_iter().collect();
+        let pauses_per_micro = platform::pauses_per_micro();
         let layout = |enclaves| {
-            let limits =
-                Limits { enclaves, pauses_per_micro: platform::pauses_per_micro(), ..self.limits };
+            let limits = Limits { enclaves, pauses_per_micro, ..self.limits };
             Layout::new(limits).map_err(|OutOfRange { name, value, limit }| HostError::Limit {
                 name,
                 value,
