@@ -24,7 +24,7 @@ pub const MAX_STARTUP_LEN: usize = 64 << 10;
 pub const PROCESS_PAGE: Range<usize> = 64 << 10..128 << 10;
 
 /// Words that different threads write lie this far apart: CPUs fetch cache lines in pairs.
-pub(crate) const LINE: usize = 16;
+pub const LINE: usize = 16;
 const PAGE: usize = 512;
 
 /// The smallest size class of buffers, in bytes.
@@ -34,33 +34,34 @@ pub(crate) const BUFFER_HEADER: usize = 8;
 
 const LIMITS: usize = 1;
 /// One more than the highest seat ever taken, which bounds the scans over workers.
-pub(crate) const SEATS_USED: usize = LINE;
+pub const SEATS_USED: usize = LINE;
 /// Not zero in the process that made the region, and zero in its forked children.
-pub(crate) const ALIVE: usize = PROCESS_PAGE.start / WORD;
+pub const ALIVE: usize = PROCESS_PAGE.start / WORD;
 /// A word for each seat, in the same page: not zero while its worker may receive. So one load
 /// tells a receive of both a stop and a fork.
-pub(crate) const RUNNING: usize = ALIVE + LINE;
+pub const RUNNING: usize = ALIVE + LINE;
 /// The workers' records, a [`LINE`] each.
-pub(crate) const SEATS: usize = PROCESS_PAGE.end / WORD;
+pub const SEATS: usize = PROCESS_PAGE.end / WORD;
 
 /// Offsets in a domain's block.
-pub(crate) mod block {
+#[allow(missing_docs)]
+pub mod block {
     use super::LINE;
 
-    pub(crate) const TAIL: usize = 0;
-    pub(crate) const HEAD: usize = LINE;
+    pub const TAIL: usize = 0;
+    pub const HEAD: usize = LINE;
     /// Three counts of sleepers. Every send and receive reads this line, and few write it.
-    pub(crate) const SLEEPERS: usize = 2 * LINE;
-    pub(crate) const HEALTH: usize = SLEEPERS + 3;
-    pub(crate) const LIVE_WORKERS: usize = SLEEPERS + 4;
+    pub const SLEEPERS: usize = 2 * LINE;
+    pub const HEALTH: usize = SLEEPERS + 3;
+    pub const LIVE_WORKERS: usize = SLEEPERS + 4;
     /// A word for each size class: not zero if a sender has found it empty since the last free.
-    pub(crate) const REFUSED: usize = 3 * LINE;
-    pub(crate) const SLEEPS: usize = 5 * LINE;
-    pub(crate) const WAKEUPS: usize = SLEEPS + 1;
-    pub(crate) const EXITS: usize = SLEEPS + 2;
-    pub(crate) const FREE_SEGMENTS: usize = 6 * LINE;
+    pub const REFUSED: usize = 3 * LINE;
+    pub const SLEEPS: usize = 5 * LINE;
+    pub const WAKEUPS: usize = SLEEPS + 1;
+    pub const EXITS: usize = SLEEPS + 2;
+    pub const FREE_SEGMENTS: usize = 6 * LINE;
     /// A line for each size class.
-    pub(crate) const FREE_BUFFERS: usize = 7 * LINE;
+    pub const FREE_BUFFERS: usize = 7 * LINE;
 }
 
 /// What the host chose for one runtime. The fields are named after the methods of `Config`.
@@ -113,8 +114,9 @@ impl Limits {
         })
     }
 
-    pub(crate) fn write(&self, memory: &Memory) {
-        let words = [
+    /// The words that follow the version at the start of the region.
+    pub fn to_words(self) -> [u64; 8] {
+        [
             self.enclaves,
             self.max_workers,
             self.queue_capacity,
@@ -123,15 +125,13 @@ impl Limits {
             self.buffer_quota,
             self.never_sleep.into(),
             self.pauses_per_micro,
-        ];
-        for (at, word) in (LIMITS..).zip(words) {
-            memory.store(at, word as u64, Relaxed);
-        }
-        memory.store(0, VERSION, Relaxed);
+        ]
+        .map(|limit| limit as u64)
     }
 
-    fn read(memory: &Memory) -> Self {
-        let word = |at| memory.load(LIMITS + at, Relaxed) as usize;
+    /// Undoes [`to_words`](Self::to_words).
+    pub fn from_words(words: [u64; 8]) -> Self {
+        let word = |at: usize| words[at] as usize;
         Limits {
             enclaves: word(0),
             max_workers: word(1),
@@ -143,14 +143,24 @@ impl Limits {
             pauses_per_micro: word(7),
         }
     }
+
+    pub(crate) fn write(&self, memory: &Memory) {
+        (LIMITS..).zip(self.to_words()).for_each(|(at, word)| memory.store(at, word, Relaxed));
+        memory.store(0, VERSION, Relaxed);
+    }
+
+    fn read(memory: &Memory) -> Self {
+        Limits::from_words(core::array::from_fn(|at| memory.load(LIMITS + at, Relaxed)))
+    }
 }
 
 /// A run of equal blocks.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Blocks {
-    pub(crate) start: usize,
-    pub(crate) stride: usize,
-    pub(crate) count: u32,
+#[allow(missing_docs)]
+pub struct Blocks {
+    pub start: usize,
+    pub stride: usize,
+    pub count: u32,
 }
 
 impl Blocks {
@@ -180,20 +190,22 @@ pub(crate) fn class_of(len: usize) -> usize {
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub(crate) limits: Limits,
-    pub(crate) domains: Blocks,
+    /// A block for each domain.
+    pub domains: Blocks,
     /// Three bitmaps with a bit for each seat.
-    pub(crate) sleepers: Blocks,
+    pub sleepers: Blocks,
     /// A bit for each segment.
-    pub(crate) purgatory: Blocks,
+    pub purgatory: Blocks,
     /// A spare pair of words, then two for each seat: one to send and one to receive.
-    pub(crate) hazards: Blocks,
+    pub hazards: Blocks,
     /// Each seat's counts of messages.
-    pub(crate) tallies: Blocks,
+    pub tallies: Blocks,
     /// A length, then the bytes.
-    pub(crate) startup: usize,
-    pub(crate) segments: Blocks,
+    pub startup: usize,
+    /// The queue's pool.
+    pub segments: Blocks,
     /// One pool for each size class; those above the limit are empty.
-    pub(crate) buffers: [Blocks; MAX_CLASSES],
+    pub buffers: [Blocks; MAX_CLASSES],
 }
 
 impl Layout {

@@ -39,9 +39,7 @@ pub use worker::Worker;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::domain::Domain;
-    pub use crate::layout::{
-        Layout, Limits, OutOfRange, MAX_ENCLAVES, MAX_STARTUP_LEN, PROCESS_PAGE, VERSION,
-    };
+    pub use crate::layout::*;
     pub use crate::memory::Memory;
     pub use crate::platform::{Cpu, Platform};
     pub use crate::region::{Health, Region, Seat};

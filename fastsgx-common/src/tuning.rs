@@ -17,3 +17,6 @@ pub(crate) const MAX_CREDIT: u32 = 10_000;
 /// The retries after which an operation gives `Corrupt`. An honest thread would have to lose this
 /// many races in a row. The fuzz targets run out of it often, and would spend their time here.
 pub(crate) const FUEL: usize = if cfg!(fastsgx_fuzz) { 1 << 10 } else { 1 << 24 };
+
+/// The most routes that a worker keeps open, a power of two. The default limits never close one.
+pub(crate) const MAX_ROUTES: u32 = 128;

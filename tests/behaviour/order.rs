@@ -61,3 +61,19 @@ fn words_buffers_and_batches_share_one_order() {
     rig.start(E1).handle.join().unwrap();
     assert_eq!(drain(&mut rig.host, E1, A), Vec::from_iter(0..=10));
 }
+
+#[test]
+fn order_holds_for_a_worker_that_takes_turns_among_hundreds_of_domains() {
+    const MESSAGES: u64 = 40;
+    let enclaves = vec![ECHO.on(Kind::Native.enclave()); 300];
+    let mut rig = Rig::new(config().max_enclaves(300).segment_slots(4), enclaves).unwrap();
+    // These share one place in a worker's table of routes. A run of 20 earns a lease.
+    let rivals = [Eid(1), Eid(129), Eid(257)];
+    for values in [0..1, 1..21, 21..22, 22..MESSAGES] {
+        rivals.into_iter().for_each(|eid| rig.post(eid, A, values.clone()));
+    }
+    for eid in rivals {
+        rig.runtime.new_worker(eid).unwrap();
+        (0..MESSAGES).for_each(|value| assert_eq!(rig.recv(eid, A).value, value + 1));
+    }
+}

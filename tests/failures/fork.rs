@@ -75,6 +75,23 @@ fn children_forked_under_traffic_neither_hang_nor_disturb_it() {
 }
 
 #[test]
+fn a_child_does_not_wait_for_shared_state_that_the_parent_is_making() {
+    in_own_process(|| {
+        let (runtime, host) = echoing(config());
+        let (maker, step) = (runtime.host_worker().unwrap(), Barrier::new(2));
+        thread::scope(|scope| {
+            scope.spawn(|| maker.shared(|| [step.wait(), step.wait()].len()));
+            step.wait();
+            if is_forked_child() {
+                run_and_exit(|| assert_eq!(*host.shared(|| 7usize), 7));
+            }
+            step.wait();
+        });
+        assert_eq!(*host.shared(|| 7usize), 2);
+    });
+}
+
+#[test]
 fn a_program_that_the_host_starts_does_not_inherit_the_region() {
     let _running = echoing(config());
     let descriptors_of = |process: &str| {

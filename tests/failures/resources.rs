@@ -3,7 +3,7 @@
 
 use libc::{RLIMIT_AS, RLIMIT_FSIZE, RLIMIT_NOFILE, RLIMIT_NPROC};
 
-use crate::fixtures::{echo, echoing, round_trips, try_echoing};
+use crate::fixtures::{echoing, round_trips, try_echoing};
 use crate::process::{in_own_process, status_bytes, with_limit};
 use crate::support::*;
 
@@ -59,11 +59,14 @@ fn no_descriptor_for_the_region() {
 }
 
 fn threads_fail(resource: libc::__rlimit_resource_t, limit: fn() -> usize, cause: &str) {
-    let (runtime, mut host) = echoing(config().max_workers(3));
+    let (runtime, mut host) = echoing(config().max_workers(4));
     let holdings = Holdings::now();
     for _ in 0..ATTEMPTS {
         let errors = with_limit(resource, limit(), || {
-            let errors = [runtime.new_worker(E1), runtime.spawn_host_worker(echo)];
+            // A routine that never runs is dropped, and this one's worker then frees its seat.
+            let owned = runtime.host_worker().unwrap();
+            let owner = move |worker: &mut Worker| worker.send(owned.eid(), A, 0);
+            let errors = [runtime.spawn_host_worker(owner), runtime.new_worker(E1)];
             round_trips(&mut runtime.host_worker().unwrap(), A, 0..10);
             errors.map(Result::unwrap_err)
         });

@@ -1,4 +1,4 @@
-//! A worker's way to each domain.
+//! A worker's ways to the domains that it sends to.
 
 use alloc::vec::Vec;
 
@@ -6,10 +6,12 @@ use crate::allocator::Stored;
 use crate::queue::Producer;
 use crate::region::{Region, Seat};
 use crate::sleep::{Awaited, SleeperCount};
+use crate::tuning::MAX_ROUTES;
 use crate::{Eid, Error};
 
 #[repr(align(128))]
 pub(super) struct Route {
+    to: Eid,
     pub(super) producer: Producer,
     pub(super) sleeping_receivers: SleeperCount,
     /// The buffer that this worker sent there last, and how many messages it had received by then.
@@ -17,27 +19,35 @@ pub(super) struct Route {
     pub(super) received_at_last_buffer: u64,
 }
 
+impl Route {
+    fn new(region: &Region, seat: Seat, to: Eid) -> Self {
+        let base = region.layout.domains.at(to.0);
+        Route {
+            to,
+            producer: Producer::new(&region.layout, base, seat.0),
+            sleeping_receivers: SleeperCount::new(&region.memory, base, Awaited::Message),
+            last_buffer: None,
+            received_at_last_buffer: 0,
+        }
+    }
+}
+
+/// A cache, so that a worker's size does not grow with the number of domains. Domains whose eids
+/// agree in their low bits take turns in one place.
 pub(super) struct Routes {
-    /// Padded to a power of two. An eid often comes from a message, and so from the host: masking
-    /// keeps it inside the table even while the CPU speculates past its check.
+    /// Its length is a power of two. An eid often comes from a message, and so from the host:
+    /// masking keeps it inside the table even while the CPU speculates past its check.
     table: Vec<Route>,
     domains: u32,
 }
 
 impl Routes {
     pub(super) fn new(region: &Region, seat: Seat) -> Result<Self, Error> {
-        let domains = region.layout.domains;
-        let route = |base| Route {
-            producer: Producer::new(&region.layout, base, seat.0),
-            sleeping_receivers: SleeperCount::new(&region.memory, base, Awaited::Message),
-            last_buffer: None,
-            received_at_last_buffer: 0,
-        };
-        // The host chooses the number of domains.
-        let (mut table, len) = (Vec::new(), domains.count.next_power_of_two());
+        let domains = region.layout.domains.count;
+        let (mut table, len) = (Vec::new(), domains.next_power_of_two().min(MAX_ROUTES));
         table.try_reserve_exact(len as usize).map_err(|_| Error::OutOfMemory)?;
-        table.extend((0..len).map(|eid| route(domains.at(eid % domains.count))));
-        Ok(Routes { table, domains: domains.count })
+        table.extend((0..len).map(|place| Route::new(region, seat, Eid(place % domains))));
+        Ok(Routes { table, domains })
     }
 
     #[inline(always)]
@@ -45,11 +55,29 @@ impl Routes {
         eid.0 < self.domains
     }
 
-    /// The route to a domain that it [`has`](Self::has).
+    /// The route in the place of `eid`. After [`open`](Self::open), it leads there.
     #[inline(always)]
     pub(super) fn to(&mut self, eid: Eid) -> &mut Route {
         let mask = self.table.len().wrapping_sub(1);
         &mut self.table[eid.0 as usize & mask]
+    }
+
+    /// The route to `eid`, if that is a domain and its route is open.
+    #[inline(always)]
+    pub(super) fn get(&mut self, eid: Eid) -> Option<&mut Route> {
+        Some(self.to(eid)).filter(|route| route.to == eid)
+    }
+
+    /// Opens the route to `eid`, and gives where that domain's block starts.
+    #[inline]
+    pub(super) fn open(&mut self, region: &Region, seat: Seat, eid: Eid) -> Result<usize, Error> {
+        region.check_process()?;
+        let (base, route) = (region.block(eid)?, self.to(eid));
+        if route.to != eid {
+            route.producer.release(&region.memory);
+            *route = Route::new(region, seat, eid);
+        }
+        Ok(base)
     }
 
     pub(super) fn all(&mut self) -> impl Iterator<Item = &mut Route> {

@@ -105,8 +105,7 @@ impl Worker {
         mut patience: Patience,
     ) -> Result<(), Error> {
         let region = &*self.domain.region;
-        region.check_process()?;
-        let base = region.block(to)?;
+        let base = self.routes.open(region, self.seat, to)?;
         let limit = region.layout.limits.max_buffer_len;
         if bytes.len() > limit {
             return Err(Error::TooLarge { len: bytes.len(), limit });
@@ -163,10 +162,7 @@ impl Worker {
     /// The common case: one compare-and-swap on the queue, and a look for sleepers.
     #[inline(always)]
     fn push_leased(&mut self, to: Eid, slot: Slot) -> bool {
-        if !self.routes.has(to) {
-            return false;
-        }
-        let route = self.routes.to(to);
+        let Some(route) = self.routes.get(to) else { return false };
         self.last_to = to;
         if self.alive.load(Relaxed) == 0 || !route.producer.push_leased(&self.memory, slot) {
             return false;
@@ -187,8 +183,7 @@ impl Worker {
         rest: &[(Mid, u64)],
         patience: &mut Patience,
     ) -> Result<usize, Error> {
-        self.domain.region.check_process()?;
-        let base = self.domain.region.block(to)?;
+        let base = self.routes.open(&self.domain.region, self.seat, to)?;
         let goal = Goal { base, awaited: Awaited::Room, filter: Filter::ANY };
         let pushed = self.wait(goal, patience, |worker, _| {
             let producer = &mut worker.routes.to(to).producer;

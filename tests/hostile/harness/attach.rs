@@ -21,8 +21,8 @@ const PAGE: usize = 4096;
 /// Gives what the calls came to, and why entries were refused.
 pub fn run(bytes: &[u8], watch: Watch) -> (Summary, Vec<Refusal>) {
     let input = &mut Input(bytes);
-    let words = map::limit_words(&SMALL).map(|word| limit(input, word));
-    let limits = map::limits_from(words);
+    let words = SMALL.to_words().map(|word| limit(input, word));
+    let limits = Limits::from_words(words);
     let layout = Layout::new(limits).ok();
     let len = match layout.as_ref().map(Layout::bytes) {
         Some(len) if len <= LARGEST && !input.one_in(16) => len,

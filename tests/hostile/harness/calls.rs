@@ -150,8 +150,9 @@ impl<W: BorrowMut<Worker>> Caller<W> {
         self.received += 1;
         let Some(buffer) = message.buffer else { return };
         let copy = heap::asking_at_most(self.limits.max_buffer_len, || buffer.to_vec());
-        // A host can make it look like a forked child, which copies nothing.
-        assert!(copy.len() == buffer.len() || copy.is_empty());
+        // The host can make its own workers take themselves for a forked child, which copies nothing.
+        let is_forked = self.worker().eid() == Eid::HOST && copy.is_empty();
+        assert!(copy.len() == buffer.len() || is_forked);
         if message.mid.0.is_multiple_of(2) && self.held.len() < MOST_HELD {
             self.held.push(buffer);
         }

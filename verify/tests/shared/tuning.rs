@@ -5,3 +5,4 @@ pub(crate) const STALL_PATIENCE: usize = 0;
 pub(crate) const SPIN: u32 = 0;
 pub(crate) const MAX_CREDIT: u32 = 0;
 pub(crate) const FUEL: usize = 1 << 10;
+pub(crate) const MAX_ROUTES: u32 = 1;

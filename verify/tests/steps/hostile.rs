@@ -14,20 +14,19 @@ use crate::{watch, words, Eid, Error, Invariant, Message, Mid, Worker};
 /// No step of a retry loop takes more accesses, and no call here has more than four such loops.
 const MOST_ACCESSES: usize = 4 * 40 * FUEL;
 
-#[derive(Clone, Copy)]
-struct Dice(u64);
+struct Dice(fastrand::Rng);
 
 impl Dice {
-    /// SplitMix64.
+    fn new(seed: u64) -> Self {
+        Dice(fastrand::Rng::with_seed(seed))
+    }
+
     fn word(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
+        self.0.u64(..)
     }
 
     fn below(&mut self, bound: u64) -> u64 {
-        self.word() % bound
+        self.0.u64(..bound)
     }
 
     /// Mostly values near the truth, since those get past the first check.
@@ -48,7 +47,7 @@ impl Dice {
 fn liar(mut dice: Dice) -> words::Liar {
     let (style, odds, salt) = (dice.below(3), 2 << dice.below(7), dice.word());
     Box::new(move |at, truth| {
-        let mut of_word = Dice(salt ^ at as u64);
+        let mut of_word = Dice::new(salt ^ at as u64);
         match style {
             0 if dice.below(odds) == 0 => dice.lie(at, truth),
             1 if of_word.below(odds.min(16)) == 0 => dice.lie(at, truth),
@@ -103,14 +102,14 @@ fn no_lie_breaks_a_call() {
     let mut broken = BTreeSet::new();
     for seed in 0..seeds {
         let _name_on_panic = Seed(seed);
-        let mut dice = Dice(seed);
+        let mut dice = Dice::new(seed);
         let mut rig = Rig::new(shape(1 + dice.below(8) as usize, 2 << dice.below(3)));
         watch::stop();
         let mut workers = [rig.sender(), rig.sender(), rig.receiver(), rig.receiver()];
         let (mut held, honest) = (Vec::new(), dice.below(60));
         for turn in 0..120 {
             if turn == honest {
-                words::set_liar(Some(liar(Dice(dice.word()))));
+                words::set_liar(Some(liar(Dice::new(dice.word()))));
             }
             let worker = &mut workers[dice.below(4) as usize];
             if let Err(Error::Corrupt { invariant }) =

@@ -57,3 +57,24 @@ fn a_full_size_class_that_no_sender_needs_is_no_standstill() {
     assert_eq!(sender.bytes(), Err(Error::Full));
     assert_eq!(wait(&mut worker), Some(Error::Backlog { passed_over: 2 }));
 }
+
+/// The free comes at each step of a send, also between its failed look and its note of that.
+#[test]
+fn a_sender_that_got_its_buffer_leaves_no_refusal_behind() {
+    let trial = |step| {
+        let mut rig = Rig::new(shape(8, 8));
+        let (mut sender, mut worker) = (Sender::new(&mut rig, 1), rig.receiver());
+        (0..2).for_each(|_| sender.bytes().unwrap());
+        let held = worker.try_recv(None, MID).unwrap();
+        let mut sent = Ok(());
+        let send = || {
+            sent = sender.worker.send_bytes_timeout(ENCLAVE, MID, 0, &[], Duration::from_millis(5))
+        };
+        let was_freed_in_time = words::freeze_at(step, send, move || drop(held)) && sent.is_ok();
+        if was_freed_in_time {
+            assert_eq!(wait(&mut worker), Some(Error::TimedOut), "at step {step}");
+        }
+        was_freed_in_time
+    };
+    assert!((0..).take_while(|&step| trial(step)).count() > 10);
+}
