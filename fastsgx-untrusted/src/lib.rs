@@ -45,10 +45,12 @@ pub use handle::{WorkerHandle, WorkerId};
 pub use runtime::{Report, Runtime};
 pub use sgx::Mode;
 
-/// What `cargo-fastsgx` builds on. It may change in any release.
+/// What `cargo-fastsgx` and the switchless libraries build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::platform::pauses_per_micro;
     pub use crate::sgx::{check_runtime, find_device, Image, Sdk};
+    pub use crate::sys::map_region;
 }
 
 /// Starts a runtime with the default [`Config`], and gives it with a [`Worker`] for this thread.

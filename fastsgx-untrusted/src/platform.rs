@@ -93,7 +93,7 @@ impl Platform for HostPlatform {
 }
 
 /// Measures the spin-loop hint, which takes from 3 to 70 ns depending on the CPU.
-pub(crate) fn pauses_per_micro() -> usize {
+pub fn pauses_per_micro() -> usize {
     const PAUSES: usize = 256;
     let time = || {
         let start = Instant::now();

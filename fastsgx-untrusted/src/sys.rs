@@ -76,7 +76,7 @@ fn sealed_file(len: usize) -> Result<File, HostError> {
 }
 
 /// Maps a new region of `len` bytes, a power of two, and gives it with its address.
-pub(crate) fn map_region(len: usize) -> Result<(Memory, usize), HostError> {
+pub fn map_region(len: usize) -> Result<(Memory, usize), HostError> {
     const ACTION: &str = "map the shared region (raise `ulimit -v`, or lower Config::buffer_quota)";
     let file = sealed_file(len)?;
     let access = libc::PROT_READ | libc::PROT_WRITE;
