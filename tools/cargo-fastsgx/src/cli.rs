@@ -19,6 +19,8 @@ pub enum Command {
     Build(Build),
     /// Build the enclaves, then run the host in release mode
     Run(Run),
+    /// Build the two libraries that take the place of Intel's switchless ones, and print each path
+    Switchless(Switchless),
     /// Name the instructions that would fault in a hardware enclave
     Check {
         /// A linked image, signed or not, or a static library
@@ -103,6 +105,36 @@ pub struct Run {
     /// Arguments for the host
     #[arg(last = true, value_name = "ARGS")]
     pub arguments: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct Switchless {
+    /// Where to write libfastsgx_tswitchless.a and libfastsgx_uswitchless.a
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+    /// The width of the numbers in the host's sgx_uswitchless_config_t [default: as the SDK's header says]
+    #[arg(long, value_name = "BITS")]
+    pub config_bits: Option<ConfigBits>,
+    /// Harden the enclave's library against load value injection
+    #[arg(long, value_name = "LEVEL")]
+    pub lvi: Option<Lvi>,
+    /// Take FastSGX from this checkout [default: the one this tool was built from]
+    #[arg(long, value_name = "CHECKOUT")]
+    pub path: Option<PathBuf>,
+    /// Fail if the checkout's Cargo.lock would change
+    #[arg(long)]
+    pub locked: bool,
+}
+
+/// The two layouts of Intel's switchless settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum ConfigBits {
+    /// SDK 2.17.1 and earlier, and Teaclave
+    #[value(name = "32")]
+    Narrow = 32,
+    /// SDK 2.18 and later
+    #[value(name = "64")]
+    Wide = 64,
 }
 
 /// Intel's two levels of hardening against load value injection.

@@ -11,7 +11,7 @@ use fastsgx_untrusted::Mode;
 use crate::build::{Toolkit, TARGET};
 use crate::cli::Lvi;
 use crate::files;
-use crate::process::{self, INSTALL_CC, INSTALL_OPENSSL};
+use crate::process::{self, INSTALL_BINUTILS, INSTALL_CC, INSTALL_OPENSSL};
 
 /// One thing that the machine may have.
 #[derive(Clone, Copy)]
@@ -44,6 +44,10 @@ impl Part {
 pub fn command() -> Result<()> {
     let rust = Part::new("Rust", rust());
     let cc = Part::new("C compiler", first_line(process::cc().arg("--version"), INSTALL_CC));
+    let binutils = Part::new(
+        "binutils",
+        first_line(Command::new("objcopy").arg("--version"), INSTALL_BINUTILS),
+    );
     let openssl = first_line(Command::new("openssl").arg("version"), INSTALL_OPENSSL);
     let openssl = Part::new("OpenSSL", openssl);
     let sdk = Part::new("SDK", sdk());
@@ -59,9 +63,10 @@ pub fn command() -> Result<()> {
     let loader = device.then("SGX runtime", || runtime(Mode::Hardware));
 
     println!();
-    let uses: [(&str, &[Part]); 6] = [
+    let uses: [(&str, &[Part]); 7] = [
         ("run --native", &[rust, cc]),
         ("build --lib", &[rust, cc]),
+        ("switchless", &[rust, binutils]),
         ("run --sim", &[rust, cc, openssl, for_simulation, simulator]),
         ("build", &[rust, cc, openssl, for_hardware]),
         ("build --lvi", &[rust, cc, openssl, hardened]),

@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod checkout;
 mod cli;
 mod doctor;
 mod files;
@@ -9,6 +10,7 @@ mod new;
 mod process;
 mod run;
 mod settings;
+mod switchless;
 mod workspace;
 
 use std::process::ExitCode;
@@ -20,6 +22,7 @@ fn main() -> ExitCode {
         Command::New(options) => new::command(&options),
         Command::Build(options) => build::command(&options),
         Command::Run(options) => run::command(&options),
+        Command::Switchless(options) => switchless::command(&options),
         Command::Check { files } => check::command(&files),
         Command::Doctor => doctor::command(),
     };

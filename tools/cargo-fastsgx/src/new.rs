@@ -4,12 +4,12 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{self, Path};
 
-use anyhow::{bail, ensure, Context, Result};
+use anyhow::{ensure, Context, Result};
 use serde_json::Value;
 
 use crate::cli::New;
-use crate::files;
 use crate::process::status;
+use crate::{checkout, files};
 
 const TEMPLATE: [(&str, &str); 6] = [
     (".gitignore", include_str!("../template/gitignore")),
@@ -74,32 +74,12 @@ fn sources(options: &New) -> Result<[String; 2]> {
         );
         return Ok(CRATES.map(|_| format!("git = {}", quote(url))));
     }
-    let checkout = match &options.path {
-        Some(path) => checkout_at(path).context("--path")?,
-        None => {
-            let Ok(own) = checkout_at(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")) else {
-                bail!(
-                    "FastSGX is on no registry, and the checkout that this tool was built from is \
-                     gone; pass --path CHECKOUT or --git URL"
-                );
-            };
-            status("Using", format_args!("the FastSGX in {own}; --path or --git names another"));
-            own
-        }
-    };
-    Ok(CRATES.map(|name| format!("path = {}", quote(&format!("{checkout}/{name}")))))
-}
-
-fn checkout_at(path: &Path) -> Result<String> {
-    for name in CRATES {
-        ensure!(
-            path.join(name).join("Cargo.toml").is_file(),
-            "{} is not a checkout of FastSGX; name the folder that holds {name}",
-            path.display()
-        );
+    let checkout =
+        checkout::find(options.path.as_deref(), &CRATES, "--path CHECKOUT or --git URL")?;
+    if options.path.is_none() {
+        status("Using", format_args!("the FastSGX in {checkout}; --path or --git names another"));
     }
-    let path = path.canonicalize()?;
-    Ok(path.to_str().context("cargo needs a path that is valid UTF-8")?.into())
+    Ok(CRATES.map(|name| format!("path = {}", quote(&format!("{checkout}/{name}")))))
 }
 
 /// A TOML string. JSON's escapes are TOML's too, but it leaves DEL as it is.

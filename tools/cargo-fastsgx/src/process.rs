@@ -5,6 +5,7 @@ use std::process::Command;
 
 use anyhow::{ensure, Context, Result};
 
+pub const INSTALL_BINUTILS: &str = "install GNU binutils";
 pub const INSTALL_CC: &str = "install gcc and binutils, or name a C compiler in CC";
 pub const INSTALL_OPENSSL: &str = "install openssl";
 

@@ -1,6 +1,6 @@
 //! The user's workspace, as cargo sees it.
 
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{anyhow, bail, ensure, Context, Result};
@@ -14,10 +14,15 @@ use crate::settings::Settings;
 /// The cargo feature with which a host runs its enclaves natively.
 pub const NATIVE: &str = "native";
 
+/// How rustup tells a tool which toolchain started it.
+const TOOLCHAIN: &str = "RUSTUP_TOOLCHAIN";
+
 pub struct Workspace {
     metadata: Metadata,
     pub config: Config,
     locked: bool,
+    /// A folder whose pinned toolchain builds it, whichever started this tool.
+    pinned_by: Option<PathBuf>,
 }
 
 /// A crate to build as an enclave.
@@ -33,6 +38,22 @@ impl Workspace {
         if let Some(manifest) = &options.manifest_path {
             command.manifest_path(manifest);
         }
+        Self::read(command, options.locked, None)
+    }
+
+    /// FastSGX's own workspace. The user's may pin a compiler that is too old for it, as Teaclave does.
+    pub fn of_checkout(checkout: &Path, locked: bool) -> Result<Self> {
+        let mut command = MetadataCommand::new();
+        command.cargo_path("cargo").current_dir(checkout).env_remove(TOOLCHAIN);
+        Self::read(command, locked, Some(checkout.into()))
+    }
+
+    fn read(
+        mut command: MetadataCommand,
+        locked: bool,
+        pinned_by: Option<PathBuf>,
+    ) -> Result<Self> {
+        let config = pinned_by.as_ref().map_or_else(Config::load, Config::load_with_cwd);
         let metadata = command.no_deps().exec().map_err(|error| match error {
             cargo_metadata::Error::CargoMetadata { stderr } => {
                 anyhow!("{}", stderr.trim().trim_start_matches("error: "))
@@ -41,8 +62,9 @@ impl Workspace {
         });
         Ok(Workspace {
             metadata: metadata.context("cannot read the workspace")?,
-            config: Config::load().context("cannot read cargo's configuration")?,
-            locked: options.locked,
+            config: config.context("cannot read cargo's configuration")?,
+            locked,
+            pinned_by,
         })
     }
 
@@ -53,6 +75,10 @@ impl Workspace {
     /// A cargo command on one member, in release mode.
     pub fn cargo(&self, subcommand: &str, package: &Package) -> Command {
         let mut command = process::cargo();
+        if let Some(folder) = &self.pinned_by {
+            command = Command::new("cargo");
+            command.current_dir(folder).env_remove(TOOLCHAIN);
+        }
         command.args([subcommand, "--release", "--package", &package.id.repr]);
         command.arg("--manifest-path").arg(&package.manifest_path);
         command.args(self.locked.then_some("--locked"));

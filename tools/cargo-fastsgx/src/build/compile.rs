@@ -7,12 +7,12 @@ use std::process::{Command, Stdio};
 use anyhow::{bail, ensure, Context, Result};
 use cargo_config2::Flags;
 use cargo_metadata::diagnostic::Diagnostic;
-use cargo_metadata::Message;
+use cargo_metadata::{Message, Package};
 use fastsgx_trusted::internal::STANDALONE_SYMBOL;
 
 use crate::check;
-use crate::cli::Lvi;
-use crate::workspace::{EnclaveCrate, Workspace};
+use crate::cli::{ConfigBits, Lvi};
+use crate::workspace::Workspace;
 
 /// Naming a target keeps the flags away from build scripts and procedural macros.
 pub const TARGET: &str = "x86_64-unknown-linux-gnu";
@@ -37,6 +37,10 @@ pub enum Entry {
     Standalone,
     /// Through the stubs of an EDL that imports `fastsgx.edl`.
     Edl,
+    /// Through the stubs of an EDL that imports `sgx_tswitchless.edl`.
+    TrustedSwitchless,
+    /// The other half of that, which is for the host.
+    UntrustedSwitchless(ConfigBits),
 }
 
 impl Entry {
@@ -44,6 +48,9 @@ impl Entry {
         match self {
             Entry::Standalone => r#"fastsgx_enclave="standalone""#,
             Entry::Edl => r#"fastsgx_enclave="edl""#,
+            Entry::TrustedSwitchless => "fastsgx_archive",
+            Entry::UntrustedSwitchless(ConfigBits::Narrow) => r#"fastsgx_archive="narrow""#,
+            Entry::UntrustedSwitchless(ConfigBits::Wide) => r#"fastsgx_archive="wide""#,
         }
     }
 
@@ -51,6 +58,8 @@ impl Entry {
         match self {
             Entry::Standalone => STANDALONE_SYMBOL,
             Entry::Edl => "fastsgx_ecall",
+            Entry::TrustedSwitchless => "sl_init_switchless",
+            Entry::UntrustedSwitchless(_) => "sl_init_uswitchless",
         }
     }
 }
@@ -63,12 +72,13 @@ pub struct Compiled {
 
 pub fn compile(
     workspace: &Workspace,
-    enclave: &EnclaveCrate,
+    package: &Package,
     entry: Entry,
     lvi: Option<Lvi>,
 ) -> Result<Compiled> {
-    let failed = format!("cannot build `{}` as an enclave", enclave.package.name);
-    let mut cargo = cargo_rustc(workspace, enclave, entry, lvi)?
+    let role = if let Entry::UntrustedSwitchless(_) = entry { "a library" } else { "an enclave" };
+    let failed = format!("cannot build `{}` as {role}", package.name);
+    let mut cargo = cargo_rustc(workspace, package, entry, lvi)?
         .stdout(Stdio::piped())
         .spawn()
         .context("cannot start cargo")?;
@@ -80,7 +90,7 @@ pub fn compile(
                 eprint!("{}", said.message.rendered.as_deref().unwrap_or_default());
                 cause = cause.or(explain(&said.message));
             }
-            Message::CompilerArtifact(made) if made.package_id == enclave.package.id => {
+            Message::CompilerArtifact(made) if made.package_id == package.id => {
                 let archive = made.filenames.into_iter().find(|file| file.extension() == Some("a"));
                 library = archive.map(PathBuf::from).or(library);
             }
@@ -99,11 +109,11 @@ pub fn compile(
 
 fn cargo_rustc(
     workspace: &Workspace,
-    enclave: &EnclaveCrate,
+    package: &Package,
     entry: Entry,
     lvi: Option<Lvi>,
 ) -> Result<Command> {
-    let mut command = workspace.cargo("rustc", enclave.package);
+    let mut command = workspace.cargo("rustc", package);
     command.args(["--lib", "--crate-type", "staticlib", "--target", TARGET]);
     // Each set of flags has a folder, so that none evicts the work of another or of the host.
     let folder = lvi.map_or("build".into(), |lvi| format!("build-lvi-{}", lvi.name()));

@@ -14,8 +14,7 @@ use crate::cli::Build;
 use crate::process::status;
 use crate::workspace::{EnclaveCrate, Workspace, NATIVE};
 use crate::{check, files};
-pub use compile::TARGET;
-use compile::{compile, Entry};
+pub use compile::{compile, Entry, TARGET};
 use key::Key;
 pub use toolkit::Toolkit;
 
@@ -70,7 +69,7 @@ fn images(
 
     let build = |enclave: &EnclaveCrate| {
         let name = &enclave.package.name;
-        let compiled = compile(workspace, enclave, Entry::Standalone, options.lvi)?;
+        let compiled = compile(workspace, enclave.package, Entry::Standalone, options.lvi)?;
         let scratch = folder.join(mode.to_string()).join(name.as_str());
         let unsigned = toolkit.link(&compiled.library, &scratch)?;
         check::require_clean(&unsigned).with_context(|| format!("`{name}` was not signed"))?;
@@ -90,7 +89,7 @@ fn libraries(
     let _lock = lock(&workspace.own_folder())?;
     let (mut written, mut edl) = (Vec::new(), None);
     for enclave in crates {
-        let compiled = compile(workspace, enclave, Entry::Edl, options.lvi)?;
+        let compiled = compile(workspace, enclave.package, Entry::Edl, options.lvi)?;
         check::require_clean(&compiled.library)?;
         written
             .push(publish(&compiled.library, out.join(format!("lib{}.a", enclave.library.name)))?);
@@ -116,14 +115,14 @@ fn native_hosts(workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
-fn publish(from: &Path, to: PathBuf) -> Result<PathBuf> {
+pub fn publish(from: &Path, to: PathBuf) -> Result<PathBuf> {
     files::write(&to, files::read(from)?)?;
     Ok(to)
 }
 
 /// Makes this the only build in `folder` until the file is dropped. Cargo's own lock ends before
 /// the link, and covers neither the key nor the scratch files.
-fn lock(folder: &Path) -> Result<File> {
+pub fn lock(folder: &Path) -> Result<File> {
     // The key stays out of git even where the target folder does not.
     files::write(&folder.join(".gitignore"), "*\n")?;
     let path = folder.join("lock");

@@ -1,0 +1,148 @@
+//! Links one C application with Intel's switchless libraries and with FastSGX's, and times its
+//! calls in the SDK's simulator.
+//!
+//! `cargo run --release -p switchless-bench [-- --quick]`
+
+#[allow(dead_code, reason = "it serves several benchmarks")]
+#[path = "../../../benches/compare/measure/mod.rs"]
+mod measure;
+mod process;
+
+use std::cell::Cell;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::rc::Rc;
+use std::time::Duration;
+
+use fastsgx_untrusted::internal::Sdk;
+use measure::cpus::{self, Cpus};
+use measure::figures::{print_figures, Figure, Target, Unit};
+use measure::rounds::{alternate, Plan};
+use measure::tuning::{winner, Setting};
+use process::{Counts, Process};
+
+/// As `enum payload` of the application.
+#[derive(Clone, Copy)]
+enum Payload {
+    None,
+    In,
+    InOut,
+}
+
+#[derive(Clone, Copy)]
+struct Work {
+    is_ocall: bool,
+    payload: Payload,
+}
+
+const PAYLOADS: [(Payload, &str, Target); 3] = [
+    (Payload::None, "empty", Target::AtLeast(2.5)),
+    (Payload::In, "1 KiB [in]", Target::AtLeast(1.25)),
+    (Payload::InOut, "1 KiB [in, out]", Target::Reported),
+];
+
+/// Retries before a fall-back and before a sleep. Intel's side gets the better of these.
+const DEFAULTS: (u32, &str) = (0, "default retries");
+const NEVER: (u32, &str) = (u32::MAX, "never sleeps or falls back");
+
+struct Bench {
+    plan: Plan,
+    cpus: Cpus,
+    folder: PathBuf,
+}
+
+impl Bench {
+    fn start(&self, library: &str, work: Work, retries: u32, counts: Rc<Cell<Counts>>) -> Process {
+        Process::start(&self.folder.join(library), work, retries, self.cpus, counts)
+    }
+
+    /// Prints both contenders' rows, and gives FastSGX's speed over Intel's.
+    fn compare(&self, name: &str, work: Work) -> f64 {
+        let setting = |library, (retries, label): (u32, &str)| {
+            let counts = Rc::new(Cell::default());
+            let start = || self.start(library, work, retries, Rc::clone(&counts));
+            let setting = Setting::new(&self.plan, format_args!("{library}, {label}"), start);
+            (counts, setting)
+        };
+        let intel = winner(&self.plan, [DEFAULTS, NEVER].map(|retries| setting("intel", retries)));
+        let mut both = [intel, setting("fastsgx", DEFAULTS)];
+        both.iter().for_each(|(counts, _)| counts.set(Counts::default()));
+        let [(_, intel), (_, ours)] = &mut both;
+        let series = alternate(&self.plan, &mut [intel, ours]);
+        for ((counts, setting), series) in both.iter().zip(&series) {
+            let (Counts { processed, missed }, nanos) = (counts.get(), series.nanos());
+            println!("  {name:<23}{nanos:>7.0}{processed:>11}{missed:>8}  {}", setting.label);
+        }
+        series[0].over(&series[1]).median()
+    }
+}
+
+/// Gives the folder with both builds.
+fn build(sdk: &Path) -> Result<PathBuf, String> {
+    let here = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let program =
+        env::current_exe().map_err(|error| format!("cannot find this program: {error}"))?;
+    let folder = program.with_file_name("switchless-kit");
+    let mut script = Command::new("bash");
+    script.args([&here.join("../build.sh"), &here.join("application"), &folder]);
+    match script.arg("-Wl,--wrap=usleep").env("SGX_SDK", sdk).status() {
+        Ok(status) if status.success() => Ok(folder),
+        Ok(_) => Err("the application was not built; see the error above".into()),
+        Err(error) => Err(format!("cannot start bash: {error}")),
+    }
+}
+
+fn run() -> Result<(), String> {
+    let is_quick = match &env::args().skip(1).collect::<Vec<_>>()[..] {
+        [] => false,
+        [option] if option == "--quick" => true,
+        _ => {
+            return Err(
+                "the only option is --quick, which runs all the code and judges nothing".into()
+            )
+        }
+    };
+    let (sdk, cpus) = (Sdk::find()?.root, Cpus::choose());
+    if !cpus.are_distinct() && !is_quick {
+        return Err("a caller and a worker need a CPU each; allow two, or pass --quick".into());
+    }
+    let plan = if is_quick { Plan::QUICK } else { Plan::FULL };
+    let bench = Bench { plan, cpus, folder: build(&sdk)? };
+
+    println!("Simulation with {}, on {}\n", sdk.display(), cpus::model());
+    println!("  {:<23}{:>7}{:>11}{:>8}  library", "call", "ns", "processed", "missed");
+    let mut figures = Vec::new();
+    for (payload, size, target) in PAYLOADS {
+        for (is_ocall, direction) in [(false, "ECALL"), (true, "OCALL")] {
+            let name = format!("{size} {direction}");
+            let lead = bench.compare(&name, Work { is_ocall, payload });
+            figures.push(Figure::new(
+                format!("{name}: speed over Intel's"),
+                lead,
+                Unit::Times,
+                target,
+            ));
+        }
+    }
+    let window = Duration::from_millis(if is_quick { 20 } else { 1000 });
+    for library in ["intel", "fastsgx"] {
+        let work = Work { is_ocall: true, payload: Payload::None };
+        let load = bench.start(library, work, DEFAULTS.0, Rc::default()).idle_load(window);
+        let what = format!("idle, {library}: share of a core");
+        figures.push(Figure::new(what, 100.0 * load, Unit::Percent, Target::Reported));
+    }
+    println!();
+    print_figures(&figures, !is_quick);
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    run().map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

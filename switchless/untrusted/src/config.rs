@@ -1,0 +1,108 @@
+//! Reading an `sgx_uswitchless_config_t`, with Intel's defaults and limits.
+
+use switchless_common::{Counts, Settings, Width, MAX_POOL, MAX_WORKERS};
+
+/// What zero stands for in both counts of retries.
+const DEFAULT_RETRIES: u64 = 20_000;
+/// The pool is given in words with a bit for each call.
+const CALLS_A_QWORD: u64 = 64;
+/// No function lies in the first page.
+const LOWEST_FUNCTION: usize = 4096;
+
+/// An `sgx_uswitchless_worker_type_t`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub enum Kind {
+    /// The workers that run OCALLs.
+    Untrusted,
+    /// The workers that run ECALLs.
+    Trusted,
+}
+
+/// An `sgx_uswitchless_worker_event_t`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub enum Event {
+    /// A worker's thread has started.
+    Start,
+    /// A worker is about to sleep.
+    Idle,
+    /// A call has fallen back.
+    Miss,
+    /// A worker's thread is about to end.
+    Exit,
+}
+
+/// An `sgx_uswitchless_worker_callback_t`.
+pub type Callback = Option<extern "C" fn(Kind, Event, &Counts)>;
+
+/// An `sgx_uswitchless_config_t`, whose numbers are `u32` or `u64` depending on the SDK.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct RawConfig<N> {
+    /// The calls in flight in each direction, in units of 64.
+    pub pool_qwords: N,
+    /// Host threads that run OCALLs.
+    pub untrusted_workers: N,
+    /// Enclave threads that run ECALLs.
+    pub trusted_workers: N,
+    /// See [`Settings::retries_before_fallback`].
+    pub retries_before_fallback: N,
+    /// See [`Settings::retries_before_sleep`].
+    pub retries_before_sleep: N,
+    /// One for each [`Event`].
+    pub callbacks: [Callback; 4],
+}
+
+/// A configuration that is within the limits.
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    /// Its numbers.
+    pub settings: Settings,
+    pub(crate) callbacks: [Callback; 4],
+    /// How it was read.
+    pub(crate) width: Width,
+}
+
+impl<N: Copy + Into<u64>> RawConfig<N> {
+    /// Fills in the defaults. The error names the field and the cure.
+    pub fn check(&self) -> Result<Config, String> {
+        let width = if size_of::<N>() == size_of::<u32>() { Width::Narrow } else { Width::Wide };
+        let or = |number: N, default| Some(number.into()).filter(|&n| n != 0).unwrap_or(default);
+        let qwords = or(self.pool_qwords, 1);
+        let settings = Settings {
+            pool: qwords.saturating_mul(CALLS_A_QWORD),
+            untrusted_workers: self.untrusted_workers.into(),
+            trusted_workers: self.trusted_workers.into(),
+            retries_before_fallback: or(self.retries_before_fallback, DEFAULT_RETRIES),
+            retries_before_sleep: or(self.retries_before_sleep, DEFAULT_RETRIES),
+        };
+        let workers = settings.untrusted_workers.max(settings.trusted_workers);
+        let mistake = if settings.pool > MAX_POOL as u64 {
+            let most = MAX_POOL as u64 / CALLS_A_QWORD;
+            format!("switchless_calls_pool_size_qwords is {qwords}; make it at most {most}")
+        } else if workers == 0 {
+            "num_uworkers and num_tworkers are both 0; ask for a worker".into()
+        } else if workers > MAX_WORKERS as u64 {
+            format!("num_uworkers or num_tworkers is {workers}; make it at most {MAX_WORKERS}")
+        } else if self.callbacks.iter().flatten().any(|&f| (f as usize) < LOWEST_FUNCTION) {
+            "callback_func holds something that is no function; set unused entries to NULL".into()
+        } else {
+            return Ok(Config { settings, callbacks: self.callbacks, width });
+        };
+        Err(format!("{mistake}. If the program says otherwise, {}", other_width(width)))
+    }
+}
+
+/// The cure for an archive that reads the configuration in the wrong `width`.
+pub(crate) fn other_width(width: Width) -> String {
+    let (built, other) = match width {
+        Width::Narrow => (width, Width::Wide),
+        Width::Wide => (width, Width::Narrow),
+    };
+    format!(
+        "this library was built for a {}-bit sgx_uswitchless_config_t; build it again with \
+         `cargo fastsgx switchless --config-bits {}`",
+        built as u32, other as u32
+    )
+}

@@ -1,0 +1,114 @@
+//! The workers of one lane: their sleep, and the callbacks that tell of them.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use switchless_common::Lane;
+
+use crate::{Callback, Event, Kind};
+
+#[derive(Debug)]
+struct State {
+    /// Workers that sleep, and that no one has called for.
+    asleep: u64,
+    /// Wake-ups that no worker has taken yet.
+    wake_ups: u64,
+    dismissed: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Crew {
+    pub(crate) kind: Kind,
+    pub(crate) size: u64,
+    lane: &'static Lane,
+    callbacks: [Callback; 4],
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+/// No lock here guards anything that a panic could leave half done.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Crew {
+    /// Its workers sleep until the lane opens.
+    pub(crate) fn new(
+        kind: Kind,
+        size: u64,
+        lane: &'static Lane,
+        callbacks: [Callback; 4],
+    ) -> Self {
+        let state = Mutex::new(State { asleep: size, wake_ups: 0, dismissed: false });
+        Crew { kind, size, lane, callbacks, state, changed: Condvar::new() }
+    }
+
+    pub(crate) fn report(&self, event: Event) {
+        if let Some(callback) = self.callbacks[event as usize] {
+            callback(self.kind, event, &self.lane.counts);
+        }
+    }
+
+    /// A worker's life after its start. `serve` returns when the worker is idle.
+    pub(crate) fn work(&self, serve: impl Fn()) {
+        while self.sleep() {
+            serve();
+            if self.update(|state| state.asleep += 1) {
+                self.report(Event::Idle);
+            }
+        }
+        self.report(Event::Exit);
+    }
+
+    /// Gives `false` once the crew is dismissed.
+    fn sleep(&self) -> bool {
+        let sleeps = |state: &mut State| state.wake_ups == 0 && !state.dismissed;
+        let woken = self.changed.wait_while(lock(&self.state), sleeps);
+        let mut state = woken.unwrap_or_else(PoisonError::into_inner);
+        state.wake_ups = state.wake_ups.saturating_sub(1);
+        !state.dismissed
+    }
+
+    /// Changes the state and tells the callers, unless the crew is dismissed.
+    fn update(&self, change: impl FnOnce(&mut State)) -> bool {
+        let mut state = lock(&self.state);
+        if !state.dismissed {
+            change(&mut state);
+            self.lane.set_asleep(state.asleep);
+        }
+        !state.dismissed
+    }
+
+    /// Opens the lane, and wakes every worker.
+    pub(crate) fn open(&self) {
+        self.update(|state| {
+            state.wake_ups += std::mem::take(&mut state.asleep);
+            self.lane.set_open(true);
+        });
+        self.changed.notify_all();
+    }
+
+    /// Wakes a worker, unless one is on its way already. Spare workers so stay asleep.
+    pub(crate) fn wake_one(&self) {
+        if self.lane.asleep() == 0 || !self.lane.is_open() {
+            return;
+        }
+        let mut is_woken = false;
+        self.update(|state| {
+            is_woken = state.asleep != 0 && state.wake_ups == 0;
+            state.asleep -= u64::from(is_woken);
+            state.wake_ups += u64::from(is_woken);
+        });
+        if is_woken {
+            self.changed.notify_one();
+        }
+    }
+
+    /// Closes the lane for good. Each worker finishes its call, and ends.
+    pub(crate) fn dismiss(&self) {
+        self.update(|state| {
+            state.dismissed = true;
+            self.lane.set_open(false);
+        });
+        self.changed.notify_all();
+    }
+}

@@ -1,0 +1,191 @@
+//! The switchless calls of one enclave.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::OnceLock;
+use std::{ptr, thread};
+
+use fastsgx_common::internal::Seat;
+use fastsgx_common::{Eid, Worker};
+use switchless_common::{Board, Call, Endpoint, Side, Status, Width, PROTOCOL};
+
+use crate::config::other_width;
+use crate::crew::Crew;
+use crate::shared::Shared;
+use crate::{Config, EnclaveId, Event, Kind, Ocall, Urts};
+
+const MIXED: &str = "link libfastsgx_tswitchless.a and libfastsgx_uswitchless.a from one run of \
+                     `cargo fastsgx switchless`";
+
+/// What the untrusted runtime keeps for an enclave, and hands to each hook.
+#[derive(Debug)]
+pub struct Session<U> {
+    urts: U,
+    pub(crate) enclave: EnclaveId,
+    width: Width,
+    board: &'static Board,
+    endpoint: Endpoint<'static>,
+    untrusted: Crew,
+    trusted: Crew,
+    ocalls: OnceLock<&'static [Ocall]>,
+    /// Set while the enclave is still to be greeted, and no thread is doing it.
+    must_greet: AtomicBool,
+    /// The trusted workers that are in the enclave.
+    inside: AtomicUsize,
+    /// How a trusted worker's ECALL ended, if the enclave is of no more use.
+    failure: OnceLock<Status>,
+    /// Last, because the fields above refer to its board.
+    pub(crate) shared: Shared,
+}
+
+impl<U: Urts> Session<U> {
+    #[allow(unsafe_code)]
+    pub(crate) fn new(urts: U, enclave: EnclaveId, config: &Config) -> Result<Self, Status> {
+        let Config { settings, callbacks, width } = *config;
+        let shared = Shared::new(settings).map_err(|error| {
+            urts.warn(format_args!("{error}"));
+            Status::OUT_OF_MEMORY
+        })?;
+        // SAFETY: only fields that are dropped before `shared` keep the reference.
+        let board = unsafe { shared.board() };
+        Ok(Session {
+            urts,
+            enclave,
+            width,
+            board,
+            endpoint: Endpoint::new(Eid::HOST, board, settings)?,
+            untrusted: Crew::new(
+                Kind::Untrusted,
+                settings.untrusted_workers,
+                &board.ocalls,
+                callbacks,
+            ),
+            trusted: Crew::new(Kind::Trusted, settings.trusted_workers, &board.ecalls, callbacks),
+            ocalls: OnceLock::new(),
+            must_greet: AtomicBool::new(false),
+            inside: AtomicUsize::new(0),
+            failure: OnceLock::new(),
+            shared,
+        })
+    }
+
+    /// Precedes the application's first ECALL, which brings the table of OCALLs.
+    pub fn on_first_ecall(&self, ocalls: &'static [Ocall]) {
+        if self.ocalls.set(ocalls).is_ok() {
+            self.greet();
+        }
+    }
+
+    /// Makes a switchless ECALL. With `None` it has not run, and the runtime makes an ordinary one.
+    pub fn ecall(&self, index: u32, arguments: usize) -> Option<Status> {
+        let status = self.endpoint.call(self, Call { index: index.into(), arguments });
+        if status.is_none() {
+            self.after_miss(&self.trusted);
+            // SeqCst: pairs with the store in `greet`.
+            if self.must_greet.swap(false, SeqCst) {
+                self.greet();
+            }
+        }
+        status
+    }
+
+    /// Precedes each ordinary OCALL, which may be a switchless one that fell back.
+    pub fn on_ocall(&self) {
+        if self.board.ocalls.take_miss() {
+            self.after_miss(&self.untrusted);
+        }
+    }
+
+    fn after_miss(&self, crew: &Crew) {
+        crew.wake_one();
+        crew.report(Event::Miss);
+    }
+
+    /// Shows the enclave the board, and sets the workers going.
+    fn greet(&self) {
+        let greeting = &self.board.greeting;
+        let cause = match self
+            .urts
+            .init_switchless(self.enclave, ptr::from_ref(self.board) as usize)
+        {
+            Ok(Status::SUCCESS) if greeting.answer.load(Relaxed) == PROTOCOL => {
+                self.check_width(greeting.sdk_width.load(Relaxed));
+                return self.crews().into_iter().for_each(Crew::open);
+            }
+            // Other threads have taken every TCS, or this one is in an OCALL.
+            Err(Status::OUT_OF_TCS | Status::ECALL_NOT_ALLOWED) => {
+                // SeqCst: pairs with the swap in `ecall`.
+                return self.must_greet.store(true, SeqCst);
+            }
+            // The application's own ECALL is about to fail in the same way.
+            Err(_) => return,
+            Ok(Status::SUCCESS | Status::INVALID_VERSION) => {
+                format!("the enclave has another switchless library; {MIXED}")
+            }
+            Ok(Status::OUT_OF_MEMORY) => {
+                "the enclave's heap is too small; raise HeapMaxSize".into()
+            }
+            Ok(status) => format!("the enclave refused the shared memory with {status:?}; {MIXED}"),
+        };
+        self.urts.warn(format_args!("no call will be switchless, because {cause}"));
+    }
+
+    /// Some configurations make sense in both widths, so only the enclave's SDK gives a wrong one away.
+    fn check_width(&self, sdk_width: u64) {
+        if sdk_width != 0 && sdk_width != self.width as u64 {
+            self.urts.warn(format_args!(
+                "the settings were probably misread: the enclave's SDK has {sdk_width}-bit ones, and {}",
+                other_width(self.width)
+            ));
+        }
+    }
+
+    pub(crate) fn crews(&self) -> [&Crew; 2] {
+        [&self.untrusted, &self.trusted]
+    }
+
+    /// Serves calls until the worker is idle. If it cannot, it sleeps and callers fall back.
+    pub(crate) fn serve(&self, kind: Kind) {
+        if kind == Kind::Untrusted {
+            let _ = self.endpoint.serve(self);
+            return;
+        }
+        // SeqCst, here and below: pairs with `failure`.
+        self.inside.fetch_add(1, SeqCst);
+        let (Ok(status) | Err(status)) = self.urts.run_worker(self.enclave);
+        if let Status::ENCLAVE_CRASHED | Status::ENCLAVE_LOST | Status::STACK_OVERRUN = status {
+            self.board.ecalls.set_open(false);
+            let _ = self.failure.set(status);
+        }
+        self.inside.fetch_sub(1, SeqCst);
+    }
+}
+
+impl<U: Urts> Side for Session<U> {
+    fn join(&self, seat: Seat) -> Option<Worker> {
+        self.shared.join(seat)
+    }
+
+    fn run(&self, call: Call) -> Status {
+        match self.ocalls.get().and_then(|ocalls| ocalls.get(call.index as usize)) {
+            Some(Some(stub)) => stub(call.arguments),
+            Some(None) => Status::OCALL_NOT_ALLOWED,
+            None => Status::INVALID_FUNCTION,
+        }
+    }
+
+    fn wake(&self) -> bool {
+        self.trusted.wake_one();
+        true
+    }
+
+    /// A worker that is still inside may yet write to its caller's arguments.
+    fn failure(&self) -> Option<Status> {
+        // SeqCst: pairs with `serve`.
+        self.failure.get().copied().filter(|_| self.inside.load(SeqCst) == 0)
+    }
+
+    fn linger(&self) {
+        thread::yield_now();
+    }
+}

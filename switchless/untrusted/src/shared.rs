@@ -1,0 +1,82 @@
+//! The memory that the host shares with one enclave: the region and the board.
+
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
+
+use fastsgx_common::internal::{Domain, Layout, Limits, Region, Seat};
+use fastsgx_common::Worker;
+use fastsgx_untrusted::internal::{map_region, pauses_per_micro};
+use fastsgx_untrusted::HostError;
+use switchless_common::{Board, NoExits, Settings, MAX_POOL, PROTOCOL};
+
+/// Room for a full pool, and for the messages of withdrawn calls that no worker has discarded yet.
+const QUEUE_CAPACITY: usize = 8 * MAX_POOL;
+const SEGMENT_SLOTS: usize = 1024;
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    board: NonNull<Board>,
+    region: Arc<Region>,
+    host: Arc<Domain>,
+}
+
+// SAFETY: it owns the board, which is only atomic words.
+unsafe impl Send for Shared {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Shared {}
+
+impl Shared {
+    pub(crate) fn new(settings: Settings) -> Result<Self, HostError> {
+        let limits = Limits {
+            enclaves: 1,
+            max_workers: settings.seats(),
+            queue_capacity: QUEUE_CAPACITY,
+            segment_slots: SEGMENT_SLOTS,
+            // The stubs pass arguments by address, so no message has a buffer.
+            max_buffer_len: 0,
+            buffer_quota: 0,
+            never_sleep: true,
+            pauses_per_micro: pauses_per_micro(),
+        };
+        let layout = Layout::new(limits).expect("checked settings fit a layout");
+        let len = layout.bytes();
+        let (memory, address) = map_region(len)?;
+        let region = Arc::new(Region::format(memory, layout, Arc::new(NoExits)));
+        (0..settings.seats() as u32).for_each(|seat| region.prepare_seat(Seat(seat)));
+        let host = Domain::new(Arc::clone(&region))?;
+
+        // SAFETY: a board is only atomic words, and zero is a value of each.
+        let board = unsafe { Box::<Board>::new_zeroed().assume_init() };
+        board.greeting.protocol.store(PROTOCOL, Relaxed);
+        board.greeting.region.store(address as u64, Relaxed);
+        board.greeting.region_len.store(len as u64, Relaxed);
+        board.greeting.set_settings(settings);
+        Ok(Shared { board: Box::leak(board).into(), region, host })
+    }
+
+    /// # Safety
+    ///
+    /// The reference must not be used once `self` is dropped.
+    pub(crate) unsafe fn board(&self) -> &'static Board {
+        // SAFETY: the board lives until `drop`.
+        unsafe { self.board.as_ref() }
+    }
+
+    pub(crate) fn join(&self, seat: Seat) -> Option<Worker> {
+        self.host.worker(seat, Box::new(())).ok()
+    }
+
+    pub(crate) fn is_forked(&self) -> bool {
+        self.region.check_process().is_err()
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // SAFETY: it came from a `Box`, and no reference to it is used from here on.
+        drop(unsafe { Box::from_raw(self.board.as_ptr()) });
+    }
+}
