@@ -48,6 +48,8 @@ rm -rf "$libraries"
 step cargo fastsgx build --locked --lib --out "$libraries"
 step cargo fastsgx build --locked --lib --out "$libraries" -p c-enclave-worker
 step cargo fastsgx check "$libraries"/*.a
+step cargo fastsgx switchless --locked --config-bits 64 --out "$libraries/switchless"
+step cargo fastsgx check "$libraries/switchless/libfastsgx_tswitchless.a"
 
 # Two tests need a machine that lacks something. Every other ignored test needs the SDK.
 no_sdk='test(=machine::no_sdk)'
@@ -77,3 +79,6 @@ with_sdk cargo fastsgx run --locked --sim -p ping-pong-enclave --example ping_po
 with_sdk cargo fastsgx run --locked --sim -p maps-enclave --example maps -- --quick
 with_sdk make -C examples/c_enclave SGX_MODE=SIM
 with_sdk cargo run --locked --release -p baselines -- --sim --quick
+with_sdk make -C examples/porting/edl SGX_MODE=SIM SWITCHLESS=intel
+with_sdk make -C examples/porting/edl SGX_MODE=SIM SWITCHLESS=fastsgx
+with_sdk cargo run --locked --release -p switchless-bench -- --quick

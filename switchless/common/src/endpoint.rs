@@ -5,11 +5,11 @@
 //! workers to sleep between two calls of [`Endpoint::serve`].
 
 use core::hint::spin_loop;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
 
 use fastsgx_common::internal::{Cpu, Platform, Seat};
-use fastsgx_common::{Eid, Mid, Worker};
+use fastsgx_common::{Eid, Error, Mid, Worker};
 
 use crate::pool::Pool;
 use crate::task::Ticket;
@@ -45,6 +45,8 @@ pub struct Endpoint<'a> {
     incoming: &'a Lane,
     callers: Pool,
     servers: Pool,
+    /// A queue has failed. Finding that out can take long, so this side stops using both.
+    is_broken: AtomicBool,
 }
 
 impl<'a> Endpoint<'a> {
@@ -64,7 +66,17 @@ impl<'a> Endpoint<'a> {
             Pool::new(first as u32..(first + count) as u32).ok_or(Status::OUT_OF_MEMORY)
         };
         let (callers, servers) = (seats(first, pool)?, seats(first + pool, workers)?);
-        Ok(Endpoint { settings, peer, peer_workers, outgoing, incoming, callers, servers })
+        let is_broken = AtomicBool::new(false);
+        Ok(Endpoint {
+            settings,
+            peer,
+            peer_workers,
+            outgoing,
+            incoming,
+            callers,
+            servers,
+            is_broken,
+        })
     }
 
     /// A seat of this side's, which is free until the first call.
@@ -95,7 +107,10 @@ impl<'a> Endpoint<'a> {
         let task = self.outgoing.task(number);
         task.post(ticket, call);
         // With no message, no worker learns the ticket.
-        loan.worker().try_send(self.peer, Mid(number), ticket.0).ok()?;
+        loan.worker()
+            .try_send(self.peer, Mid(number), ticket.0)
+            .map_err(|why| self.note(why))
+            .ok()?;
         self.await_status(side, task, ticket)
     }
 
@@ -103,6 +118,7 @@ impl<'a> Endpoint<'a> {
     #[inline]
     fn is_worth_waiting(&self, side: &impl Side, sleepers: u64) -> bool {
         self.outgoing.is_open()
+            && !self.is_broken.load(Relaxed)
             && side.failure().is_none()
             && (self.outgoing.asleep() < sleepers || side.wake())
     }
@@ -136,12 +152,15 @@ impl<'a> Endpoint<'a> {
 
     /// Runs the other side's calls until there have been none for a while, or the lane closes.
     pub fn serve(&self, side: &impl Side) -> Result<(), Status> {
+        if self.is_broken.load(Relaxed) {
+            return Err(Status::UNEXPECTED);
+        }
         let mut loan = self.servers.borrow(|seat| side.join(seat)).ok_or(Status::OUT_OF_MEMORY)?;
         let worker = loan.worker();
         let mut retries = 0;
         while retries < self.settings.retries_before_sleep && self.incoming.is_open() {
             side.failure().map_or(Ok(()), Err)?;
-            let Some(message) = worker.try_recv(None, None).map_err(|_| Status::UNEXPECTED)? else {
+            let Some(message) = worker.try_recv(None, None).map_err(|why| self.note(why))? else {
                 retries += 1;
                 spin_loop();
                 continue;
@@ -153,6 +172,14 @@ impl<'a> Endpoint<'a> {
             }
         }
         Ok(())
+    }
+
+    #[cold]
+    fn note(&self, error: Error) -> Status {
+        if error != Error::Full {
+            self.is_broken.store(true, Relaxed);
+        }
+        Status::UNEXPECTED
     }
 }
 

@@ -7,3 +7,4 @@ mod keys;
 mod new;
 mod signed;
 mod support;
+mod switchless;

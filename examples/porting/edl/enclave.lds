@@ -1,0 +1,1 @@
+{ global: enclave_entry; g_global_data*; g_peak_*; local: *; };

@@ -1,0 +1,67 @@
+//! Enclaves that are destroyed, or crash, during calls.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
+
+use fastsgx_uswitchless::Kind::{Trusted, Untrusted};
+use fastsgx_uswitchless::RawConfig;
+use switchless_common::Status;
+
+use crate::sdk::Process;
+use crate::support::{config, only, wait_until, KINDS, NEVER};
+
+#[test]
+fn destroying_lets_the_accepted_call_finish_and_makes_waiting_ones_fall_back() {
+    for kind in KINDS {
+        let process = Process::new();
+        let enclave = process.create(config(only(kind, 1), [NEVER, NEVER]));
+        thread::scope(|scope| {
+            enclave.with_busy_worker(kind, |_| {
+                let waiting = scope.spawn(|| enclave.call(kind, || ()));
+                let destroyer = scope.spawn(|| process.destroy(&enclave));
+                assert!(!waiting.join().unwrap());
+                assert!(!destroyer.is_finished());
+            });
+        });
+        assert!(!enclave.call(kind, || ()));
+        assert_eq!(enclave.counts(kind), [1, 2]);
+    }
+}
+
+#[test]
+fn a_session_is_freed_only_once_its_enclave_is_gone() {
+    let process = Process::new();
+    // No callbacks, because another board may come to lie where this one was.
+    let config = RawConfig { callbacks: [None; 4], ..config([1, 1], [0, 0]) };
+    let is_kept = {
+        let enclave = process.create(config);
+        (0..2).for_each(|_| process.destroy(&enclave));
+        move |is_gone| {
+            enclave.is_gone.store(is_gone, SeqCst);
+            process.create(config);
+            enclave.session.get().unwrap().strong_count() != 0
+        }
+    };
+    assert!(is_kept(false));
+    assert!(!is_kept(true));
+}
+
+#[test]
+fn a_worker_may_destroy_its_own_enclave() {
+    let process = Process::new();
+    let enclave = process.create(config([1, 1], [NEVER, NEVER]));
+    assert!(enclave.call(Untrusted, || process.destroy(&enclave)));
+    assert!(!enclave.call(Trusted, || ()));
+}
+
+#[test]
+fn after_a_crash_no_call_waits_for_a_worker() {
+    for kind in KINDS {
+        let process = Process::new();
+        let enclave = process.create(config(only(kind, 1), [NEVER, NEVER]));
+        assert!(enclave.call(kind, || ()));
+        enclave.has_crashed.store(true, SeqCst);
+        wait_until(|| enclave.free_tcs.load(SeqCst) == 1000);
+        assert_eq!(enclave.call_at(kind, 0, || Status::SUCCESS), Status::ENCLAVE_CRASHED);
+    }
+}

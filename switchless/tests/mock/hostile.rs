@@ -1,0 +1,270 @@
+//! The enclave's library against a host that passes any argument and rewrites any shared word.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::Arc;
+use std::{ptr, slice, thread};
+
+use fastsgx_common::internal::{Domain, Layout, Limits, Region, Seat};
+use fastsgx_common::{Error, Mid, Worker};
+use fastsgx_tswitchless::{Ecall, Library, Trts};
+use fastsgx_untrusted::internal::map_region;
+use switchless_common::{Board, NoExits, Settings, Status, Width, ENCLAVE, MAX_POOL, PROTOCOL};
+
+const SETTINGS: Settings = Settings {
+    pool: 64,
+    untrusted_workers: 1,
+    trusted_workers: 1,
+    retries_before_fallback: 3,
+    retries_before_sleep: 3,
+};
+const RAN: Status = Status(0x71);
+const FELL_BACK: Status = Status(0x72);
+const POSTED: u64 = 1;
+
+/// Stands for the enclave's memory. Nothing is mapped there, so any access ends the test.
+const INSIDE: std::ops::Range<usize> = 1 << 60..1 << 61;
+static FORBIDDEN_RUNS: AtomicU64 = AtomicU64::new(0);
+
+extern "C" fn allowed(_: usize) -> Status {
+    RAN
+}
+
+extern "C" fn forbidden(_: usize) -> Status {
+    FORBIDDEN_RUNS.fetch_add(1, SeqCst);
+    RAN
+}
+
+/// The table is all but the last, which looks like an ECALL that may run.
+static ECALLS: [Ecall; 6] = [
+    Ecall { stub: Some(allowed), is_private: 0, is_switchless: 1 },
+    Ecall { stub: Some(forbidden), is_private: 1, is_switchless: 1 },
+    Ecall { stub: Some(forbidden), is_private: 0, is_switchless: 0 },
+    Ecall { stub: Some(forbidden), is_private: 1, is_switchless: 0 },
+    Ecall { stub: None, is_private: 0, is_switchless: 1 },
+    Ecall { stub: Some(forbidden), is_private: 0, is_switchless: 1 },
+];
+
+#[derive(Default)]
+struct Runtime {
+    has_crashed: Arc<AtomicBool>,
+}
+
+// SAFETY: whatever the tests pass that lies outside, and is sound, is mapped and is never freed.
+unsafe impl Trts for Runtime {
+    /// It wraps around, which the library must not rely on it to notice.
+    fn is_outside(&self, address: usize, len: usize) -> bool {
+        address.wrapping_add(len) <= INSIDE.start || address >= INSIDE.end
+    }
+
+    fn has_crashed(&self) -> bool {
+        self.has_crashed.load(SeqCst)
+    }
+
+    fn ecalls(&self) -> &[Ecall] {
+        &ECALLS[..5]
+    }
+
+    fn ocall(&self, _: u32, _: usize) -> Status {
+        FELL_BACK
+    }
+
+    fn sdk_width(&self) -> Option<Width> {
+        None
+    }
+}
+
+/// A host that sets up the shared memory as the real one does, and then writes to it directly.
+struct Host {
+    board: &'static Board,
+    region: &'static [AtomicU64],
+    /// `None` once it has found the queue corrupt.
+    worker: Option<Worker>,
+}
+
+fn words<T>(address: *const T, len: usize) -> &'static [AtomicU64] {
+    // SAFETY: each caller names shared memory, which is only atomic words and is never freed.
+    unsafe { slice::from_raw_parts(address.cast(), len / 8) }
+}
+
+impl Host {
+    fn new(enclaves: usize) -> Self {
+        let limits = Limits {
+            enclaves,
+            max_workers: SETTINGS.seats(),
+            queue_capacity: 64,
+            segment_slots: 8,
+            max_buffer_len: 0,
+            buffer_quota: 0,
+            never_sleep: true,
+            pauses_per_micro: 1,
+        };
+        let layout = Layout::new(limits).unwrap();
+        let len = layout.bytes();
+        let (memory, address) = map_region(len).unwrap();
+        std::mem::forget(memory.clone());
+        let region = Arc::new(Region::format(memory, layout, Arc::new(NoExits)));
+        (0..SETTINGS.seats() as u32).for_each(|seat| region.prepare_seat(Seat(seat)));
+        let worker = Domain::new(region).unwrap().worker(Seat(0), Box::new(())).unwrap();
+        // SAFETY: zero is a value of each of a board's words.
+        let board = Box::leak(unsafe { Box::<Board>::new_zeroed().assume_init() });
+        board.greeting.protocol.store(PROTOCOL, Relaxed);
+        board.greeting.region.store(address as u64, Relaxed);
+        board.greeting.region_len.store(len as u64, Relaxed);
+        board.greeting.set_settings(SETTINGS);
+        [&board.ecalls, &board.ocalls].into_iter().for_each(|lane| lane.set_open(true));
+        Host { board, region: words(address as *const u8, len), worker: Some(worker) }
+    }
+
+    fn greet(&self, library: &Library<Runtime>) -> Status {
+        library.init(ptr::from_ref(self.board) as usize)
+    }
+
+    /// Posts an ECALL, and gives the word in which its status will be. The tasks follow the counts.
+    fn post(&mut self, task: u32, ticket: u64, index: u64) -> &'static AtomicU64 {
+        let first = ptr::from_ref(&self.board.ecalls.counts).wrapping_add(1);
+        let [state, call, _, status] = words(first.wrapping_add(task as usize % MAX_POOL), 32)
+        else {
+            unreachable!()
+        };
+        status.store(0, SeqCst);
+        call.store(index, SeqCst);
+        state.store(ticket << 2 | POSTED, SeqCst);
+        self.worker.take_if(|worker| {
+            matches!(worker.try_send(ENCLAVE, Mid(task), ticket), Err(Error::Corrupt { .. }))
+        });
+        status
+    }
+
+    /// The words that are in use, and their neighbours.
+    fn targets(&self) -> Vec<&'static AtomicU64> {
+        let lines = words(self.board, size_of::<Board>()).chunks(8).chain(self.region.chunks(8));
+        lines.filter(|line| line.iter().any(|word| word.load(Relaxed) != 0)).flatten().collect()
+    }
+}
+
+struct Dice(u64);
+
+impl Dice {
+    fn roll(&mut self) -> u64 {
+        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        self.0.rotate_right(29)
+    }
+
+    fn scribble(&mut self, targets: &[&AtomicU64]) {
+        let word = targets[self.roll() as usize % targets.len()];
+        let (old, roll) = (word.load(Relaxed), self.roll());
+        let values = [0, u64::MAX, roll, roll % 8, old ^ 1 << (roll % 64), INSIDE.start as u64];
+        word.store(values[self.roll() as usize % values.len()], Relaxed);
+    }
+}
+
+#[test]
+fn a_board_that_is_not_wholly_outside_is_never_touched() {
+    let (host, library) = (Host::new(1), Library::new(Runtime::default()));
+    let misaligned = ptr::from_ref(host.board) as usize + 8;
+    for address in [0, misaligned, INSIDE.start, INSIDE.start - 128, INSIDE.end - 128, !127] {
+        assert_eq!(library.init(address), Status::INVALID_PARAMETER, "{address:#x}");
+        assert_eq!(library.run_worker(), Status::UNEXPECTED);
+        assert_eq!(library.ocall(0, 0), FELL_BACK);
+    }
+    assert_eq!(host.greet(&library), Status::SUCCESS);
+    assert_eq!(Host::new(1).greet(&library), Status::UNEXPECTED);
+}
+
+#[test]
+fn a_false_greeting_is_refused() {
+    let lies: [fn(&Board); 9] = [
+        |board| board.greeting.protocol.store(PROTOCOL + 1, Relaxed),
+        |board| board.greeting.region.store(0, Relaxed),
+        |board| board.greeting.region.store(INSIDE.start as u64, Relaxed),
+        |board| board.greeting.region.store(INSIDE.start as u64 - 4096, Relaxed),
+        |board| board.greeting.region.store(!4095, Relaxed),
+        |board| board.greeting.region_len.store(4096, Relaxed),
+        |board| board.greeting.set_settings(Settings { pool: 513, ..SETTINGS }),
+        |board| board.greeting.set_settings(Settings { trusted_workers: u64::MAX, ..SETTINGS }),
+        |board| board.greeting.set_settings(Settings { untrusted_workers: 1000, ..SETTINGS }),
+    ];
+    let hosts = lies.map(|lie| {
+        let host = Host::new(1);
+        lie(host.board);
+        host
+    });
+    for (number, host) in hosts.into_iter().chain([Host::new(2)]).enumerate() {
+        let library = Library::new(Runtime::default());
+        assert_ne!(host.greet(&library), Status::SUCCESS, "lie {number}");
+        assert_eq!(library.run_worker(), Status::UNEXPECTED);
+    }
+}
+
+#[test]
+fn only_a_public_switchless_ecall_runs_whatever_the_task_and_the_index() {
+    let (mut host, library) = (Host::new(1), Library::new(Runtime::default()));
+    assert_eq!(host.greet(&library), Status::SUCCESS);
+    let refused = (1..5).map(|index| (index, Status::ECALL_NOT_ALLOWED));
+    let unknown = [5, 1 << 32, 1 << 60, u64::MAX].map(|index| (index, Status::INVALID_FUNCTION));
+    for (ticket, (index, expected)) in (1..).zip(refused.chain(unknown).chain([(0, RAN)])) {
+        for task in [0, 511, 512, u32::MAX] {
+            let status = host.post(task, ticket, index);
+            assert_eq!(library.run_worker(), Status::SUCCESS);
+            assert_eq!(Status(status.load(SeqCst) as u32), expected, "index {index}");
+        }
+    }
+    assert_eq!(FORBIDDEN_RUNS.load(SeqCst), 0);
+}
+
+/// Attaches and makes some traffic, so that there are words in use.
+fn busy_enclave(runtime: Runtime) -> (Host, Library<Runtime>) {
+    let (mut host, library) = (Host::new(1), Library::new(runtime));
+    assert_eq!(host.greet(&library), Status::SUCCESS);
+    for ticket in 1..20 {
+        let status = host.post(0, ticket, 0);
+        assert_eq!([library.run_worker(), library.ocall(0, 0)], [Status::SUCCESS, FELL_BACK]);
+        assert_eq!(status.load(SeqCst), RAN.0.into());
+    }
+    (host, library)
+}
+
+#[test]
+fn rewritten_words_neither_hold_the_enclave_nor_run_a_forbidden_ecall() {
+    for seed in 0..40 {
+        let (mut host, library) = busy_enclave(Runtime::default());
+        let (targets, mut dice) = (host.targets(), Dice(seed));
+        for _ in 0..100 {
+            host.post(dice.roll() as u32, dice.roll(), dice.roll() % 7);
+            dice.scribble(&targets);
+            let status = library.run_worker();
+            assert!(matches!(status, Status::SUCCESS | Status::UNEXPECTED), "{seed}: {status:?}");
+            assert_eq!(library.ocall(0, 0), FELL_BACK, "seed {seed}");
+        }
+    }
+    assert_eq!(FORBIDDEN_RUNS.load(SeqCst), 0);
+}
+
+#[test]
+fn words_that_change_during_calls_run_no_forbidden_ecall() {
+    for seed in 0..10 {
+        let has_crashed = Arc::new(AtomicBool::new(false));
+        let (mut host, library) = busy_enclave(Runtime { has_crashed: Arc::clone(&has_crashed) });
+        let (targets, mut dice) = (host.targets(), Dice(seed));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                while !has_crashed.load(SeqCst) {
+                    library.run_worker();
+                }
+            });
+            // The host may leave an OCALL unanswered, as it may an ordinary one. A crash ends that.
+            scope.spawn(|| while library.ocall(0, 0) != Status::ENCLAVE_CRASHED {});
+            for ticket in 20..20_000 {
+                let status = host.post(0, ticket, 0);
+                // The index changes while a worker may be checking it.
+                words(ptr::from_ref(status).wrapping_sub(2), 8)[0].store(dice.roll() % 7, SeqCst);
+                if ticket % 100 == 0 {
+                    dice.scribble(&targets);
+                }
+            }
+            has_crashed.store(true, SeqCst);
+        });
+    }
+    assert_eq!(FORBIDDEN_RUNS.load(SeqCst), 0);
+}
