@@ -6,15 +6,12 @@ use core::fmt;
 use core::ops::DerefMut;
 use core::sync::atomic::Ordering::SeqCst;
 
-use crate::allocator::Pool;
 use crate::backlog::Backlog;
-use crate::buffer::{BufferRef, OwnPool};
-use crate::layout::class_of;
-use crate::memory::speculation_barrier;
-use crate::queue::{Kind, Slot};
+use crate::buffer::OwnPool;
 use crate::region::{Region, Seat};
+use crate::stock::Stock;
 use crate::sync::{AtomicBool, AtomicUsize, Lock};
-use crate::{Buffer, Error, Invariant, Message, Worker};
+use crate::{Error, Invariant, Worker};
 
 /// Keeps a value that is often read away from its neighbours' writes.
 #[derive(Default)]
@@ -22,7 +19,7 @@ use crate::{Buffer, Error, Invariant, Message, Worker};
 struct Padded<T>(T);
 
 /// The place of one type's shared state.
-type Cell<T> = Lock<Option<Arc<T>>>;
+type Place<T> = Lock<Option<Arc<T>>>;
 
 /// One domain: the host, or one instance of an enclave.
 pub struct Domain {
@@ -30,29 +27,23 @@ pub struct Domain {
     pub(crate) startup_bytes: Vec<u8>,
     /// Its live workers.
     pub(crate) workers: AtomicUsize,
-    pools: Box<[Arc<OwnPool>]>,
+    pub(crate) stock: Arc<Stock>,
     /// Set before a message enters the backlog, and cleared when the last has left.
     has_backlog: Padded<AtomicBool>,
     backlog: Padded<Lock<Backlog>>,
-    cells: Lock<Vec<Arc<dyn Any + Send + Sync>>>,
+    places: Lock<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Domain {
     /// A domain with no workers yet.
     pub fn new(region: Arc<Region>) -> Result<Arc<Self>, Error> {
-        let pool = |class| {
-            Arc::new(OwnPool {
-                region: Arc::clone(&region),
-                pool: Pool::new(&region.layout, region.base, class),
-            })
-        };
         Ok(Arc::new(Domain {
             startup_bytes: region.read_startup()?,
             workers: AtomicUsize::new(0),
-            pools: (0..=class_of(region.layout.limits.max_buffer_len)).map(pool).collect(),
+            stock: Arc::new(Stock::new(&region)?),
             has_backlog: Padded::default(),
             backlog: Padded::default(),
-            cells: Lock::default(),
+            places: Lock::default(),
             region,
         }))
     }
@@ -101,49 +92,23 @@ impl Domain {
                 && own.pool.has_refused(&self.region.memory)
         };
         backlog.len() >= self.region.layout.limits.queue_capacity
-            || self.pools.iter().enumerate().any(used_up)
-    }
-
-    /// Checks a slot that this domain has taken from its queue, and makes it a message.
-    pub(crate) fn open(&self, slot: Slot) -> Result<Message, Error> {
-        let (from, mid) = (slot.header.sender(), slot.header.mid());
-        if self.region.block(from).is_err() {
-            return Err(Invariant::Header.into());
-        }
-        if slot.header.word_sender() == from {
-            return Ok(Message { from, mid, value: slot.word, buffer: None });
-        }
-        if !slot.header.is(Kind::Buffer) {
-            return Err(Invariant::Header.into());
-        }
-        let name = BufferRef::from_word(slot.word);
-        let len = name.len as usize;
-        if len > self.region.layout.limits.max_buffer_len {
-            return Err(Invariant::Buffer.into());
-        }
-        speculation_barrier();
-        let own = &self.pools[class_of(len)];
-        if name.index as usize >= own.pool.size() {
-            return Err(Invariant::Buffer.into());
-        }
-        let (value, buffer) = Buffer::open(own, name);
-        Ok(Message { from, mid, value, buffer: Some(buffer) })
+            || self.stock.pools.iter().enumerate().any(used_up)
     }
 
     /// The domain's one `T`. Each type has its own lock, so `init` may ask for another type.
     pub(crate) fn shared<T: Send + Sync + 'static>(&self, init: impl FnOnce() -> T) -> Arc<T> {
-        let cell = {
-            let mut cells = self.lock(&self.cells);
-            cells
+        let place = {
+            let mut places = self.lock(&self.places);
+            places
                 .iter()
-                .find_map(|cell| Arc::clone(cell).downcast::<Cell<T>>().ok())
+                .find_map(|place| Arc::clone(place).downcast::<Place<T>>().ok())
                 .unwrap_or_else(|| {
-                    let cell = Arc::new(Cell::<T>::default());
-                    cells.push(cell.clone());
-                    cell
+                    let place = Arc::new(Place::<T>::default());
+                    places.push(place.clone());
+                    place
                 })
         };
-        let mut value = self.lock(&cell);
+        let mut value = self.lock(&place);
         Arc::clone(value.get_or_insert_with(|| Arc::new(init())))
     }
 }

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::Eid;
+use crate::{Eid, Flaw};
 
 /// Why a call on a [`Worker`](crate::Worker) or a [`Buffer`](crate::Buffer) failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,8 @@ pub enum Error {
     TimedOut,
     /// The worker was stopped, or the runtime is shutting down.
     Stopped,
-    /// That enclave has failed, or its last worker ended with an error.
+    /// That enclave has failed, or its last worker ended with an error. For a call, also: the last
+    /// worker that took requests there has ended without being stopped.
     PeerGone(Eid),
     /// The bytes exceed `Config::max_buffer_len`, or the slice given to
     /// [`copy_to`](crate::Buffer::copy_to).
@@ -44,9 +45,31 @@ pub enum Error {
     App(u32),
     /// The handle was inherited over `fork`, and belongs to the parent.
     Forked,
-    /// The domain's heap has no room for a new worker, or to keep a message that the filter passed
-    /// over. That message stays in the queue.
+    /// The domain's heap has no room for a new worker, for the bytes of a typed call, or to keep a
+    /// message that the filter passed over. That message stays in the queue.
     OutOfMemory,
+    /// The callee dropped the request without a reply.
+    Unanswered,
+    /// The domain has no place for another reply, until a call is collected or dropped.
+    #[non_exhaustive]
+    TooManyCalls {
+        /// The places that it has. Each of its workers may keep 64 of them for its own calls.
+        limit: usize,
+    },
+    /// A call or a request was given to a worker of another domain, or of another runtime.
+    OtherDomain,
+    /// The request of a typed call was refused, so its method did not run.
+    #[non_exhaustive]
+    BadRequest {
+        /// What was wrong with it.
+        flaw: Flaw,
+    },
+    /// The reply to a typed call could not be written or read.
+    #[non_exhaustive]
+    BadReply {
+        /// What was wrong with it.
+        flaw: Flaw,
+    },
 }
 
 /// The rule that a corrupt region broke.
@@ -57,7 +80,7 @@ pub enum Invariant {
     Layout,
     /// A queue names only segments of its own.
     Segment,
-    /// A message has a known kind and sender.
+    /// A message, a request or a reply has a known kind and sender.
     Header,
     /// A buffer lies in its pool and is within the length limit.
     Buffer,
@@ -91,6 +114,11 @@ impl Error {
             Error::App(code) => [9, code.into(), 0],
             Error::Forked => [10, 0, 0],
             Error::OutOfMemory => [11, 0, 0],
+            Error::Unanswered => [12, 0, 0],
+            Error::TooManyCalls { limit } => [13, limit as u64, 0],
+            Error::OtherDomain => [14, 0, 0],
+            Error::BadRequest { flaw } => [15, flaw as u64, 0],
+            Error::BadReply { flaw } => [16, flaw as u64, 0],
         }
     }
 
@@ -111,6 +139,11 @@ impl Error {
             9 => Error::App(first as u32),
             10 => Error::Forked,
             11 => Error::OutOfMemory,
+            12 => Error::Unanswered,
+            13 => Error::TooManyCalls { limit: first as usize },
+            14 => Error::OtherDomain,
+            15 => Error::BadRequest { flaw: Flaw::from_word(first)? },
+            16 => Error::BadReply { flaw: Flaw::from_word(first)? },
             _ => return None,
         })
     }
@@ -157,6 +190,16 @@ impl fmt::Display for Error {
             Error::OutOfMemory => f.write_str(
                 "the heap is used up; enlarge it, or receive with a wider filter so that fewer messages are passed over",
             ),
+            Error::Unanswered => f.write_str("the callee dropped the request without a reply"),
+            Error::TooManyCalls { limit } => write!(
+                f,
+                "all {limit} places for replies are in use; collect or drop some calls, or raise Config::queue_capacity"
+            ),
+            Error::OtherDomain => f.write_str(
+                "this call or request belongs to another domain or runtime; use a worker of its own",
+            ),
+            Error::BadRequest { flaw } => write!(f, "the request was refused: {flaw}"),
+            Error::BadReply { flaw } => write!(f, "the reply was refused: {flaw}"),
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::{Eid, Mid};
 const BY_SENDER: u64 = 1;
 const BY_MID: u64 = 2;
 
-/// One word: the header bits to match, and in place of the kind, which of them count.
+/// One word: the header bits to match, and in place of the low bits of the kind, which of them count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Filter(pub(crate) u64);
 
@@ -22,8 +22,23 @@ impl Filter {
         )
     }
 
+    /// The same filter, for requests instead of messages.
+    #[inline(always)]
+    pub(crate) fn of_requests(self) -> Self {
+        Filter(self.0 | Header::REQUEST_BIT)
+    }
+
+    pub(crate) fn wants_requests(self) -> bool {
+        self.0 & Header::REQUEST_BIT != 0
+    }
+
+    /// Undoes [`of_requests`](Self::of_requests).
+    pub(crate) fn label(self) -> Self {
+        Filter(self.0 & !Header::REQUEST_BIT)
+    }
+
     /// The four filters that match a message, each at its own [`shape`](Self::shape).
-    pub(crate) fn all_matching(from: Eid, mid: Mid) -> [Filter; 4] {
+    pub(crate) fn all_matching((from, mid): (Eid, Mid)) -> [Filter; 4] {
         [
             Filter::ANY,
             Filter::new(Some(from), None),
@@ -41,7 +56,7 @@ impl Filter {
         (self.0 & BY_SENDER != 0).then(|| Header(self.0).sender())
     }
 
-    /// The bits of a header that it looks at.
+    /// The bits of a sender and a mid that it looks at.
     #[inline(always)]
     pub(crate) fn mask(self) -> u64 {
         let sender = if self.0 & BY_SENDER != 0 { Header::FROM_BITS } else { 0 };
@@ -51,6 +66,12 @@ impl Filter {
 
     #[inline(always)]
     pub(crate) fn matches(self, header: Header) -> bool {
+        (self.0 ^ header.0) & (self.mask() | Header::REQUEST_BIT) == 0
+    }
+
+    /// Like `matches`, for a header whose kind was checked.
+    #[inline(always)]
+    pub(crate) fn matches_label(self, header: Header) -> bool {
         (self.0 ^ header.0) & self.mask() == 0
     }
 

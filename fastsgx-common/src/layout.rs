@@ -7,8 +7,8 @@
 use core::ops::{Range, RangeInclusive};
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::memory::{Memory, WORD};
-use crate::tuning::LEASE_AFTER;
+use crate::memory::{Memory, SHORT, WORD};
+use crate::tuning::{LEASE_AFTER, SPARE_CELLS};
 use crate::{Error, Invariant};
 
 /// The first word of the region: "FSGX", then the layout version.
@@ -26,6 +26,9 @@ pub const PROCESS_PAGE: Range<usize> = 64 << 10..128 << 10;
 /// Words that different threads write lie this far apart: CPUs fetch cache lines in pairs.
 pub const LINE: usize = 16;
 const PAGE: usize = 512;
+
+/// The most calls of one domain that a large quota makes room for.
+const MAX_CALLS: usize = 1 << 20;
 
 /// The smallest size class of buffers, in bytes.
 const MIN_CLASS: usize = 64;
@@ -54,6 +57,8 @@ pub mod block {
     pub const SLEEPERS: usize = 2 * LINE;
     pub const HEALTH: usize = SLEEPERS + 3;
     pub const LIVE_WORKERS: usize = SLEEPERS + 4;
+    /// Twice the workers that take requests, plus one if such a worker has ended unasked.
+    pub const SERVERS: usize = SLEEPERS + 5;
     /// A word for each size class: not zero if a sender has found it empty since the last free.
     pub const REFUSED: usize = 3 * LINE;
     pub const SLEEPS: usize = 5 * LINE;
@@ -150,7 +155,7 @@ impl Limits {
     }
 
     fn read(memory: &Memory) -> Self {
-        Limits::from_words(core::array::from_fn(|at| memory.load(LIMITS + at, Relaxed)))
+        Limits::from_words(memory.load_words(LIMITS))
     }
 }
 
@@ -204,6 +209,10 @@ pub struct Layout {
     pub startup: usize,
     /// The queue's pool.
     pub segments: Blocks,
+    /// A cache line for each slot of that pool.
+    pub annexes: Blocks,
+    /// The places of replies: one for each message of the quota, and the workers' spares.
+    pub cells: Blocks,
     /// One pool for each size class; those above the limit are empty.
     pub buffers: [Blocks; MAX_CLASSES],
 }
@@ -231,6 +240,9 @@ impl Layout {
         let tallies = place(LINE, workers, LINE);
         let startup = place(1 + MAX_STARTUP_LEN / WORD, 1, LINE).start;
         let segments = place(2 * limits.segment_slots, segment_count, PAGE);
+        let annexes = place(SHORT / WORD, limits.segment_slots * segment_count, PAGE);
+        let calls = limits.queue_capacity.min(MAX_CALLS);
+        let cells = place(LINE, calls + SPARE_CELLS * workers, PAGE);
         let mut buffers = [Blocks::default(); MAX_CLASSES];
         for (class, pool) in
             buffers.iter_mut().enumerate().take(class_of(limits.max_buffer_len) + 1)
@@ -252,6 +264,8 @@ impl Layout {
             tallies,
             startup,
             segments,
+            annexes,
+            cells,
             buffers,
         })
     }

@@ -12,10 +12,12 @@ extern crate std;
 mod allocator;
 mod backlog;
 mod buffer;
+mod call;
 mod counters;
 mod domain;
 mod error;
 mod filter;
+mod flaw;
 mod fuel;
 mod layout;
 mod memory;
@@ -24,14 +26,19 @@ mod platform;
 mod queue;
 mod raw;
 mod region;
+#[cfg(feature = "service")]
+pub mod service;
 mod sleep;
+mod stock;
 mod sync;
 mod tuning;
 mod worker;
 
 pub use buffer::Buffer;
+pub use call::{Call, Payload, Request};
 pub use counters::Counters;
 pub use error::{BatchError, Error, Invariant};
+pub use flaw::Flaw;
 pub use message::{Eid, Message, Mid};
 pub use worker::Worker;
 
@@ -40,9 +47,10 @@ pub use worker::Worker;
 pub mod internal {
     pub use crate::domain::Domain;
     pub use crate::layout::*;
-    pub use crate::memory::Memory;
+    pub use crate::memory::{Memory, SHORT};
     pub use crate::platform::{Cpu, Platform};
     pub use crate::region::{Health, Region, Seat};
     pub use crate::sleep::Bell;
     pub use crate::sync::Lock;
+    pub use crate::worker::{Alarm, Interest};
 }

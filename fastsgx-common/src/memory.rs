@@ -9,6 +9,9 @@ pub(crate) use crate::raw::{speculation_barrier, Word};
 /// Bytes in a word.
 pub(crate) const WORD: usize = 8;
 
+/// The most bytes that an annex or a cell holds.
+pub const SHORT: usize = 64;
+
 impl Memory {
     #[inline(always)]
     pub(crate) fn load(&self, at: usize, order: Ordering) -> u64 {
@@ -86,16 +89,42 @@ impl Memory {
         }
     }
 
+    /// Loads some words, with no ordering.
+    #[inline(always)]
+    pub(crate) fn load_words<const N: usize>(&self, at: usize) -> [u64; N] {
+        core::array::from_fn(|word| self.load(at + word, Ordering::Relaxed))
+    }
+
     /// Copies `bytes` in, and pads the last word with zeros.
     pub(crate) fn write(&self, at: usize, bytes: &[u8]) {
         let words = bytes.len() / WORD;
         self.write_words(at, bytes);
-        let rest = &bytes[words * WORD..];
-        if !rest.is_empty() {
-            let mut last = [0; WORD];
-            last[..rest.len()].copy_from_slice(rest);
-            self.store(at + words, u64::from_ne_bytes(last), Ordering::Relaxed);
+        self.write_short(at + words, &bytes[words * WORD..]);
+    }
+
+    /// Like `write`. It masks each index instead of fencing once, which is faster for a few words.
+    #[inline(always)]
+    pub(crate) fn write_short(&self, at: usize, bytes: &[u8]) {
+        let (words, rest) = (bytes.chunks_exact(WORD), bytes.len() % WORD);
+        for (at, word) in (at..).zip(words) {
+            let word = u64::from_le_bytes(core::array::from_fn(|byte| word[byte]));
+            self.store(at, word, Ordering::Relaxed);
         }
+        if rest != 0 {
+            let last =
+                bytes.iter().rev().take(rest).fold(0, |word, &byte| word << 8 | u64::from(byte));
+            self.store(at + bytes.len() / WORD, last, Ordering::Relaxed);
+        }
+    }
+
+    /// Copies out the words that hold `len` bytes, [`SHORT`] at most.
+    #[inline(always)]
+    pub(crate) fn read_short(&self, at: usize, len: usize) -> [u8; SHORT] {
+        let mut bytes = [0; SHORT];
+        for (at, word) in (at..at + len.div_ceil(WORD)).zip(bytes.chunks_exact_mut(WORD)) {
+            word.copy_from_slice(&self.load(at, Ordering::Relaxed).to_le_bytes());
+        }
+        bytes
     }
 }
 

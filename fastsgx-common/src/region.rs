@@ -9,11 +9,16 @@ use crate::layout::{block, Layout, ALIVE, LINE, MAX_STARTUP_LEN, RUNNING, SEATS,
 use crate::memory::Memory;
 use crate::platform::Platform;
 use crate::queue::Queue;
+use crate::sleep::Awaited;
 use crate::{Eid, Error, Invariant};
 
 /// A worker's place in the region's tables. The host hands seats out, and reuses them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Seat(pub u32);
+
+/// A worker that belongs to a pool, and one that its pool has told to stop when it is idle.
+pub(crate) const POOLED: u64 = 2;
+pub(crate) const RETIRING: u64 = 3;
 
 impl Seat {
     #[inline(always)]
@@ -26,7 +31,7 @@ impl Seat {
         self.bell() + 1
     }
 
-    /// Zero once the worker was told to stop.
+    /// One, [`POOLED`] or [`RETIRING`], and zero once the worker was told to stop.
     pub(crate) fn running(self) -> usize {
         RUNNING + self.0 as usize
     }
@@ -145,6 +150,22 @@ impl Region {
         self.ring(seat);
     }
 
+    /// Tells the worker in a seat that it belongs to a pool, and so spins less.
+    pub fn join_pool(&self, seat: Seat) {
+        let _ = self.memory.cas(seat.running(), 1, POOLED);
+    }
+
+    /// Tells a pool's worker to stop once it has nothing to do.
+    pub fn retire(&self, seat: Seat) {
+        let _ = self.memory.cas(seat.running(), POOLED, RETIRING);
+        self.ring(seat);
+    }
+
+    /// Whether the worker in a seat sleeps in a receive.
+    pub fn is_idle(&self, eid: Eid, seat: Seat) -> bool {
+        self.block(eid).is_ok_and(|base| self.sleepers(base, Awaited::Message).has(seat))
+    }
+
     /// Marks the end of every queue. The host calls this and `set_health` from one thread at a time.
     pub fn shut_down(&self) {
         (0..self.layout.domains.count)
@@ -178,6 +199,36 @@ impl Region {
             1 => Health::Deserted,
             _ => Health::Failed,
         }
+    }
+
+    /// Says that a new worker is on its way, so calls to its domain wait again.
+    pub fn expect_server(&self, eid: Eid) {
+        if let Ok(base) = self.block(eid) {
+            self.memory.take_bit(base + block::SERVERS, 0);
+        }
+    }
+
+    /// Counts a worker of this domain that takes requests.
+    pub(crate) fn add_server(&self) {
+        self.memory.fetch_add(self.base + block::SERVERS, 2);
+        self.expect_server(self.eid);
+    }
+
+    /// Undoes `add_server`. If nobody `asked` the last to end, calls fail instead of waiting.
+    pub(crate) fn remove_server(&self, asked: bool) {
+        let at = self.base + block::SERVERS;
+        if !asked {
+            self.memory.set_bit(at, 0);
+        }
+        if self.memory.fetch_add(at, 2u64.wrapping_neg()) == 3 {
+            self.seats().for_each(|seat| self.ring(seat));
+        }
+    }
+
+    /// Whether a request to the domain at `base` can still be answered.
+    pub(crate) fn may_serve(&self, base: usize) -> bool {
+        // SeqCst: pairs with `remove_server`, which comes after that worker's last reply.
+        self.health(base) == Health::Running && self.memory.load(base + block::SERVERS, SeqCst) != 1
     }
 
     /// Leaves an enclave's start-up bytes, at most [`MAX_STARTUP_LEN`], for its first worker.

@@ -56,6 +56,12 @@ impl Region {
         }
     }
 
+    /// Lets a worker's next sleep last. It comes before the worker enrols anywhere.
+    pub(crate) fn arm(&self, seat: Seat) {
+        // A swap, so that the second look sees what was done before any ring that this erases.
+        self.memory.swap(seat.bell(), Bell::ARMED);
+    }
+
     pub(crate) fn sleepers(&self, base: usize, awaited: Awaited) -> Sleepers<'_> {
         let bitmap = base + self.layout.sleepers.at(awaited as u32);
         Sleepers { region: self, count: base + block::SLEEPERS + awaited as usize, bitmap }
@@ -101,8 +107,6 @@ impl Sleepers<'_> {
     pub(crate) fn enrol(&self, seat: Seat, filter: Filter) {
         let memory = &self.region.memory;
         memory.store(seat.filter(), filter.0, Relaxed);
-        // A swap, so that the second look sees what was done before any ring that this erases.
-        memory.swap(seat.bell(), Bell::ARMED);
         memory.fetch_add(self.count, 1);
         memory.set_bit(self.bitmap + seat.0 as usize / 64, seat.0);
     }
@@ -115,6 +119,12 @@ impl Sleepers<'_> {
             memory.fetch_add(self.count, u64::MAX);
         }
         removed
+    }
+
+    pub(crate) fn has(&self, seat: Seat) -> bool {
+        // SeqCst: pairs with `remove`, which comes before the ring.
+        let bits = self.region.memory.load(self.bitmap + seat.0 as usize / 64, SeqCst);
+        bits >> (seat.0 % 64) & 1 != 0
     }
 
     /// The first sleeper from seat `start` on whose filter passes `concerns`.

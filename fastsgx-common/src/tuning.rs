@@ -20,3 +20,6 @@ pub(crate) const FUEL: usize = if cfg!(fastsgx_fuzz) { 1 << 10 } else { 1 << 24 
 
 /// The most routes that a worker keeps open, a power of two. The default limits never close one.
 pub(crate) const MAX_ROUTES: u32 = 128;
+
+/// The cells that a worker keeps for its next calls.
+pub(crate) const SPARE_CELLS: usize = 64;

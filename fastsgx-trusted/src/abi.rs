@@ -129,10 +129,10 @@ mod tests {
 
     #[test]
     fn every_ocall_survives_the_crossing() {
-        let calls = (0..32).flat_map(|op| (0..16).map(move |a| [0, op, a, 3, 1 << 20]));
+        let calls = (0..32).flat_map(|op| (0..32).map(move |a| [0, op, a, 3, 1 << 20]));
         let decoded: alloc::vec::Vec<_> = calls.filter_map(Ocall::decode).collect();
-        // Fourteen operations take any first word, and two take the eleven kinds of error.
-        assert_eq!(decoded.len(), 14 * 16 + 2 * 11);
+        // Fourteen operations take any first word, and two take the sixteen kinds of error.
+        assert_eq!(decoded.len(), 14 * 32 + 2 * 16);
         for call in decoded {
             assert_eq!(Ocall::decode(call.encode(9)), Some(call));
         }

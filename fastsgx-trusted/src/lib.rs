@@ -29,9 +29,14 @@ mod instance;
 mod macros;
 mod sgx;
 
+#[cfg(feature = "service")]
+pub use fastsgx_common::service;
 pub use fastsgx_common::{
-    BatchError, Buffer, Counters, Eid, Error, Invariant, Message, Mid, Worker,
+    BatchError, Buffer, Call, Counters, Eid, Error, Flaw, Invariant, Message, Mid, Payload,
+    Request, Worker,
 };
+#[cfg(feature = "service")]
+pub use fastsgx_macros::trusted_service as service;
 
 /// What `fastsgx-untrusted` and the macros build on. It may change in any release.
 #[doc(hidden)]

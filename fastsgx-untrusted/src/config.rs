@@ -32,6 +32,7 @@ pub struct Config {
     max_enclaves: usize,
     limits: Limits,
     pub(crate) shutdown_timeout: Duration,
+    pub(crate) pool_linger: Duration,
     pub(crate) longest_sleep: Option<Duration>,
 }
 
@@ -50,6 +51,7 @@ impl Default for Config {
                 pauses_per_micro: 1,
             },
             shutdown_timeout: Duration::from_secs(5),
+            pool_linger: Duration::from_secs(1),
             longest_sleep: Some(Duration::from_secs(1)),
         }
     }
@@ -100,6 +102,12 @@ impl Config {
     /// How long shutdown waits for the workers to drain their queues and return: 5 seconds by default.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
         self.shutdown_timeout = timeout;
+        self
+    }
+
+    /// How long a [`WorkerPool`](crate::WorkerPool) keeps workers that it does not need: a second by default.
+    pub fn pool_linger(mut self, linger: Duration) -> Self {
+        self.pool_linger = linger;
         self
     }
 

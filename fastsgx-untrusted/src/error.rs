@@ -39,7 +39,7 @@ pub enum HostError {
     /// A setting or an argument is out of range.
     #[non_exhaustive]
     Limit {
-        /// The method of [`Config`](crate::Config) or [`Enclave`](crate::Enclave) concerned.
+        /// The method of [`Config`](crate::Config) or [`Enclave`](crate::Enclave), or the argument.
         name: &'static str,
         /// The value that was asked for.
         value: usize,

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use fastsgx_common::internal::Region;
+
 use crate::ending::Ending;
 use crate::roster::Roster;
 use crate::{Eid, HostError};
@@ -43,7 +45,7 @@ impl WorkerHandle {
     /// Makes the worker's receives give [`Stopped`](crate::Error::Stopped), and its sends too if they would wait.
     /// Messages that it has not received stay for the domain's other workers.
     pub fn stop(&self) {
-        self.roster.stop(self.id);
+        self.roster.with_seat(self.id, Region::stop);
     }
 
     /// Waits until the worker has ended. Returning `Ok` or [`Stopped`](crate::Error::Stopped) is a clean end.
@@ -59,6 +61,24 @@ impl WorkerHandle {
             .expect("a worker leaves its ending before its seat")
             .clone()
             .into_result(self.id)
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.ending.get().is_some()
+    }
+
+    /// Whether it sleeps in a receive.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.roster.with_seat(self.id, |region, seat| region.is_idle(self.id.eid, seat))
+            == Some(true)
+    }
+
+    pub(crate) fn join_pool(&self) {
+        self.roster.with_seat(self.id, Region::join_pool);
+    }
+
+    pub(crate) fn retire(&self) {
+        self.roster.with_seat(self.id, Region::retire);
     }
 }
 

@@ -24,24 +24,33 @@
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
 compile_error!("FastSGX needs 64-bit little-endian Linux");
 
+mod asynchronous;
 mod config;
 mod enclave;
 mod ending;
 mod error;
 mod handle;
 mod platform;
+mod pool;
 mod roster;
 mod runtime;
 mod sgx;
 mod sys;
 
+pub use asynchronous::AsyncWorker;
 pub use config::{Config, Idle};
 pub use enclave::Enclave;
 pub use error::HostError;
+#[cfg(feature = "service")]
+pub use fastsgx_common::service;
 pub use fastsgx_common::{
-    BatchError, Buffer, Counters, Eid, Error, Invariant, Message, Mid, Worker,
+    BatchError, Buffer, Call, Counters, Eid, Error, Flaw, Invariant, Message, Mid, Payload,
+    Request, Worker,
 };
+#[cfg(feature = "service")]
+pub use fastsgx_macros::untrusted_service as service;
 pub use handle::{WorkerHandle, WorkerId};
+pub use pool::WorkerPool;
 pub use runtime::{Report, Runtime};
 pub use sgx::Mode;
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use fastsgx_common::internal::{Health, Region, Seat};
 
 use crate::ending::Ending;
-use crate::{Eid, Error, HostError, WorkerHandle, WorkerId};
+use crate::{sys, Eid, Error, HostError, WorkerHandle, WorkerId};
 
 #[derive(Default)]
 struct State {
@@ -184,14 +184,12 @@ impl Roster {
                 ticket.finish(&mut state, ending);
             }
         };
-        match thread::Builder::new().name(format!("fastsgx-{}-{}", eid.0, id.number)).spawn(body) {
+        self.region.expect_server(eid);
+        match sys::spawn(format!("fastsgx-{}-{}", eid.0, id.number), body) {
             Ok(thread) => state.threads.insert(id, thread),
-            Err(source) => {
+            Err(error) => {
                 state.vacate(id);
-                return Err(HostError::Os {
-                    action: "start a worker's thread (raise `ulimit -u` or `ulimit -v`)",
-                    source,
-                });
+                return Err(error);
             }
         };
         self.region.set_health(eid, Health::Running)?;
@@ -211,11 +209,17 @@ impl Roster {
         }
     }
 
-    pub(crate) fn stop(&self, id: WorkerId) {
-        let Ok(state) = self.lock() else { return };
-        if let Some(&seat) = state.seated.get(&id) {
-            self.region.stop(seat);
-        }
+    /// Acts on a worker's seat, if it still has one.
+    pub(crate) fn with_seat<T>(
+        &self,
+        id: WorkerId,
+        act: impl FnOnce(&Region, Seat) -> T,
+    ) -> Option<T> {
+        self.lock().ok()?.seated.get(&id).map(|&seat| act(&self.region, seat))
+    }
+
+    pub(crate) fn has_failed(&self, eid: Eid) -> bool {
+        self.lock().is_ok_and(|state| state.failed.contains(&eid))
     }
 
     pub(crate) fn join(&self, id: WorkerId) -> Result<(), Error> {

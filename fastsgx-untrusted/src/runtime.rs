@@ -1,7 +1,8 @@
 //! A running set of domains.
 
 use std::fmt;
-use std::sync::Arc;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use fastsgx_common::internal::{Domain, Layout, Region, MAX_STARTUP_LEN};
@@ -10,8 +11,12 @@ use fastsgx_trusted::internal::Entry;
 use crate::enclave::Loaded;
 use crate::ending::Ending;
 use crate::platform::HostPlatform;
+use crate::pool::{Supervisor, Terms};
 use crate::roster::Roster;
-use crate::{sys, Config, Counters, Eid, Enclave, Error, HostError, Worker, WorkerHandle};
+use crate::{
+    sys, AsyncWorker, Config, Counters, Eid, Enclave, Error, HostError, Worker, WorkerHandle,
+    WorkerPool,
+};
 
 /// The shared region, the enclaves and their threads. Dropping it shuts it down.
 #[must_use = "dropping a runtime shuts it down"]
@@ -21,6 +26,8 @@ pub struct Runtime {
     enclaves: Vec<Loaded>,
     /// The address of the region.
     address: usize,
+    pools: Mutex<Vec<Supervisor>>,
+    pool_linger: Duration,
     /// `None` once it has shut down.
     shutdown_timeout: Option<Duration>,
 }
@@ -56,6 +63,8 @@ impl Runtime {
             host: Domain::new(Arc::clone(&region))?,
             roster: Roster::new(region),
             address,
+            pools: Mutex::default(),
+            pool_linger: config.pool_linger,
             shutdown_timeout: Some(config.shutdown_timeout),
         })
     }
@@ -70,12 +79,64 @@ impl Runtime {
     /// [`HostError::Runtime`] with [`Error::NoSuchEnclave`], or with [`Error::PeerGone`] if the
     /// enclave has failed.
     pub fn new_worker(&self, eid: Eid) -> Result<WorkerHandle, HostError> {
+        self.starter(eid)?()
+    }
+
+    /// What starts a worker of an enclave.
+    fn starter(&self, eid: Eid) -> Result<impl Fn() -> Result<WorkerHandle, HostError>, Error> {
         let enclave = (eid.0 as usize).checked_sub(1).and_then(|index| self.enclaves.get(index));
         let enclave = enclave.ok_or(Error::NoSuchEnclave(eid))?.clone();
         let (region, len) = (self.address, self.roster.region.layout().bytes());
-        self.roster.spawn(eid, move |ticket| {
-            enclave.run(Entry { region, len, eid, seat: ticket.seat }, ticket)
+        let roster = Arc::clone(&self.roster);
+        Ok(move || {
+            let enclave = enclave.clone();
+            roster.spawn(eid, move |ticket| {
+                enclave.run(Entry { region, len, eid, seat: ticket.seat }, ticket)
+            })
         })
+    }
+
+    /// Runs an enclave's start routine on as many workers as its load needs, within `workers`. It
+    /// returns once the fewest are inside.
+    ///
+    /// ```
+    /// use fastsgx_untrusted::{initialize, Eid, Enclave};
+    ///
+    /// let echo = Enclave::native(|worker| loop {
+    ///     let request = worker.recv_request(None, None)?;
+    ///     let bytes = request.payload.to_vec();
+    ///     worker.reply(request, &bytes)?;
+    /// });
+    /// let (runtime, main) = initialize([echo])?;
+    /// let pool = runtime.new_pool(Eid(1), 1..=8)?;
+    /// assert_eq!(pool.size(), 1);
+    /// # Ok::<(), fastsgx_untrusted::HostError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`new_worker`](Self::new_worker), and [`HostError::Limit`] if `workers` is empty
+    /// or starts at zero.
+    pub fn new_pool(
+        &self,
+        eid: Eid,
+        workers: RangeInclusive<usize>,
+    ) -> Result<WorkerPool, HostError> {
+        self.pool(eid, workers, self.starter(eid)?)
+    }
+
+    fn pool(
+        &self,
+        eid: Eid,
+        workers: RangeInclusive<usize>,
+        start_worker: impl Fn() -> Result<WorkerHandle, HostError> + Send + 'static,
+    ) -> Result<WorkerPool, HostError> {
+        let terms = Terms { eid, workers, linger: self.pool_linger, start_worker };
+        let (supervisor, pool) = Supervisor::start(&self.roster, terms)?;
+        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
+        pools.retain(|other| !other.is_finished());
+        pools.push(supervisor);
+        Ok(pool)
     }
 
     /// A [`Worker`] for another host thread of your own.
@@ -86,6 +147,15 @@ impl Runtime {
     pub fn host_worker(&self) -> Result<Worker, HostError> {
         let (seat, lease) = self.roster.lease()?;
         Ok(self.host.worker(seat, Box::new(lease))?)
+    }
+
+    /// A host worker for async tasks.
+    ///
+    /// # Errors
+    ///
+    /// [`HostError::TooManyWorkers`], and [`HostError::Os`] if no thread can be started.
+    pub fn async_worker(&self) -> Result<AsyncWorker, HostError> {
+        AsyncWorker::new(self.host_worker()?)
     }
 
     /// Runs `routine` as a host worker on a thread of the runtime's, which can be stopped and is
@@ -113,10 +183,21 @@ impl Runtime {
         &self,
         routine: impl FnOnce(&mut Worker) -> Result<(), Error> + Send + 'static,
     ) -> Result<WorkerHandle, HostError> {
-        let host = Arc::clone(&self.host);
-        self.roster.spawn(Eid::HOST, move |ticket| match host.worker(ticket.seat, Box::new(())) {
-            Ok(mut worker) => Ending::of(move || routine(&mut worker)),
-            Err(error) => Ending::Returned(Err(error)),
+        spawn_on_host(&self.roster, Arc::clone(&self.host), routine)
+    }
+
+    /// Like [`new_pool`](Self::new_pool) and with the same errors, for host workers that each run
+    /// `routine`.
+    pub fn spawn_host_pool(
+        &self,
+        workers: RangeInclusive<usize>,
+        routine: impl Fn(&mut Worker) -> Result<(), Error> + Send + Sync + 'static,
+    ) -> Result<WorkerPool, HostError> {
+        let (roster, host, routine) =
+            (Arc::clone(&self.roster), Arc::clone(&self.host), Arc::new(routine));
+        self.pool(Eid::HOST, workers, move || {
+            let routine = Arc::clone(&routine);
+            spawn_on_host(&roster, Arc::clone(&host), move |worker| routine(worker))
         })
     }
 
@@ -132,7 +213,7 @@ impl Runtime {
     /// Marks the end of every queue, and joins the runtime's threads.
     ///
     /// Workers receive what precedes the mark, and then get [`Error::Stopped`]. Every send after
-    /// the mark gives `Stopped` too, replies included, so collect the replies that you need first.
+    /// the mark gives `Stopped` too, and so does every call that still waits: collect what you need first.
     /// How each worker ended is for [`WorkerHandle::join`] to tell, before or after this call.
     ///
     /// # Errors
@@ -150,11 +231,13 @@ impl Runtime {
         let Some(timeout) = self.shutdown_timeout.take() else {
             return Ok(());
         };
+        let pools = std::mem::take(self.pools.get_mut().unwrap_or_else(PoisonError::into_inner));
         if let Err(forked) = self.roster.region.check_process() {
             // The parent's threads may have been using any of this when it forked.
-            std::mem::forget((Arc::clone(&self.host), std::mem::take(&mut self.enclaves)));
+            std::mem::forget((Arc::clone(&self.host), std::mem::take(&mut self.enclaves), pools));
             return Err(forked.into());
         }
+        pools.into_iter().for_each(Supervisor::dismiss);
         let workers = self.roster.shut_down(timeout)?;
         if workers.is_empty() {
             Ok(())
@@ -162,6 +245,17 @@ impl Runtime {
             Err(HostError::Stuck { workers })
         }
     }
+}
+
+fn spawn_on_host(
+    roster: &Arc<Roster>,
+    host: Arc<Domain>,
+    routine: impl FnOnce(&mut Worker) -> Result<(), Error> + Send + 'static,
+) -> Result<WorkerHandle, HostError> {
+    roster.spawn(Eid::HOST, move |ticket| match host.worker(ticket.seat, Box::new(())) {
+        Ok(mut worker) => Ending::of(move || routine(&mut worker)),
+        Err(error) => Ending::Returned(Err(error)),
+    })
 }
 
 impl Drop for Runtime {

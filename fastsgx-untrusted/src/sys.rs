@@ -1,4 +1,4 @@
-//! The Linux system calls: the shared mapping, futexes, signal masks and scheduler statistics.
+//! The Linux system calls: the shared mapping, threads, futexes, signal masks and scheduler statistics.
 
 #![allow(unsafe_code)]
 
@@ -8,6 +8,7 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::ptr;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use fastsgx_common::internal::{Bell, Memory, PROCESS_PAGE};
@@ -104,6 +105,16 @@ pub fn map_region(len: usize) -> Result<(Memory, usize), HostError> {
         memory.expect("a mapping is aligned, and a layout's size is a power of two"),
         start as usize,
     ))
+}
+
+pub(crate) fn spawn(
+    name: String,
+    body: impl FnOnce() + Send + 'static,
+) -> Result<JoinHandle<()>, HostError> {
+    thread::Builder::new().name(name).spawn(body).map_err(|source| HostError::Os {
+        action: "start a thread (raise `ulimit -u` or `ulimit -v`)",
+        source,
+    })
 }
 
 /// Sleeps while the bell is parked. A signal may end it early.

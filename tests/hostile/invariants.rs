@@ -110,10 +110,11 @@ fn segment() {
 fn header() {
     let last = SMALL.enclaves as u64;
     assert_forged(map::header(map::WORD, last, 1), 0, None);
-    for kind in [map::WORD, map::BUFFER] {
+    for kind in [map::WORD, map::BUFFER, map::REQUEST] {
         assert_forged(map::header(kind, last + 1, 1), 0, Some(Invariant::Header));
     }
-    for kind in (0..16).filter(|kind| ![map::BUFFER, map::WORD, map::WORD + 1].contains(kind)) {
+    let known = [map::BUFFER, map::WORD, map::WORD + 1, map::REQUEST];
+    for kind in (0..16).filter(|kind| !known.contains(kind)) {
         assert_forged(map::header(kind, last, 1), 0, Some(Invariant::Header));
     }
 }

@@ -1,6 +1,7 @@
 //! The parts of the benchmark, which can be run by name.
 
 mod buffer;
+mod calls;
 mod filter;
 mod idle;
 mod memory;
@@ -37,7 +38,7 @@ pub struct Section {
 pub const CHARTED: [&str; 2] = [round_trip::SECTION.name, stream::SECTION.name];
 
 /// In running order. Memory comes first, while the process has no freed pages to reuse.
-pub static ALL: [Section; 7] = [
+pub static ALL: [Section; 8] = [
     memory::SECTION,
     round_trip::SECTION,
     stream::SECTION,
@@ -45,4 +46,5 @@ pub static ALL: [Section; 7] = [
     idle::SECTION,
     filter::SECTION,
     buffer::SECTION,
+    calls::SECTION,
 ];

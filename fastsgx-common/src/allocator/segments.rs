@@ -120,6 +120,7 @@ impl Segments {
             }
             let mut freed = false;
             while candidates != 0 {
+                fuel.burn(1)?;
                 let bit = candidates.trailing_zeros();
                 candidates &= candidates - 1;
                 if !memory.take_bit(self.purgatory.at(group), bit) {

@@ -9,6 +9,8 @@ pub(crate) struct Round(u64);
 pub(crate) struct Standstill {
     round: Round,
     stuck: usize,
+    /// Whether the sleepers were woken to be counted in this round.
+    is_called: bool,
     /// The last round that counted every worker, and the messages passed over then.
     verdict: Option<(Round, usize)>,
 }
@@ -16,7 +18,7 @@ pub(crate) struct Standstill {
 impl Standstill {
     pub(crate) fn new_round(&mut self) {
         self.round.0 = self.round.0.wrapping_add(1);
-        self.stuck = 0;
+        (self.stuck, self.is_called) = (0, false);
     }
 
     /// Counts a worker that matches nothing while the quota is used up. `counted` is that worker's
@@ -34,6 +36,11 @@ impl Standstill {
         self.verdict = Some((self.round, passed_over));
         self.new_round();
         Some(passed_over)
+    }
+
+    /// Says whether this is the round's first call, and so has to wake the sleepers.
+    pub(crate) fn call_roll(&mut self) -> bool {
+        !core::mem::replace(&mut self.is_called, true)
     }
 
     /// The workers that were counted in this round.

@@ -89,6 +89,18 @@ impl Consumer {
         memory.load_pair(self.queue.header_at(self.head)).into()
     }
 
+    /// The annex of the slot at the head.
+    #[inline(always)]
+    pub(crate) fn next_annex(&self) -> usize {
+        self.queue.annex_at(self.head.slot())
+    }
+
+    /// The annex of the slot that was just taken or passed over. The hazard still protects it.
+    #[inline(always)]
+    pub(crate) fn last_annex(&self) -> usize {
+        self.queue.annex_at(self.head.slot().wrapping_sub(1))
+    }
+
     /// How many slots from the head on, within reach and `most` at most, pass `test`.
     #[inline(always)]
     pub(crate) fn count_run(

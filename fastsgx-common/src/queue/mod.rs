@@ -14,12 +14,12 @@ use core::sync::atomic::Ordering::SeqCst;
 
 pub(crate) use consumer::{Consumer, Front, Look};
 pub(crate) use producer::{Producer, Pushed};
-pub(crate) use slot::{Cursor, Header, Kind, Slot};
+pub(crate) use slot::{Cursor, Header, Kind, Load, Slot};
 
 use crate::allocator::{Hazard, Role, Segments};
 use crate::fuel::Fuel;
 use crate::layout::{block, Layout};
-use crate::memory::Memory;
+use crate::memory::{Memory, SHORT, WORD};
 use crate::{Error, Invariant};
 
 /// A link holds the next segment plus one, or zero, or this if the queue has ended there.
@@ -32,6 +32,8 @@ pub(crate) struct Queue {
     base: usize,
     /// The first slot of its pool.
     slots: usize,
+    /// That slot's annex.
+    annexes: usize,
     /// The offset of the link in a segment, which is also the mask for offsets.
     link: u32,
     segments: u32,
@@ -43,6 +45,7 @@ impl Queue {
         Queue {
             base,
             slots: base + layout.segments.start,
+            annexes: base + layout.annexes.start,
             link: layout.limits.segment_slots as u32 - 1,
             segments: layout.segments.count,
             capacity: layout.limits.queue_capacity as u32,
@@ -65,6 +68,12 @@ impl Queue {
     #[inline(always)]
     fn header_at(&self, cursor: Cursor) -> usize {
         self.slots + 2 * cursor.slot() as usize
+    }
+
+    /// A slot's annex. It is written before the slot is published, and lives as long as the slot.
+    #[inline(always)]
+    fn annex_at(&self, slot: u32) -> usize {
+        self.annexes + SHORT / WORD * slot as usize
     }
 
     #[inline(always)]

@@ -14,13 +14,13 @@
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::{Cursor, Header, Kind, Pin, Queue, Slot, NO_NEXT};
+use super::{Cursor, Header, Kind, Load, Pin, Queue, NO_NEXT};
 use crate::allocator::{Role, Segments};
 use crate::fuel::Fuel;
 use crate::layout::{block, Layout};
 use crate::memory::Memory;
 use crate::tuning::LEASE_AFTER;
-use crate::{Error, Mid};
+use crate::Error;
 
 /// How a push ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,29 +69,28 @@ impl Producer {
 
     /// Pushes one message under the lease, if it has one. Otherwise use `push`.
     #[inline(always)]
-    pub(crate) fn push_leased(&mut self, memory: &Memory, slot: Slot) -> bool {
-        let (next, at) = (self.next, self.next_slot());
+    pub(crate) fn push_leased(&mut self, memory: &Memory, load: Load<'_>) -> bool {
+        let next = self.next;
         if next == self.leased_until {
             return false;
         }
         self.next = next.advance(1, 1);
-        let published = publish(memory, at, slot);
+        let published = self.publish(memory, next, load);
         if !published {
             (self.leased_until, self.lease, self.solo) = (self.next, None, 0);
         }
         published
     }
 
-    /// Pushes `first`, and as many of `rest` as the segment and the quota have room for.
+    /// Pushes the first slot, and as many of the rest as the segment and the quota have room for.
     pub(crate) fn push(
         &mut self,
         memory: &Memory,
         layout: &Layout,
-        first: Slot,
-        rest: &[(Mid, u64)],
+        load: Load<'_>,
     ) -> Result<Pushed, Error> {
         let queue = self.queue;
-        let wanted = rest.len().min(queue.link as usize) as u32 + 1;
+        let wanted = load.rest.len().min(queue.link as usize) as u32 + 1;
         let mut fuel = Fuel::new();
         self.leased_until = self.next;
         loop {
@@ -122,11 +121,12 @@ impl Producer {
             let pushed = if self.room() == 0 {
                 return Ok(Pushed::Full);
             } else if free == 0 {
-                self.link(memory, &Segments::new(layout, queue.base), first, &mut fuel)?
+                self.link(memory, &Segments::new(layout, queue.base), load, &mut fuel)?
             } else if self.lease.is_some() || wanted == 1 && self.solo >= LEASE_AFTER {
-                self.push_with_lease(memory, first, free)
+                self.push_with_lease(memory, load, free)
             } else {
-                self.push_run(memory, first, &rest[..free.min(wanted) as usize - 1], &mut fuel)?
+                let rest = &load.rest[..free.min(wanted) as usize - 1];
+                self.push_run(memory, Load { rest, ..load }, &mut fuel)?
             };
             if let Some(pushed) = pushed {
                 self.solo = self.solo.saturating_add(1);
@@ -145,37 +145,36 @@ impl Producer {
     }
 
     /// Takes the lease unless it has it, and lets `push_leased` use `free` slots.
-    fn push_with_lease(&mut self, memory: &Memory, slot: Slot, free: u32) -> Option<Pushed> {
+    fn push_with_lease(&mut self, memory: &Memory, load: Load<'_>, free: u32) -> Option<Pushed> {
         if self.lease.is_none() {
             let lease = self.next.with_lease(true);
             memory.cas(self.queue.base + block::TAIL, self.next.0, lease.0).ok()?;
             self.lease = Some(lease);
         }
         self.leased_until = self.next.advance(free, free);
-        self.push_leased(memory, slot).then_some(Pushed::Some(1))
+        self.push_leased(memory, load).then_some(Pushed::Some(1))
     }
 
     /// Claims, fills and publishes a run. Like its siblings, it gives `None` if it lost a race.
     fn push_run(
         &mut self,
         memory: &Memory,
-        first: Slot,
-        rest: &[(Mid, u64)],
+        load: Load<'_>,
         fuel: &mut Fuel,
     ) -> Result<Option<Pushed>, Error> {
-        let (start, at, run) = (self.next, self.next_slot(), rest.len() as u32 + 1);
+        let (start, at, run) = (self.next, self.next_slot(), load.rest.len() as u32 + 1);
         let end = self.next.advance(run, run);
         memory.prefetch_for_write(at);
         if memory.cas(self.queue.base + block::TAIL, self.next.0, end.0).is_err() {
             return Ok(None);
         }
         self.go_to(end);
-        let from = first.header.sender();
+        let from = load.first.header.sender();
         memory.store_pairs(
             at + 2,
-            rest.iter().map(|&(mid, word)| [Header::new(Kind::Follower, from, mid).0, word]),
+            load.rest.iter().map(|&(mid, word)| [Header::new(Kind::Follower, from, mid).0, word]),
         );
-        if publish(memory, at, first) {
+        if self.publish(memory, start, load) {
             return Ok(Some(Pushed::Some(run as usize)));
         }
         self.skip_void(memory, start.slot()..end.slot());
@@ -202,12 +201,12 @@ impl Producer {
         }
     }
 
-    /// Links a segment that starts with `first`.
+    /// Links a segment that starts with the first slot of `load`.
     fn link(
         &mut self,
         memory: &Memory,
         pool: &Segments,
-        first: Slot,
+        Load { first, annex, .. }: Load<'_>,
         fuel: &mut Fuel,
     ) -> Result<Option<Pushed>, Error> {
         let (end, at) = (self.next, self.next_slot());
@@ -220,6 +219,7 @@ impl Producer {
             let start = end.with_slot(self.queue.follow(link)?);
             memory.store(self.queue.header_at(start), first.header.0, Relaxed);
             memory.store(self.queue.header_at(start) + 1, first.word, Relaxed);
+            memory.write_short(self.queue.annex_at(start.slot()), annex);
             match memory.cas(at, 0, link) {
                 Ok(_) => {
                     self.go_to(start.advance(1, 1));
@@ -238,15 +238,16 @@ impl Producer {
         Ok(pushed)
     }
 
+    /// Fills a slot, unless another thread has closed it. The compare-and-swap is also the fence
+    /// before the caller looks for sleepers.
+    #[inline(always)]
+    fn publish(&self, memory: &Memory, at: Cursor, load: Load<'_>) -> bool {
+        memory.write_short(self.queue.annex_at(at.slot()), load.annex);
+        memory.publish_pair(self.queue.header_at(at), [load.first.header.0, load.first.word])
+    }
+
     /// Gives up the hazard, for good.
     pub(crate) fn release(&mut self, memory: &Memory) {
         self.pin.hazard.clear(memory);
     }
-}
-
-/// Fills a slot, unless another thread has closed it. The compare-and-swap is also the fence before
-/// the caller looks for sleepers.
-#[inline(always)]
-fn publish(memory: &Memory, at: usize, slot: Slot) -> bool {
-    memory.publish_pair(at, [slot.header.0, slot.word])
 }

@@ -15,6 +15,8 @@ pub(crate) enum Kind {
     Word = 4,
     /// Like `Word`, but published by the first slot of its batch, and void if that was closed.
     Follower = 5,
+    /// A request, whose second word is a ticket and whose body is in the slot's annex.
+    Request = 8,
 }
 
 /// A slot's first word: mid (32 bits), sender (28) and kind (4). Zero until it is published.
@@ -29,6 +31,8 @@ impl Header {
     pub(crate) const FROM_BITS: u64 = 0xffff_fff0;
     /// The bits of the kind in which `Word` and `Follower` agree.
     pub(crate) const WORD_BITS: u64 = 0xe;
+    /// The bit of the kind that no message has.
+    pub(crate) const REQUEST_BIT: u64 = Kind::Request as u64;
     const KIND_BITS: u64 = 0xf;
 
     #[inline(always)]
@@ -64,6 +68,27 @@ impl Header {
 pub(crate) struct Slot {
     pub(crate) header: Header,
     pub(crate) word: u64,
+}
+
+/// What one push carries: a message, a request, or the messages of a batch.
+#[derive(Clone, Copy)]
+pub(crate) struct Load<'a> {
+    pub(crate) first: Slot,
+    /// The bytes for the first slot's annex.
+    pub(crate) annex: &'a [u8],
+    pub(crate) rest: &'a [(Mid, u64)],
+}
+
+impl<'a> Load<'a> {
+    #[inline(always)]
+    pub(crate) fn messages(first: Slot, rest: &'a [(Mid, u64)]) -> Self {
+        Load { first, annex: &[], rest }
+    }
+
+    #[inline(always)]
+    pub(crate) fn request(first: Slot, annex: &'a [u8]) -> Self {
+        Load { first, annex, rest: &[] }
+    }
 }
 
 impl From<[u64; 2]> for Slot {

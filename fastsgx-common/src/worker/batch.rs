@@ -6,7 +6,7 @@ use super::wait::Patience;
 use super::Worker;
 use crate::filter::Filter;
 use crate::fuel::Fuel;
-use crate::queue::{Header, Kind, Look, Slot};
+use crate::queue::{Header, Kind, Load, Look, Slot};
 use crate::{BatchError, Eid, Error, Message, Mid};
 
 impl Worker {
@@ -115,7 +115,7 @@ impl Worker {
         while let Some((&(mid, word), rest)) = messages[sent..].split_first() {
             let first = Slot { header: Header::new(Kind::Word, self.eid, mid), word };
             sent += self
-                .push(to, first, rest, &mut patience)
+                .push(to, Load::messages(first, rest), &mut patience)
                 .map_err(|error| BatchError { sent, error })?;
         }
         Ok(())

@@ -1,27 +1,32 @@
 //! A thread's handle for sending and receiving.
 
 mod batch;
+mod call;
 mod pace;
 mod recv;
 mod routes;
 mod send;
+mod serve;
 mod wait;
+mod watch;
 
 use alloc::{boxed::Box, sync::Arc};
 use core::any::Any;
 use core::fmt;
-use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use pace::Pace;
 use routes::Routes;
+pub use watch::{Alarm, Interest};
 
 use crate::backlog::Round;
+use crate::call::Desk;
 use crate::counters::Tally;
 use crate::domain::Domain;
 use crate::layout::{block, ALIVE};
 use crate::memory::{Memory, Word};
 use crate::queue::Consumer;
-use crate::region::{is_alive, Seat};
+use crate::region::{is_alive, Seat, POOLED, RETIRING};
 use crate::sleep::{Awaited, SleeperCount};
 use crate::{Counters, Eid, Error};
 
@@ -63,6 +68,9 @@ pub struct Worker {
     counted: Option<Round>,
     /// What ended a batch that had messages to give. The next receive gives it.
     unreported: Option<Error>,
+    desk: Desk,
+    /// Whether it has ever asked for a request.
+    serves: bool,
     domain: Arc<Domain>,
     _lease: Box<dyn Any + Send + Sync>,
 }
@@ -75,7 +83,7 @@ impl Worker {
     ) -> Result<Self, Error> {
         let region = &*domain.region;
         let (memory, layout) = (&region.memory, &region.layout);
-        let routes = Routes::new(region, seat)?;
+        let (routes, desk) = (Routes::new(region, seat)?, Desk::new(&domain.stock)?);
         let [sent, received] = Tally::resume(region, seat);
         domain.workers.fetch_add(1, SeqCst);
         memory.fetch_add(region.base + block::LIVE_WORKERS, 1);
@@ -97,6 +105,8 @@ impl Worker {
             pace: Pace::new(&layout.limits),
             counted: None,
             unreported: None,
+            desk,
+            serves: false,
             domain,
             _lease: lease,
         })
@@ -156,12 +166,24 @@ impl Worker {
         // SeqCst: pairs with `Region::stop`.
         self.running.load(SeqCst) == 0
     }
+
+    fn is_pooled(&self) -> bool {
+        self.running.load(Relaxed) >= POOLED
+    }
+
+    fn is_retiring(&self) -> bool {
+        // SeqCst: pairs with `Region::retire`.
+        self.running.load(SeqCst) == RETIRING
+    }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
         if !is_alive(&self.memory) {
             return;
+        }
+        if self.serves {
+            self.domain.region.remove_server(self.is_stopped() || self.is_retiring());
         }
         self.consumer.release(&self.memory);
         self.routes.all().for_each(|route| route.producer.release(&self.memory));

@@ -9,6 +9,9 @@ const STREAM: u64 = 16;
 /// The longest lead that it gives the stream's sender.
 const MAX_LEAD: u64 = 2;
 
+/// The most credit of a pool's worker, whose load is expected to pause.
+const POOL_CREDIT: u32 = MAX_CREDIT / 32;
+
 /// What one worker has learnt about its traffic.
 #[derive(Debug)]
 pub(super) struct Pace {
@@ -54,11 +57,11 @@ impl Pace {
     }
 
     /// Whether a wait that has spun for `spun` goes on spinning.
-    pub(super) fn may_spin(&mut self, spun: u32) -> bool {
+    pub(super) fn may_spin(&mut self, spun: u32, is_pooled: bool) -> bool {
         if self.never_sleep || spun < self.spin {
             return true;
         }
-        let left = self.credit.checked_sub(1);
+        let left = self.credit.min(if is_pooled { POOL_CREDIT } else { MAX_CREDIT }).checked_sub(1);
         self.credit = left.unwrap_or(0);
         left.is_some()
     }

@@ -10,12 +10,13 @@ use core::time::Duration;
 
 use super::wait::{Goal, Patience};
 use super::Worker;
+use crate::backlog::Item;
 use crate::filter::Filter;
 use crate::fuel::Fuel;
 use crate::queue::{Front, Header, Look, Slot};
 use crate::region::Health;
 use crate::sleep::Awaited;
-use crate::{Eid, Error, Invariant, Message, Mid};
+use crate::{Eid, Error, Invariant, Message, Mid, Request};
 
 impl Worker {
     /// Waits for the first message from `from` with the identifier `mid`; `None` matches any.
@@ -121,7 +122,7 @@ impl Worker {
     /// Whether a slot holds a sound message with no buffer that `filter` matches.
     #[inline(always)]
     pub(super) fn is_wanted_word(&self, slot: Slot, filter: Filter) -> bool {
-        self.routes.has(slot.header.word_sender()) && filter.matches(slot.header)
+        self.routes.has(slot.header.word_sender()) && filter.matches_label(slot.header)
     }
 
     #[inline(always)]
@@ -143,13 +144,20 @@ impl Worker {
     }
 
     #[inline(never)]
-    fn receive_slowly(&mut self, filter: Filter, mut patience: Patience) -> Result<Message, Error> {
+    pub(super) fn receive_slowly<T: Item>(
+        &mut self,
+        filter: Filter,
+        mut patience: Patience,
+    ) -> Result<T, Error> {
         self.domain.region.check_process()?;
         self.unreported.take().map_or(Ok(()), Err)?;
-        let goal = Goal { base: self.base, awaited: Awaited::Message, filter };
+        let goal = Goal::Set { base: self.base, awaited: Awaited::Message, filter };
         let blocks = patience.may_wait();
         let outcome = self.wait(goal, &mut patience, |worker, look| {
             match worker.attempt(filter, look, &mut Fuel::new())? {
+                None if look == Look::Exact && blocks && worker.may_retire(filter) => {
+                    Err(Error::Stopped)
+                }
                 None if look == Look::Exact => {
                     worker.check_standstill(filter, blocks).map(|()| None)
                 }
@@ -162,13 +170,20 @@ impl Worker {
         outcome
     }
 
+    /// Whether a receive that finds nothing ends this worker. A receive of particular messages may
+    /// be a step of some work, and so may a call or a request that is still open.
+    fn may_retire(&self, filter: Filter) -> bool {
+        let awaits_work = filter == Filter::ANY || filter.wants_requests();
+        awaits_work && self.is_retiring() && self.desk.is_clear()
+    }
+
     /// Takes the first message that matches, or says why none can come.
-    pub(super) fn attempt(
+    pub(super) fn attempt<T: Item>(
         &mut self,
         filter: Filter,
         look: Look,
         fuel: &mut Fuel,
-    ) -> Result<Option<Message>, Error> {
+    ) -> Result<Option<T>, Error> {
         if self.is_stopped() {
             return Err(Error::Stopped);
         }
@@ -203,7 +218,7 @@ impl Worker {
             if filter.matches(slot.header) {
                 if self.consumer.take() {
                     self.after_take(1);
-                    let message = self.domain.open(slot)?;
+                    let message = T::open(&mut self.desk, slot, self.consumer.last_annex())?;
                     if !has_backlog {
                         self.consumer.open_fast_path();
                     }
@@ -222,7 +237,7 @@ impl Worker {
         }
     }
 
-    fn take_passed_over(&mut self, filter: Filter) -> Option<Message> {
+    fn take_passed_over<T: Item>(&mut self, filter: Filter) -> Option<T> {
         let mut backlog = self.domain.backlog();
         let message = backlog.take(filter)?;
         self.domain.set_has_backlog(backlog.len() != 0);
@@ -234,16 +249,25 @@ impl Worker {
 
     /// Moves the first message to the backlog, unless another receiver has moved the head.
     fn pass_over(&mut self, slot: Slot) -> Result<bool, Error> {
+        if Filter::ANY.matches(slot.header) {
+            self.park::<Message>(slot)
+        } else {
+            self.park::<Request>(slot)
+        }
+    }
+
+    fn park<T: Item>(&mut self, slot: Slot) -> Result<bool, Error> {
         let domain = &*self.domain;
         let mut backlog = domain.backlog();
-        backlog.reserve()?;
+        backlog.reserve::<T>()?;
         domain.set_has_backlog(true);
         let moved = self.consumer.pass_over();
         let mut outcome = Ok(moved);
         if moved && backlog.len() >= domain.region.layout.limits.queue_capacity {
             outcome = Err(Invariant::Quota.into());
         } else if moved {
-            outcome = domain.open(slot).map(|message| backlog.push(message)).and(outcome);
+            let item = T::open(&mut self.desk, slot, self.consumer.last_annex());
+            outcome = item.map(|item| backlog.push(item)).and(outcome);
         }
         domain.set_has_backlog(backlog.len() != 0);
         drop(backlog);
@@ -269,7 +293,7 @@ impl Worker {
         } else if verdict.is_none() && !backlog.has_match(filter) {
             // SeqCst: pairs with a worker's drop, which then wakes the sleepers.
             let (workers, passed_over) = (domain.workers.load(SeqCst), backlog.len());
-            let stuck = backlog.standstill.stuck();
+            let (stuck, is_first) = (backlog.standstill.stuck(), backlog.standstill.call_roll());
             verdict = if blocks {
                 backlog.standstill.report(&mut self.counted, workers, passed_over)
             } else {
@@ -277,7 +301,7 @@ impl Worker {
             };
             drop(backlog);
             // Sleepers must wake to be counted in a new round, and to learn its verdict.
-            if stuck == 0 || blocks && verdict.is_some() {
+            if is_first || blocks && verdict.is_some() {
                 domain.region.sleepers(self.base, Awaited::Message).wake_all();
             }
         }

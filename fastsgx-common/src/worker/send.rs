@@ -9,7 +9,7 @@ use crate::allocator::Pool;
 use crate::buffer::BufferRef;
 use crate::filter::Filter;
 use crate::layout::{block, class_of};
-use crate::queue::{Header, Kind, Pushed, Queue, Slot};
+use crate::queue::{Header, Kind, Load, Pushed, Queue, Slot};
 use crate::region::Health;
 use crate::sleep::Awaited;
 use crate::{Eid, Error, Mid};
@@ -85,7 +85,7 @@ impl Worker {
     #[inline(always)]
     fn send_word(&mut self, to: Eid, mid: Mid, word: u64, patience: Patience) -> Result<(), Error> {
         let slot = Slot { header: Header::new(Kind::Word, self.eid, mid), word };
-        if self.push_leased(to, slot) {
+        if self.push_leased(to, Load::messages(slot, &[])) {
             return Ok(());
         }
         self.push_one(to, slot, patience)
@@ -93,7 +93,7 @@ impl Worker {
 
     #[inline(never)]
     fn push_one(&mut self, to: Eid, slot: Slot, mut patience: Patience) -> Result<(), Error> {
-        self.push(to, slot, &[], &mut patience).map(drop)
+        self.push(to, Load::messages(slot, &[]), &mut patience).map(drop)
     }
 
     fn send_buffer(
@@ -104,6 +104,20 @@ impl Worker {
         bytes: &[u8],
         mut patience: Patience,
     ) -> Result<(), Error> {
+        let (pool, name) = self.store_buffer(to, value, bytes, &mut patience)?;
+        let slot = Slot { header: Header::new(Kind::Buffer, self.eid, mid), word: name.to_word() };
+        self.push_buffer(to, Load::messages(slot, &[]), (pool, name), &mut patience)
+    }
+
+    /// Copies `value` and `bytes` to a buffer of the destination's.
+    #[inline]
+    pub(super) fn store_buffer(
+        &mut self,
+        to: Eid,
+        value: u64,
+        bytes: &[u8],
+        patience: &mut Patience,
+    ) -> Result<(Pool, BufferRef), Error> {
         let region = &*self.domain.region;
         let base = self.routes.open(region, self.seat, to)?;
         let limit = region.layout.limits.max_buffer_len;
@@ -111,7 +125,7 @@ impl Worker {
             return Err(Error::TooLarge { len: bytes.len(), limit });
         }
         let pool = Pool::new(&region.layout, base, class_of(bytes.len()));
-        let goal = Goal { base, awaited: Awaited::Buffer, filter: Filter::ANY };
+        let goal = Goal::Set { base, awaited: Awaited::Buffer, filter: Filter::ANY };
         // After an answer, the buffer that it used last is probably free again.
         let received = self.received.get();
         let route = self.routes.to(to);
@@ -119,7 +133,7 @@ impl Worker {
             route.last_buffer.take().filter(|_| route.received_at_last_buffer != received);
         route.received_at_last_buffer = received;
         let mut was_refused = false;
-        let stored = self.wait(goal, &mut patience, |worker, _| {
+        let stored = self.wait(goal, patience, |worker, _| {
             let region = &*worker.domain.region;
             match pool.store(&region.memory, spare.take(), value, bytes)? {
                 None if Queue::new(&region.layout, base).has_ended(&region.memory) => {
@@ -142,52 +156,72 @@ impl Worker {
         if was_refused && pool.withdraw_refusal(&self.memory) {
             self.domain.region.sleepers(base, Awaited::Buffer).wake_all();
         }
+        Ok((pool, BufferRef { index: stored.index, len: bytes.len() as u32 }))
+    }
 
-        let name = BufferRef { index: stored.index, len: bytes.len() as u32 };
-        let slot = Slot { header: Header::new(Kind::Buffer, self.eid, mid), word: name.to_word() };
-        if !self.push_leased(to, slot) {
-            if let Err(error) = self.push(to, slot, &[], &mut patience) {
-                self.domain.region.free_buffer(&pool, name.index);
-                return Err(error);
-            }
+    /// Pushes a slot that carries a buffer, and frees that if it cannot.
+    #[inline]
+    pub(super) fn push_buffer(
+        &mut self,
+        to: Eid,
+        load: Load<'_>,
+        (pool, name): (Pool, BufferRef),
+        patience: &mut Patience,
+    ) -> Result<(), Error> {
+        if let Err(error) = self.push_either_way(to, load, patience) {
+            self.domain.region.free_buffer(&pool, name.index);
+            return Err(error);
         }
         let region = &*self.domain.region;
         if self.routes.to(to).sleeping_receivers.get() != 0 && pool.has_refused(&self.memory) {
             // That receive may have looked while this buffer was still on its way.
-            region.sleepers(base, Awaited::Message).wake_one();
+            region.sleepers(pool.base, Awaited::Message).wake_one();
         }
         Ok(())
     }
 
+    /// Pushes one slot, under the lease if it can.
+    #[inline(always)]
+    pub(super) fn push_either_way(
+        &mut self,
+        to: Eid,
+        load: Load<'_>,
+        patience: &mut Patience,
+    ) -> Result<(), Error> {
+        if self.push_leased(to, load) {
+            return Ok(());
+        }
+        self.push(to, load, patience).map(drop)
+    }
+
     /// The common case: one compare-and-swap on the queue, and a look for sleepers.
     #[inline(always)]
-    fn push_leased(&mut self, to: Eid, slot: Slot) -> bool {
+    fn push_leased(&mut self, to: Eid, load: Load<'_>) -> bool {
         let Some(route) = self.routes.get(to) else { return false };
         self.last_to = to;
-        if self.alive.load(Relaxed) == 0 || !route.producer.push_leased(&self.memory, slot) {
+        if self.alive.load(Relaxed) == 0 || !route.producer.push_leased(&self.memory, load) {
             return false;
         }
         self.sent.add(1);
         if route.sleeping_receivers.get() != 0 {
-            self.wake_receiver(to, slot.header, &[]);
+            self.wake_receiver(to, load.first.header, &[]);
         }
         true
     }
 
-    /// Pushes `first` and some of `rest`, and gives their number.
+    /// Pushes the first slot and some of the rest, and gives their number.
     #[inline(never)]
     pub(super) fn push(
         &mut self,
         to: Eid,
-        first: Slot,
-        rest: &[(Mid, u64)],
+        load: Load<'_>,
         patience: &mut Patience,
     ) -> Result<usize, Error> {
         let base = self.routes.open(&self.domain.region, self.seat, to)?;
-        let goal = Goal { base, awaited: Awaited::Room, filter: Filter::ANY };
+        let goal = Goal::Set { base, awaited: Awaited::Room, filter: Filter::ANY };
         let pushed = self.wait(goal, patience, |worker, _| {
             let producer = &mut worker.routes.to(to).producer;
-            match producer.push(&worker.memory, &worker.domain.region.layout, first, rest)? {
+            match producer.push(&worker.memory, &worker.domain.region.layout, load)? {
                 Pushed::Some(pushed) => Ok(Some(pushed)),
                 Pushed::Full => Ok(None),
                 Pushed::Ended => Err(worker.why_ended(to, base)),
@@ -195,7 +229,7 @@ impl Worker {
         })?;
         self.sent.add(pushed);
         if self.routes.to(to).sleeping_receivers.get() != 0 {
-            self.wake_receiver(to, first.header, &rest[..pushed - 1]);
+            self.wake_receiver(to, load.first.header, &load.rest[..pushed - 1]);
         }
         Ok(pushed)
     }

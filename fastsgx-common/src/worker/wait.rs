@@ -3,6 +3,7 @@
 use core::time::Duration;
 
 use super::Worker;
+use crate::call::Cell;
 use crate::filter::Filter;
 use crate::layout::block;
 use crate::queue::{Look, Queue};
@@ -55,12 +56,16 @@ impl Patience {
     }
 }
 
-/// What a call waits for, and in which domain's block.
+/// What a worker waits for.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Goal {
-    pub(super) base: usize,
-    pub(super) awaited: Awaited,
-    pub(super) filter: Filter,
+pub(super) enum Goal {
+    /// What a set of sleepers in the block at `base` waits for.
+    Set {
+        base: usize,
+        awaited: Awaited,
+        filter: Filter,
+    },
+    Reply(Cell),
 }
 
 fn micros(time: Duration, most: u32) -> u32 {
@@ -98,7 +103,7 @@ impl Worker {
         woken: &mut bool,
         mut attempt: impl FnMut(&mut Self, Look) -> Result<Option<T>, Error>,
     ) -> Result<T, Error> {
-        let receiving = goal.awaited == Awaited::Message;
+        let receiving = matches!(goal, Goal::Set { awaited: Awaited::Message, .. });
         let mut spun = 0u32;
         let mut slept = false;
         let mut until_clock = match *patience {
@@ -109,7 +114,7 @@ impl Worker {
             if !receiving && self.is_stopped() {
                 return Err(Error::Stopped);
             }
-            let spinning = self.pace.may_spin(spun);
+            let spinning = self.pace.may_spin(spun, self.is_pooled());
             let mut time_left = None;
             if until_clock == 0 || !spinning {
                 time_left = patience.time_left(&self.domain.region);
@@ -119,8 +124,10 @@ impl Worker {
                 until_clock = time_left.map_or(u32::MAX, |left| micros(left, CLOCK_EVERY) + 1);
             }
             if spinning {
-                let news =
-                    self.pace.spin_until(|| receiving && self.consumer.has_news(&self.memory));
+                let news = self.pace.spin_until(|| match goal {
+                    Goal::Set { .. } => receiving && self.consumer.has_news(&self.memory),
+                    Goal::Reply(cell) => cell.has_ended(&self.memory),
+                });
                 spun = spun.saturating_add(1);
                 until_clock -= 1;
                 if let Some(value) = attempt(self, if news { Look::Quick } else { Look::Exact })? {
@@ -132,11 +139,13 @@ impl Worker {
                 continue;
             }
 
-            self.domain.region.sleepers(goal.base, goal.awaited).enrol(self.seat, goal.filter);
+            self.enrol(goal);
             let outcome = attempt(self, Look::Exact);
             let rung =
                 matches!(outcome, Ok(None)) && !self.is_stopped() && self.sleep(goal, time_left);
-            *woken |= !self.domain.region.sleepers(goal.base, goal.awaited).remove(self.seat);
+            if let Goal::Set { base, awaited, .. } = goal {
+                *woken |= !self.domain.region.sleepers(base, awaited).remove(self.seat);
+            }
             if let Some(value) = outcome? {
                 return Ok(value);
             }
@@ -150,15 +159,26 @@ impl Worker {
         }
     }
 
+    fn enrol(&self, goal: Goal) {
+        let region = &*self.domain.region;
+        region.arm(self.seat);
+        match goal {
+            Goal::Set { base, awaited, filter } => {
+                region.sleepers(base, awaited).enrol(self.seat, filter)
+            }
+            Goal::Reply(cell) => cell.enrol(&self.memory, self.seat),
+        }
+    }
+
     /// Gives up the core, and says whether another thread ended the sleep.
     #[cold]
     fn sleep(&mut self, goal: Goal, timeout: Option<Duration>) -> bool {
         let region = &*self.domain.region;
-        if goal.awaited == Awaited::Room
-            && !Queue::new(&region.layout, goal.base).is_drained(&self.memory)
-        {
-            // The room may be held by a stalled sender, whose slots only a receiver can close.
-            region.sleepers(goal.base, Awaited::Message).wake_one();
+        if let Goal::Set { base, awaited: Awaited::Room, .. } = goal {
+            if !Queue::new(&region.layout, base).is_drained(&self.memory) {
+                // The room may be held by a stalled sender, whose slots only a receiver can close.
+                region.sleepers(base, Awaited::Message).wake_one();
+            }
         }
         region.count(block::SLEEPS);
         self.pace.slept(region.exit().sleep(self.seat, timeout));
@@ -171,11 +191,11 @@ impl Worker {
 
     /// The duty of a worker that a waker chose: it may have left what it was woken for.
     #[cold]
-    fn wake_next(&self, goal: Goal) {
+    pub(super) fn wake_next(&self, goal: Goal) {
+        let Goal::Set { base, awaited, .. } = goal else { return };
         let region = &*self.domain.region;
-        let sleepers = region.sleepers(goal.base, goal.awaited);
-        let queue = Queue::new(&region.layout, goal.base);
-        let is_left = || match goal.awaited {
+        let (sleepers, queue) = (region.sleepers(base, awaited), Queue::new(&region.layout, base));
+        let is_left = || match awaited {
             Awaited::Message => !queue.is_drained(&self.memory),
             Awaited::Room => !queue.is_full(&self.memory),
             Awaited::Buffer => false, // A freed buffer wakes all.

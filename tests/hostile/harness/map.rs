@@ -9,6 +9,7 @@ pub use fastsgx_common::internal::{ALIVE, LINE, RUNNING, SEATS, SEATS_USED};
 // Kinds of slot.
 pub const BUFFER: u64 = 2;
 pub const WORD: u64 = 4;
+pub const REQUEST: u64 = 8;
 
 pub fn header(kind: u64, from: u64, mid: u64) -> u64 {
     mid << 32 | (from << 4) & 0xffff_fff0 | kind & 0xf

@@ -27,7 +27,17 @@ impl AtomicBool {
     }
 }
 
+#[derive(Debug, Default)]
 pub(crate) struct AtomicUsize(atomic::AtomicUsize);
+
+/// For the operations that are never `SeqCst`.
+impl std::ops::Deref for AtomicUsize {
+    type Target = atomic::AtomicUsize;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
 
 impl AtomicUsize {
     pub(crate) fn new(value: usize) -> Self {

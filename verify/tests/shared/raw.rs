@@ -1,5 +1,6 @@
 //! The runtime's `raw` module, over the test's own `words`.
 
+use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::atomic::Ordering::{self, Relaxed};
 use std::sync::LazyLock;
@@ -7,8 +8,13 @@ use std::sync::LazyLock;
 use crate::memory::WORD;
 use crate::{watch, words};
 
-/// The size of every model's region.
-pub(crate) const WORDS: usize = 1 << 16;
+/// The size of the largest region.
+pub(crate) const WORDS: usize = 1 << 17;
+
+thread_local! {
+    /// The size of this model's region.
+    pub(crate) static LEN: Cell<usize> = const { Cell::new(0) };
+}
 
 /// Stands for the word with this index.
 #[derive(Debug)]
@@ -91,7 +97,7 @@ pub struct Memory;
 
 impl Memory {
     pub(crate) fn words(&self) -> usize {
-        WORDS
+        LEN.get()
     }
 
     pub(crate) fn address(&self, at: usize) -> *mut u64 {
@@ -100,7 +106,7 @@ impl Memory {
 
     /// Where the real memory would mask an index, this gives the one word past the region.
     pub(crate) fn word(&self, at: usize) -> &'static AtomicU64 {
-        &TABLE[at.min(WORDS)]
+        &TABLE[at.min(LEN.get())]
     }
 
     pub(crate) fn pair(&self, at: usize) -> &[AtomicU64; 2] {
@@ -109,7 +115,7 @@ impl Memory {
     }
 
     pub(crate) fn run(&self, at: usize, words: usize) -> &[AtomicU64] {
-        TABLE[..WORDS].get(at..at + words).expect("a run passes the end of the region")
+        TABLE[..LEN.get()].get(at..at + words).expect("a run passes the end of the region")
     }
 
     pub(crate) fn keep(&self, at: usize) -> Word {

@@ -45,7 +45,7 @@ impl Rig {
             pauses_per_micro: 1,
         };
         let layout = Layout::new(limits).unwrap();
-        assert_eq!(layout.bytes(), raw::WORDS * WORD);
+        raw::LEN.set(layout.bytes() / WORD);
         words::reset();
         watch::start(&layout, layout.domains.at(ENCLAVE.0));
         let platform = Arc::new(words::Host::default());

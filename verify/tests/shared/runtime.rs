@@ -12,6 +12,9 @@ mod backlog;
 #[path = "../../../fastsgx-common/src/buffer.rs"]
 mod buffer;
 #[allow(dead_code, clippy::all)]
+#[path = "../../../fastsgx-common/src/call/mod.rs"]
+mod call;
+#[allow(dead_code, clippy::all)]
 #[path = "../../../fastsgx-common/src/counters.rs"]
 mod counters;
 #[allow(dead_code, clippy::all)]
@@ -23,6 +26,9 @@ mod error;
 #[allow(dead_code, clippy::all)]
 #[path = "../../../fastsgx-common/src/filter.rs"]
 mod filter;
+#[allow(dead_code, clippy::all)]
+#[path = "../../../fastsgx-common/src/flaw.rs"]
+mod flaw;
 #[allow(dead_code, clippy::all)]
 #[path = "../../../fastsgx-common/src/fuel.rs"]
 mod fuel;
@@ -48,6 +54,9 @@ mod region;
 #[path = "../../../fastsgx-common/src/sleep.rs"]
 mod sleep;
 #[allow(dead_code, clippy::all)]
+#[path = "../../../fastsgx-common/src/stock.rs"]
+mod stock;
+#[allow(dead_code, unused_imports, clippy::all)]
 #[path = "../../../fastsgx-common/src/worker/mod.rs"]
 mod worker;
 
@@ -63,7 +72,9 @@ mod tuning;
 mod watch;
 
 use buffer::Buffer;
+use call::{Call, Payload, Request};
 use counters::Counters;
 use error::{BatchError, Error, Invariant};
+use flaw::Flaw;
 use message::{Eid, Message, Mid};
 use worker::Worker;

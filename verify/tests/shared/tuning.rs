@@ -6,3 +6,4 @@ pub(crate) const SPIN: u32 = 0;
 pub(crate) const MAX_CREDIT: u32 = 0;
 pub(crate) const FUEL: usize = 1 << 10;
 pub(crate) const MAX_ROUTES: u32 = 1;
+pub(crate) const SPARE_CELLS: usize = 1;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::layout::{block, Blocks, Layout};
 use crate::queue::Cursor;
-use crate::raw::WORDS;
+use crate::raw::LEN;
 
 /// What names the segments of one queue.
 struct Watch {
@@ -36,7 +36,7 @@ pub(crate) fn stop() -> usize {
 }
 
 pub(crate) fn wrote(at: usize, value: u64) {
-    assert!(at < WORDS, "a write relies on the mask to stay in the region");
+    assert!(at < LEN.get(), "a write relies on the mask to stay in the region");
     WATCH.with_borrow_mut(|watch| {
         let Some(watch) = watch else { return };
         if let Some(end) = [block::HEAD, block::TAIL].iter().position(|end| watch.base + end == at) {

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::layout::{block, ALIVE};
+use crate::layout::{block, ALIVE, SEATS_USED};
 use crate::ledger::{Receiver, Sender};
 use crate::raw::WORDS;
 use crate::rig::{shape, Rig, ENCLAVE};
@@ -92,7 +92,8 @@ fn call(worker: &mut Worker, dice: &mut Dice, held: &mut Vec<Message>) -> Result
 fn bounded<T>(what: impl FnOnce() -> T) -> T {
     let start = words::accesses();
     let result = what();
-    assert!(words::accesses() - start <= MOST_ACCESSES, "a call is not bounded");
+    let accesses = words::accesses() - start;
+    assert!(accesses <= MOST_ACCESSES, "a call is not bounded: it made {accesses} accesses");
     result
 }
 
@@ -191,4 +192,18 @@ fn a_long_batch_that_is_always_closed_is_bounded_too() {
         _ => truth,
     })));
     assert_eq!(bounded(|| sender.batch(200)), Err(Invariant::Progress.into()));
+}
+
+#[test]
+fn a_purgatory_that_is_always_full_is_bounded_too() {
+    let mut rig = Rig::new(shape(8, 2));
+    let (mut sender, base) = (Sender::new(&mut rig, 1), rig.region.block(ENCLAVE).unwrap());
+    sender.word().unwrap();
+    let purgatory = base + rig.region.layout().purgatory.start;
+    words::set_liar(Some(Box::new(move |at, truth| match at {
+        _ if at == purgatory => u64::MAX,
+        _ if at == SEATS_USED || at == base + block::FREE_SEGMENTS => 0,
+        _ => truth,
+    })));
+    assert_eq!(bounded(|| sender.word()), Err(Invariant::Progress.into()));
 }

@@ -1,0 +1,147 @@
+//! Typed calls against a raw round trip, and many in flight against one at a time.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use fastsgx_untrusted::service::Dispatcher;
+use fastsgx_untrusted::{service, Eid, Mid, Worker};
+
+use super::{Findings, Section};
+use crate::field::Role;
+use crate::heap::allocations_during;
+use crate::measure::pair::Work;
+use crate::measure::rounds::Contender;
+use crate::report::{print_table, Figure, Target, Unit};
+use crate::work::RoundTrip;
+use crate::Bench;
+
+pub const SECTION: Section = Section {
+    name: "calls",
+    about: "calls with word-sized arguments, one at a time and 32 in flight",
+    spins: true,
+    run,
+};
+
+const ENCLAVE: Eid = Eid(1);
+const IN_FLIGHT: usize = 32;
+
+#[service]
+trait Adder {
+    fn add(&mut self, left: u64, right: u64) -> u64;
+}
+
+struct Wrapping;
+
+impl Adder for Wrapping {
+    fn add(&mut self, left: u64, right: u64) -> u64 {
+        left.wrapping_add(right)
+    }
+}
+
+/// Words that use all their bits, since small numbers are shorter on the wire.
+fn operands(number: u64) -> (u64, u64) {
+    (number.wrapping_mul(0x9e37_79b9_7f4a_7c15), !number)
+}
+
+fn check(number: u64, sum: u64) {
+    let (left, right) = operands(number);
+    assert!(sum == left.wrapping_add(right), "call {number} got a wrong sum");
+}
+
+/// Typed calls, this many in flight. Each that is collected makes room for the next.
+#[derive(Clone, Copy)]
+struct Typed(usize);
+
+impl Work<Worker> for Typed {
+    fn lead(self, worker: &mut Worker, numbers: Range<u64>) -> Duration {
+        let add = |number| {
+            let (left, right) = operands(number);
+            AdderClient(ENCLAVE).add(left, right)
+        };
+        if self.0 == 1 {
+            let start = Instant::now();
+            numbers.for_each(|number| check(number, add(number).call(worker).expect("call")));
+            return start.elapsed();
+        }
+        let (mut flying, mut unsent) = (VecDeque::with_capacity(self.0), numbers.clone());
+        let start = Instant::now();
+        for number in numbers {
+            for next in unsent.by_ref().take(self.0 - flying.len()) {
+                flying.push_back(add(next).start(worker).expect("start"));
+            }
+            let oldest = flying.pop_front().expect("a call is in flight");
+            check(number, oldest.collect(worker).expect("collect"));
+        }
+        start.elapsed()
+    }
+
+    fn follow(self, worker: &mut Worker, numbers: Range<u64>) {
+        let mut adder = AdderDispatcher(Wrapping);
+        for _ in numbers {
+            let request = worker.recv_request(None, None).expect("recv_request");
+            adder.dispatch(worker, request).expect("dispatch");
+        }
+    }
+}
+
+/// The same sums, through `call` and `reply` on bytes.
+#[derive(Clone, Copy)]
+struct Untyped;
+
+impl Work<Worker> for Untyped {
+    fn lead(self, worker: &mut Worker, numbers: Range<u64>) -> Duration {
+        let start = Instant::now();
+        for number in numbers {
+            let ((left, right), mut sum) = (operands(number), [0; 8]);
+            let bytes = (u128::from(left) << 64 | u128::from(right)).to_le_bytes();
+            let reply = worker.call(ENCLAVE, Mid(1), &bytes).expect("call");
+            reply.copy_to(&mut sum).expect("copy_to");
+            check(number, u64::from_le_bytes(sum));
+        }
+        start.elapsed()
+    }
+
+    fn follow(self, worker: &mut Worker, numbers: Range<u64>) {
+        for _ in numbers {
+            let (request, mut bytes) =
+                (worker.recv_request(None, None).expect("recv_request"), [0; 16]);
+            request.payload.copy_to(&mut bytes).expect("copy_to");
+            let both = u128::from_le_bytes(bytes);
+            let sum = (both as u64).wrapping_add((both >> 64) as u64);
+            worker.reply(request, &sum.to_le_bytes()).expect("reply");
+        }
+    }
+}
+
+fn run(bench: &Bench) -> Findings {
+    let enter = |name, setting| bench.enter(name, Role::FastSgx, [setting]);
+    let outcomes = bench.compare(&mut [
+        enter("send and recv, one word", bench.fastsgx("default", None, RoundTrip)),
+        enter("call and reply, 16 bytes", bench.fastsgx("default", None, Untyped)),
+        enter("typed call, two words", bench.fastsgx("default", None, Typed(1))),
+        enter("typed calls, 32 in flight", bench.fastsgx("default", None, Typed(IN_FLIGHT))),
+    ]);
+    let (raw, typed, many) = (&outcomes[0], &outcomes[2], &outcomes[3]);
+    print_table("ns a call", &outcomes, raw);
+
+    let mut fresh =
+        crate::contenders::fastsgx::pair(bench.cpus.follower, Default::default(), Typed(1));
+    let allocations = allocations_during(|| fresh.turn(bench.size(100_000, 100)));
+    vec![
+        Figure::cost("Typed call: time over a raw round trip", typed, raw, 1.25),
+        Figure::new(
+            "Heap allocations in typed calls",
+            allocations as f64,
+            Unit::Count,
+            Target::AtMost(0.0),
+        ),
+        Figure::new(
+            "32 typed calls in flight: speed over one at a time",
+            typed.over(many),
+            Unit::Times,
+            Target::AtLeast(4.0),
+        ),
+    ]
+    .into()
+}

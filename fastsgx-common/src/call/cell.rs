@@ -1,0 +1,159 @@
+//! The place of one reply.
+//!
+//! A cell serves one call after another, and its state counts them in *rounds*. A request names a
+//! round, and whoever ends that round has decided the call:
+//!
+//! 1. The callee locks the round, writes the reply and begins the next round.
+//! 2. A caller that gives up begins the next round itself, so a late reply finds nothing to lock.
+//!    If the round is locked, it marks it abandoned, and the callee takes its reply back.
+//!
+//! A caller that is answered while it spins only ever reads its cell. Rounds wrap at 2^32, so a
+//! late reply could be mistaken only for the call that is exactly that many rounds younger.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use super::Body;
+use crate::fuel::Fuel;
+use crate::layout::LINE;
+use crate::memory::Memory;
+use crate::region::{Region, Seat};
+use crate::Eid;
+
+/// The words after the state.
+const TAG: usize = 1;
+const BYTES: usize = 2;
+const SLEEPER: usize = LINE - 1;
+
+/// The low half of the state.
+const LOCKED: u64 = 1;
+const ABANDONED: u64 = 2;
+const ASLEEP: u64 = 4;
+/// Two eids plus one: of the domain that the request was last handed on to, and, until that has
+/// it, of the one that hands it on.
+const EID_BITS: u32 = 14;
+const HOLDER: u32 = 4;
+const HANDER: u32 = HOLDER + EID_BITS;
+const HANDING: u64 = 0xffff_fff0;
+
+/// One round of one cell.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cell {
+    pub(crate) at: usize,
+    pub(crate) round: u32,
+}
+
+fn field(eid: Eid, shift: u32) -> u64 {
+    (u64::from(eid.0) + 1) << shift
+}
+
+impl Cell {
+    /// The current round of the cell at `at`, unless a late reply is still being written to it.
+    pub(crate) fn idle(memory: &Memory, at: usize) -> Option<Self> {
+        let state = Cell { at, round: 0 }.state(memory);
+        (state & LOCKED == 0).then_some(Cell { at, round: (state >> 32) as u32 })
+    }
+
+    #[inline(always)]
+    pub(crate) fn next(self) -> Self {
+        Cell { round: self.round.wrapping_add(1), ..self }
+    }
+
+    #[inline(always)]
+    fn fresh(self) -> u64 {
+        u64::from(self.round) << 32
+    }
+
+    #[inline(always)]
+    fn state(self, memory: &Memory) -> u64 {
+        // SeqCst: pairs with the swap in `answer`, which follows the reply's stores.
+        memory.load(self.at, SeqCst)
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_ended(self, memory: &Memory) -> bool {
+        (self.state(memory) >> 32) as u32 != self.round
+    }
+
+    /// Changes the state, unless the round has ended or `change` declines. Gives the old state.
+    #[inline(always)]
+    fn update(self, memory: &Memory, change: impl Fn(u64) -> Option<u64>) -> Option<u64> {
+        let (mut state, mut fuel) = (self.fresh(), Fuel::new());
+        while (state >> 32) as u32 == self.round {
+            match memory.cas(self.at, state, change(state)?) {
+                Ok(_) => return Some(state),
+                Err(found) => state = found,
+            }
+            fuel.burn(1).ok()?;
+        }
+        None
+    }
+
+    /// Gives the caller its reply, and says whether it still wanted one.
+    #[inline]
+    pub(crate) fn answer(self, region: &Region, body: Body<'_>) -> bool {
+        let memory = &region.memory;
+        if self.update(memory, |state| (state & LOCKED == 0).then_some(state | LOCKED)).is_none() {
+            return false;
+        }
+        body.encode(|tag, bytes| {
+            memory.store(self.at + TAG, tag, Relaxed);
+            memory.write_short(self.at + BYTES, bytes);
+        });
+        let state = memory.swap(self.at, self.next().fresh());
+        if state & ASLEEP != 0 {
+            self.wake(region);
+        }
+        state & ABANDONED == 0
+    }
+
+    /// The tag of the reply that ended this round, and where its bytes are.
+    #[inline(always)]
+    pub(crate) fn reply(self, memory: &Memory) -> (u64, usize) {
+        (memory.load(self.at + TAG, Relaxed), self.at + BYTES)
+    }
+
+    /// Refuses any reply from now on. Gives `false` if one has come already.
+    pub(crate) fn abandon(self, memory: &Memory) -> bool {
+        let next = self.next().fresh();
+        let give_up = |state| Some(if state & LOCKED == 0 { next } else { state | ABANDONED });
+        self.update(memory, give_up).is_some()
+    }
+
+    /// Has the bell of `seat` rung at the next news. The caller must then look once more.
+    pub(crate) fn enrol(self, memory: &Memory, seat: Seat) {
+        memory.store(self.at + SLEEPER, seat.0.into(), Relaxed);
+        self.update(memory, |state| Some(state | ASLEEP));
+    }
+
+    #[cold]
+    fn wake(self, region: &Region) {
+        let seat = region.memory.load(self.at + SLEEPER, Relaxed);
+        if seat < region.layout.limits.max_workers as u64 {
+            region.ring(Seat(seat as u32));
+        }
+    }
+
+    /// Says that the request is about to go to `to`. The failure of either domain now fails the call.
+    pub(crate) fn begin_handing(self, region: &Region, to: Eid) {
+        let both = field(to, HOLDER) | field(region.eid, HANDER);
+        self.update(&region.memory, |state| Some(state & !HANDING | both));
+    }
+
+    /// Says that `to` has the request, unless that has handed it on already.
+    pub(crate) fn end_handing(self, region: &Region, to: Eid) {
+        let hander = field(region.eid, HANDER);
+        let is_ours = |state| state & HANDING == field(to, HOLDER) | hander;
+        let leave = |state| Some(if is_ours(state) { state & !hander } else { state });
+        if self.update(&region.memory, leave).is_some_and(|state| state & ASLEEP != 0) {
+            // The new holder may have been gone since before the caller fell asleep.
+            self.wake(region);
+        }
+    }
+
+    /// The domains on which the call depends, if it was first sent to `callee`.
+    pub(crate) fn holders(self, memory: &Memory, callee: Eid) -> [Option<Eid>; 2] {
+        let state = self.state(memory) as u32;
+        let eid = |shift: u32| (state >> shift & ((1 << EID_BITS) - 1)).checked_sub(1).map(Eid);
+        [eid(HOLDER).or(Some(callee)), eid(HANDER)]
+    }
+}

@@ -1,0 +1,133 @@
+//! The bytes of a request or of a reply.
+
+use alloc::vec::Vec;
+use core::fmt;
+
+use crate::buffer::BufferRef;
+use crate::memory::SHORT;
+use crate::stock::Stock;
+use crate::{Buffer, Error, Invariant};
+
+/// A tag up to [`SHORT`] is a length. These two say what the bytes stand for instead.
+const BUFFER: u64 = SHORT as u64 + 1;
+const ERROR: u64 = SHORT as u64 + 2;
+
+/// What to write to an annex or to a cell.
+#[derive(Clone, Copy)]
+pub(crate) enum Body<'a> {
+    /// At most [`SHORT`] bytes.
+    Short(&'a [u8]),
+    /// A buffer of the domain that will read it.
+    Buffer(BufferRef),
+    /// Why a call has no reply.
+    Error(Error),
+}
+
+impl Body<'_> {
+    /// Gives `write` a tag of seven bits, and at most [`SHORT`] bytes.
+    #[inline(always)]
+    pub(crate) fn encode<T>(self, write: impl FnOnce(u64, &[u8]) -> T) -> T {
+        let (name, error): ([u8; 8], [u8; 24]);
+        let (tag, bytes) = match self {
+            Body::Short(bytes) => (bytes.len() as u64, bytes),
+            Body::Buffer(buffer) => {
+                name = buffer.to_word().to_le_bytes();
+                (BUFFER, &name[..])
+            }
+            Body::Error(cause) => {
+                let words = cause.to_words().map(u64::to_le_bytes);
+                error = core::array::from_fn(|at| words[at / 8][at % 8]);
+                (ERROR, &error[..])
+            }
+        };
+        write(tag, bytes)
+    }
+}
+
+/// The bytes of a request or of a reply. The host can read and forge them.
+///
+/// Up to 64 are held in place. More stay in shared memory, as in a [`Buffer`]: two copies may then
+/// differ, and they count against their domain's quota until this is dropped.
+pub struct Payload(Bytes);
+
+enum Bytes {
+    Short(usize, [u8; SHORT]),
+    Buffer(Buffer),
+}
+
+impl Payload {
+    #[cfg(feature = "service")]
+    pub(crate) const EMPTY: Payload = Payload(Bytes::Short(0, [0; SHORT]));
+
+    /// Undoes [`Body::encode`] for a reply.
+    #[inline(always)]
+    pub(crate) fn read_reply(stock: &Stock, (tag, at): (u64, usize)) -> Result<Self, Error> {
+        if tag == ERROR {
+            let error = Error::from_words(stock.region.memory.load_words(at));
+            return Err(error.unwrap_or(Invariant::Header.into()));
+        }
+        Payload::read(stock, tag, at)
+    }
+
+    /// Undoes [`Body::encode`] for a request.
+    #[inline(always)]
+    pub(crate) fn read(stock: &Stock, tag: u64, at: usize) -> Result<Self, Error> {
+        let memory = &stock.region.memory;
+        Ok(Payload(match tag {
+            _ if tag <= SHORT as u64 => {
+                Bytes::Short(tag as usize, memory.read_short(at, tag as usize))
+            }
+            BUFFER => Bytes::Buffer(stock.open_buffer(memory.load_words::<1>(at)[0])?.1),
+            _ => return Err(Invariant::Header.into()),
+        }))
+    }
+
+    /// The bytes if they are held in place, or else their buffer.
+    #[inline(always)]
+    pub(crate) fn short(&self) -> Result<&[u8], &Buffer> {
+        match &self.0 {
+            Bytes::Short(len, bytes) => Ok(&bytes[..SHORT.min(*len)]),
+            Bytes::Buffer(buffer) => Err(buffer),
+        }
+    }
+
+    /// The number of bytes, which is at most 64 or `Config::max_buffer_len`.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.short().map_or_else(Buffer::len, <[u8]>::len)
+    }
+
+    /// Whether it has no bytes.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Copies the bytes to the start of `destination`, and gives their number.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Buffer::copy_to`].
+    #[inline]
+    pub fn copy_to(&self, destination: &mut [u8]) -> Result<usize, Error> {
+        let (len, limit) = (self.len(), destination.len());
+        let destination = destination.get_mut(..len).ok_or(Error::TooLarge { len, limit })?;
+        match self.short() {
+            Ok(bytes) => destination.copy_from_slice(bytes),
+            Err(buffer) => return buffer.copy_to(destination),
+        }
+        Ok(len)
+    }
+
+    /// Copies the bytes to the heap, as [`Buffer::to_vec`] does.
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.short().map_or_else(Buffer::to_vec, <[u8]>::to_vec)
+    }
+}
+
+/// Leaves out the bytes.
+impl fmt::Debug for Payload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Payload").field("len", &self.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,47 @@
+//! Why the bytes of a typed call were refused.
+
+use core::fmt;
+
+/// What was wrong with the request or the reply of a typed call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Flaw {
+    /// The worker that took the request serves no trait of that name.
+    UnknownService,
+    /// The service has no method of that name.
+    UnknownMethod,
+    /// The two sides declare the method with different arguments or results.
+    OtherTypes,
+    /// The bytes are no value of the declared types, or go on after one.
+    Malformed,
+    /// The bytes exceed the service's `max_len`, or their collections would take more than eight
+    /// times that in memory.
+    Oversized,
+    /// The value nests more than 128 levels deep.
+    TooDeep,
+    /// A type failed to serialize, or needs a format that describes itself.
+    Unsupported,
+}
+
+impl Flaw {
+    pub(crate) fn from_word(word: u64) -> Option<Self> {
+        use Flaw::*;
+        let all =
+            [UnknownService, UnknownMethod, OtherTypes, Malformed, Oversized, TooDeep, Unsupported];
+        all.into_iter().find(|&flaw| flaw as u64 == word)
+    }
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Flaw::UnknownService => "the callee serves no trait of that name; check the eid, and give each serving worker all of its domain's dispatchers",
+            Flaw::UnknownMethod => "the callee's trait has no method of that name; build both sides from one declaration",
+            Flaw::OtherTypes => "the callee declares the method with other arguments or another result; build both sides from one declaration",
+            Flaw::Malformed => "its bytes are no value of the declared types",
+            Flaw::Oversized => "it is too large for the service; send less, or raise `max_len` in #[service(max_len = ...)]",
+            Flaw::TooDeep => "it nests more than 128 levels deep",
+            Flaw::Unsupported => "one of its types failed to serialize, or uses serde's untagged, tag or flatten, which need a format that describes itself",
+        })
+    }
+}

@@ -1,0 +1,69 @@
+//! Typed calls. A service is declared once, as a trait with the attribute `service`.
+//!
+//! For `trait Store`, the attribute adds `StoreClient(Eid)`, whose methods each give an
+//! [`Invocation`], and `StoreDispatcher(S)`, which is a [`Dispatcher`] for any `S: Store`.
+//!
+//! ```
+//! use fastsgx_untrusted::service::Dispatcher;
+//! use fastsgx_untrusted::{initialize, service, Eid, Enclave};
+//! use serde::{Deserialize, Serialize};
+//!
+//! #[derive(Debug, PartialEq, Serialize, Deserialize)]
+//! struct Overdrawn(u64);
+//!
+//! #[service]
+//! trait Account {
+//!     fn withdraw(&mut self, amount: u64) -> Result<u64, Overdrawn>;
+//! }
+//!
+//! struct Balance(u64);
+//!
+//! impl Account for Balance {
+//!     fn withdraw(&mut self, amount: u64) -> Result<u64, Overdrawn> {
+//!         self.0 = self.0.checked_sub(amount).ok_or(Overdrawn(self.0))?;
+//!         Ok(self.0)
+//!     }
+//! }
+//!
+//! let bank = Enclave::native(|worker| AccountDispatcher(Balance(50)).serve(worker));
+//! let (runtime, mut main) = initialize([bank])?;
+//! runtime.new_worker(Eid(1))?;
+//!
+//! let account = AccountClient(Eid(1));
+//! assert_eq!(account.withdraw(30).call(&mut main)?, Ok(20));
+//! assert_eq!(account.withdraw(30).call(&mut main)?, Err(Overdrawn(20)));
+//! # Ok::<(), fastsgx_untrusted::HostError>(())
+//! ```
+//!
+//! | A method has | Meaning |
+//! | --- | --- |
+//! | `&self` or `&mut self` | required |
+//! | up to 16 arguments | any serde types, by value or as `&T`, `&str` or `&[T]` |
+//! | a result | any owned serde type; a `Result` carries your own error to the caller |
+//! | a `&mut` [`Context`] | the callee's worker and its caller; the client leaves it out |
+//! | a [`Responder<R>`], and no result | the method answers later or hands the call on; the client gets an `R` |
+//!
+//! `#[service(max_len = N)]` limits a request or a reply to `N` bytes instead of 1 MiB.
+
+mod decode;
+mod dispatch;
+mod encode;
+mod fingerprint;
+mod invocation;
+mod walk;
+
+pub use dispatch::{Context, Dispatcher, Responder};
+pub use invocation::{Invocation, Pending};
+
+/// What the attribute's code and `fastsgx-untrusted` build on. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use alloc::vec::Vec;
+
+    pub use serde::{de::DeserializeOwned, Serialize};
+
+    pub use super::dispatch::{dispatch, Incoming};
+    pub use super::encode::Bytes;
+    pub use super::fingerprint::fingerprint;
+    pub use super::invocation::{invocation, Method};
+}

@@ -1,0 +1,197 @@
+//! Making calls.
+
+use core::time::Duration;
+
+use super::wait::{Goal, Patience};
+use super::Worker;
+use crate::call::{Body, Cell, Ticket};
+use crate::memory::SHORT;
+use crate::queue::{Header, Kind, Load, Look, Slot};
+use crate::{Call, Eid, Error, Mid, Payload};
+
+impl Worker {
+    /// Sends a request to a domain, and waits for its reply.
+    ///
+    /// One of that domain's workers takes it with [`recv_request`](Self::recv_request). The reply
+    /// comes straight to this worker, and no receive ever sees it.
+    ///
+    /// ```
+    /// # use fastsgx_common::{Eid, Error, Mid, Worker};
+    /// # fn ask(worker: &mut Worker) -> Result<(), Error> {
+    /// let reversed = worker.call(Eid(1), Mid(7), b"drawer")?;
+    /// assert_eq!(reversed.to_vec(), b"reward");
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`start_call`](Self::start_call) and of [`collect`](Self::collect).
+    #[inline]
+    pub fn call(&mut self, to: Eid, mid: Mid, bytes: &[u8]) -> Result<Payload, Error> {
+        self.call_within(to, mid, bytes, Patience::Endless)
+    }
+
+    /// Like [`call`](Self::call), but gives the call up with [`Error::TimedOut`] after `timeout`.
+    pub fn call_timeout(
+        &mut self,
+        to: Eid,
+        mid: Mid,
+        bytes: &[u8],
+        timeout: Duration,
+    ) -> Result<Payload, Error> {
+        self.call_within(to, mid, bytes, timeout.into())
+    }
+
+    /// Sends a request, and leaves its reply to be [collected](Self::collect) later. It waits if
+    /// the destination is full.
+    ///
+    /// ```
+    /// # use fastsgx_common::{Eid, Error, Mid, Worker};
+    /// # fn ask(worker: &mut Worker) -> Result<(), Error> {
+    /// let first = worker.start_call(Eid(1), Mid(7), b"drawer")?;
+    /// let second = worker.start_call(Eid(2), Mid(7), b"stressed")?;
+    /// let replies = [worker.collect(first)?, worker.collect(second)?];
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`send_bytes`](Self::send_bytes), and [`Error::TooManyCalls`]. After an error, the
+    /// request was not sent.
+    #[inline]
+    pub fn start_call(&mut self, to: Eid, mid: Mid, bytes: &[u8]) -> Result<Call, Error> {
+        self.start(to, mid, bytes, &mut Patience::Endless)
+    }
+
+    /// Like [`start_call`](Self::start_call), but gives [`Error::Full`] instead of waiting.
+    pub fn try_start_call(&mut self, to: Eid, mid: Mid, bytes: &[u8]) -> Result<Call, Error> {
+        self.start(to, mid, bytes, &mut Patience::None)
+    }
+
+    /// Waits for the reply to a call of this domain.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unanswered`] if the request was dropped. [`Error::PeerGone`] if the domain that has
+    /// it has failed, or has lost the last worker that took requests. [`Error::Stopped`] if this
+    /// worker was stopped, or after shutdown. The error of the callee's own
+    /// [`reply`](Self::reply) or [`forward`](Self::forward). [`Error::OtherDomain`].
+    ///
+    /// After an error the request may have been served, or may yet be.
+    #[inline]
+    pub fn collect(&mut self, call: Call) -> Result<Payload, Error> {
+        self.finish(call, &mut Patience::Endless)
+    }
+
+    /// Like [`collect`](Self::collect), but gives the call up with [`Error::TimedOut`] after
+    /// `timeout`. To look without giving up, use [`Call::is_ready`].
+    pub fn collect_timeout(&mut self, call: Call, timeout: Duration) -> Result<Payload, Error> {
+        self.finish(call, &mut timeout.into())
+    }
+
+    /// Sends a request that needs no reply. It waits if the destination is full.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`send_bytes`](Self::send_bytes).
+    pub fn notify(&mut self, to: Eid, mid: Mid, bytes: &[u8]) -> Result<(), Error> {
+        self.push_request(to, (self.eid, mid, Ticket::NONE), bytes, &mut Patience::Endless)
+    }
+
+    /// Like [`notify`](Self::notify), but gives [`Error::Full`] instead of waiting.
+    pub fn try_notify(&mut self, to: Eid, mid: Mid, bytes: &[u8]) -> Result<(), Error> {
+        self.push_request(to, (self.eid, mid, Ticket::NONE), bytes, &mut Patience::None)
+    }
+
+    #[inline(always)]
+    fn call_within(
+        &mut self,
+        to: Eid,
+        mid: Mid,
+        bytes: &[u8],
+        mut patience: Patience,
+    ) -> Result<Payload, Error> {
+        let call = self.start(to, mid, bytes, &mut patience)?;
+        self.finish(call, &mut patience)
+    }
+
+    #[inline(always)]
+    fn start(
+        &mut self,
+        to: Eid,
+        mid: Mid,
+        bytes: &[u8],
+        patience: &mut Patience,
+    ) -> Result<Call, Error> {
+        let (call, ticket) = Call::new(&mut self.desk, to)?;
+        self.push_request(to, (self.eid, mid, ticket), bytes, patience)?;
+        Ok(call)
+    }
+
+    pub(super) fn push_request(
+        &mut self,
+        to: Eid,
+        (caller, mid, ticket): (Eid, Mid, Ticket),
+        bytes: &[u8],
+        patience: &mut Patience,
+    ) -> Result<(), Error> {
+        let header = Header::new(Kind::Request, caller, mid);
+        let slot = |tag| Slot { header, word: ticket.with_tag(tag).0 };
+        if bytes.len() <= SHORT {
+            let load = Load::request(slot(bytes.len() as u64), bytes);
+            return self.push_either_way(to, load, patience);
+        }
+        let (pool, name) = self.store_buffer(to, 0, bytes, patience)?;
+        Body::Buffer(name).encode(|tag, annex| {
+            self.push_buffer(to, Load::request(slot(tag), annex), (pool, name), patience)
+        })
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, call: Call, patience: &mut Patience) -> Result<Payload, Error> {
+        let cell = call.cell(&self.desk)?;
+        if self.is_stopped() || !self.await_reply(cell, *patience) {
+            return self.finish_slowly(call, cell, patience);
+        }
+        self.received.add(1);
+        call.take_reply(&mut self.desk)
+    }
+
+    /// Spins briefly, and says whether the reply has come. In steady traffic every wait ends here.
+    #[inline]
+    fn await_reply(&mut self, cell: Cell, patience: Patience) -> bool {
+        if cell.has_ended(&self.memory) {
+            return true;
+        }
+        let has_come = patience.may_wait() && self.pace.spin_until(|| cell.has_ended(&self.memory));
+        if has_come {
+            self.pace.spinning_paid_off();
+        }
+        has_come
+    }
+
+    #[inline(never)]
+    fn finish_slowly(
+        &mut self,
+        mut call: Call,
+        cell: Cell,
+        patience: &mut Patience,
+    ) -> Result<Payload, Error> {
+        self.domain.region.check_process()?;
+        let outcome = self.wait(Goal::Reply(cell), patience, |worker, look| {
+            if cell.has_ended(&worker.memory) {
+                return Ok(Some(()));
+            }
+            if look == Look::Exact {
+                call.check_hope()?;
+            }
+            Ok(None)
+        });
+        let reply = match outcome {
+            Ok(()) => call.take_reply(&mut self.desk),
+            Err(error) => call.give_up().ok_or(error)?,
+        };
+        self.received.add(1);
+        reply
+    }
+}

@@ -1,0 +1,91 @@
+//! Waiting without a thread: the worker's bell is rung, and another thread listens for it.
+
+use alloc::sync::Arc;
+
+use super::wait::Goal;
+use super::Worker;
+use crate::filter::Filter;
+use crate::queue::Queue;
+use crate::region::{Region, Seat};
+use crate::sleep::Awaited;
+use crate::{Call, Eid};
+
+/// A set of sleepers that a worker can be in while it does other things.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Interest {
+    base: usize,
+    awaited: Awaited,
+}
+
+/// The other end of a worker's bell.
+#[derive(Clone, Debug)]
+pub struct Alarm {
+    region: Arc<Region>,
+    seat: Seat,
+}
+
+impl Alarm {
+    /// Sleeps until the bell rings, or for a while, and arms it again. The caller must then look at
+    /// all that the worker watches.
+    pub fn wait(&self) {
+        self.region.exit().sleep(self.seat, None);
+        self.region.arm(self.seat);
+    }
+
+    /// Ends a `wait`.
+    pub fn ring(&self) {
+        self.region.ring(self.seat);
+    }
+
+    /// Whether this is a forked child, where no other method may be called.
+    pub fn is_forked(&self) -> bool {
+        self.region.check_process().is_err()
+    }
+}
+
+#[doc(hidden)]
+impl Worker {
+    /// The other end of this worker's bell.
+    pub fn alarm(&self) -> Alarm {
+        Alarm { region: Arc::clone(&self.domain.region), seat: self.seat }
+    }
+
+    /// What a receive waits for.
+    pub fn interest_in_messages(&self) -> Interest {
+        Interest { base: self.base, awaited: Awaited::Message }
+    }
+
+    /// What a send that gave `Full` waits for.
+    pub fn interest_in_sending(&self, to: Eid, needs_buffer: bool) -> Interest {
+        let layout = &self.domain.region.layout;
+        let base = layout.domains.at(to.0);
+        // A send that finds no room frees its buffer, which would ring for the sender itself.
+        let lacks_buffer = needs_buffer && !Queue::new(layout, base).is_full(&self.memory);
+        Interest { base, awaited: if lacks_buffer { Awaited::Buffer } else { Awaited::Room } }
+    }
+
+    /// Has the bell rung when there is news. The caller must then try once more.
+    pub fn watch(&self, Interest { base, awaited }: Interest) {
+        let sleepers = self.domain.region.sleepers(base, awaited);
+        if !sleepers.has(self.seat) {
+            sleepers.enrol(self.seat, Filter::ANY);
+        }
+    }
+
+    /// Undoes `watch`. If this worker was chosen to be woken, it passes that on.
+    pub fn unwatch(&self, Interest { base, awaited }: Interest) {
+        if !self.domain.region.sleepers(base, awaited).remove(self.seat) {
+            self.wake_next(Goal::Set { base, awaited, filter: Filter::ANY });
+        }
+    }
+
+    /// Spins for a microsecond at most, and says whether the call is ready. If it is not, the bell
+    /// rings once it is.
+    pub fn watch_call(&self, call: &Call) -> bool {
+        let Ok(cell) = call.cell(&self.desk) else { return true };
+        if !self.pace.spin_until(|| cell.has_ended(&self.memory)) {
+            cell.enrol(&self.memory, self.seat);
+        }
+        call.is_ready()
+    }
+}

@@ -1,0 +1,212 @@
+//! The thread that turns a worker's bell into wake-ups of tasks.
+//!
+//! A task does what a sleeping worker does: it tries, enrols the worker, and tries again. Then it
+//! leaves its waker here. The thread only says when to try next, so a future that is dropped has
+//! taken nothing. Wakers run the executor's code, so none is woken or dropped under the lock.
+
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::mem;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Poll, Waker};
+use std::thread::{self, JoinHandle};
+
+use fastsgx_common::internal::{Alarm, Interest};
+
+use crate::{Call, Error, HostError, Worker};
+
+/// Names a future that waits. Those that came first are woken first.
+type Key = u64;
+
+struct State {
+    worker: Worker,
+    /// The sends and receives that wait, for each set of sleepers that the worker is in.
+    watches: Vec<(Interest, BTreeMap<Key, Waker>)>,
+    /// A call that is ready has no waker any more.
+    calls: BTreeMap<Key, (Call, Option<Waker>)>,
+    next_key: Key,
+    is_closed: bool,
+}
+
+impl State {
+    fn watch(&mut self, interest: Interest, key: Key, waker: Waker) {
+        self.worker.watch(interest);
+        match self.watches.iter_mut().find(|(watched, _)| *watched == interest) {
+            Some((_, wakers)) => wakers.extend([(key, waker)]),
+            None => self.watches.push((interest, [(key, waker)].into())),
+        }
+    }
+
+    fn unwatch(&mut self, key: Key) -> Option<Waker> {
+        let place = self.watches.iter().position(|(_, wakers)| wakers.contains_key(&key))?;
+        let waker = self.watches[place].1.remove(&key);
+        if self.watches[place].1.is_empty() {
+            self.worker.unwatch(self.watches.swap_remove(place).0);
+        }
+        waker
+    }
+
+    /// The tasks that should try again, now that the bell has rung.
+    fn take_due(&mut self) -> Vec<Waker> {
+        let waiting =
+            self.calls.values_mut().filter(|(call, waker)| waker.is_some() && call.is_ready());
+        let mut due = Vec::from_iter(waiting.filter_map(|(_, waker)| waker.take()));
+        for (interest, wakers) in self.watches.drain(..) {
+            self.worker.unwatch(interest);
+            due.extend(wakers.into_values());
+        }
+        due
+    }
+}
+
+struct Shared {
+    state: Mutex<State>,
+    alarm: Alarm,
+}
+
+impl Shared {
+    fn lock(&self) -> Result<MutexGuard<'_, State>, Error> {
+        if self.alarm.is_forked() {
+            return Err(Error::Forked);
+        }
+        Ok(self.state.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn listen(&self) {
+        loop {
+            self.alarm.wait();
+            let Some(due) =
+                self.lock().ok().filter(|state| !state.is_closed).map(|mut state| state.take_due())
+            else {
+                return;
+            };
+            due.into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+/// A future's entry in the state, which goes when the future does.
+struct Entry<'a> {
+    shared: &'a Shared,
+    /// `None` until it has had to wait.
+    key: Option<Key>,
+}
+
+impl Entry<'_> {
+    fn key(&mut self, state: &mut State) -> Key {
+        *self.key.get_or_insert_with(|| {
+            state.next_key += 1;
+            state.next_key
+        })
+    }
+}
+
+impl Drop for Entry<'_> {
+    fn drop(&mut self) {
+        let remove = |key| {
+            self.shared.lock().ok().map(|mut state| (state.unwatch(key), state.calls.remove(&key)))
+        };
+        drop(self.key.and_then(remove));
+    }
+}
+
+pub(super) struct Reactor {
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Reactor {
+    pub(super) fn start(worker: Worker) -> Result<Self, HostError> {
+        let alarm = worker.alarm();
+        let state = State {
+            worker,
+            watches: Vec::new(),
+            calls: BTreeMap::new(),
+            next_key: 0,
+            is_closed: false,
+        };
+        let shared = Arc::new(Shared { state: Mutex::new(state), alarm });
+        let listener = Arc::clone(&shared);
+        let thread = crate::sys::spawn("fastsgx-async".into(), move || listener.listen())?;
+        Ok(Reactor { shared, thread: Some(thread) })
+    }
+
+    /// Repeats `attempt` while it gives [`Error::Full`]. `interest` says what it then lacks.
+    pub(super) async fn retry<T>(
+        &self,
+        mut attempt: impl FnMut(&mut Worker) -> Result<T, Error>,
+        interest: impl Fn(&Worker) -> Interest,
+    ) -> Result<T, Error> {
+        let mut entry = Entry { shared: &self.shared, key: None };
+        let is_full = |outcome: &Result<T, Error>| matches!(outcome, Err(Error::Full));
+        poll_fn(|context| {
+            // Declared before the guard, and so dropped after it.
+            let _old_waker;
+            let mut state = self.shared.lock()?;
+            let outcome = attempt(&mut state.worker);
+            if !is_full(&outcome) {
+                return Poll::Ready(outcome);
+            }
+            let (key, lacking) = (entry.key(&mut state), interest(&state.worker));
+            _old_waker = state.unwatch(key);
+            state.watch(lacking, key, context.waker().clone());
+            let outcome = attempt(&mut state.worker);
+            if !is_full(&outcome) {
+                return Poll::Ready(outcome);
+            }
+            if interest(&state.worker) != lacking {
+                self.shared.alarm.ring();
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    /// Gives `call` to `collect` once that will not have to wait.
+    pub(super) async fn when_ready<T>(
+        &self,
+        call: Call,
+        collect: impl Fn(&mut Worker, Call) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let (mut entry, mut new) = (Entry { shared: &self.shared, key: None }, Some(call));
+        poll_fn(|context| {
+            let (call, _old_waker);
+            let mut state = self.shared.lock()?;
+            let key = entry.key(&mut state);
+            let is_ready;
+            (is_ready, call, _old_waker) = match new.take() {
+                Some(call) => (state.worker.watch_call(&call), call, None),
+                None => {
+                    let (call, waker) =
+                        state.calls.remove(&key).expect("only its future takes a call");
+                    (call.is_ready(), call, waker)
+                }
+            };
+            if is_ready {
+                entry.key = None;
+                return Poll::Ready(collect(&mut state.worker, call));
+            }
+            state.calls.insert(key, (call, Some(context.waker().clone())));
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+impl Drop for Reactor {
+    fn drop(&mut self) {
+        let Ok(mut state) = self.shared.lock() else {
+            // The thread is the parent's.
+            return mem::forget(self.thread.take());
+        };
+        state.is_closed = true;
+        drop(state);
+        self.shared.alarm.ring();
+        // An executor may drop a task in the very call that wakes it.
+        let is_other = |thread: &JoinHandle<()>| thread.thread().id() != thread::current().id();
+        if let Some(thread) = self.thread.take().filter(is_other) {
+            // Only a waker can have panicked there, and that was reported then.
+            let _ = thread.join();
+        }
+    }
+}
