@@ -45,6 +45,8 @@ const PAYLOADS: [(Payload, &str, Target); 3] = [
 /// Retries before a fall-back and before a sleep. Intel's side gets the better of these.
 const DEFAULTS: (u32, &str) = (0, "default retries");
 const NEVER: (u32, &str) = (u32::MAX, "never sleeps or falls back");
+/// From here on, a thread of FastSGX's watches for OCALLs that wait for a sleeping worker.
+const PATIENT: (u32, &str) = (1_000_000, "a million retries");
 
 struct Bench {
     plan: Plan,
@@ -126,10 +128,12 @@ fn run() -> Result<(), String> {
         }
     }
     let window = Duration::from_millis(if is_quick { 20 } else { 1000 });
-    for library in ["intel", "fastsgx"] {
+    for (library, (retries, label)) in
+        [("intel", DEFAULTS), ("fastsgx", DEFAULTS), ("fastsgx", PATIENT)]
+    {
         let work = Work { is_ocall: true, payload: Payload::None };
-        let load = bench.start(library, work, DEFAULTS.0, Rc::default()).idle_load(window);
-        let what = format!("idle, {library}: share of a core");
+        let load = bench.start(library, work, retries, Rc::default()).idle_load(window);
+        let what = format!("idle, {library}, {label}: share of a core");
         figures.push(Figure::new(what, 100.0 * load, Unit::Percent, Target::Reported));
     }
     println!();

@@ -73,6 +73,7 @@ pub struct Lane {
     open: AtomicU64,
     asleep: AtomicU64,
     unreported_miss: AtomicU64,
+    wake_request: AtomicU64,
     /// What the callbacks are shown.
     pub counts: Counts,
     tasks: [Task; MAX_POOL],
@@ -101,6 +102,16 @@ impl Lane {
     /// Publishes how many workers sleep.
     pub fn set_asleep(&self, workers: u64) {
         self.asleep.store(workers, Relaxed);
+    }
+
+    /// Asks the thread that watches this lane to wake a worker.
+    pub fn request_wake(&self) {
+        self.wake_request.store(1, Relaxed);
+    }
+
+    /// Whether a caller has asked for a worker since this was last asked.
+    pub fn take_wake_request(&self) -> bool {
+        self.wake_request.swap(0, Relaxed) != 0
     }
 
     pub(crate) fn count_miss(&self) {

@@ -6,6 +6,9 @@ pub const MAX_POOL: usize = 512;
 /// The most workers on one side. The region has seats for these and for both pools.
 pub const MAX_WORKERS: usize = 1024;
 
+/// So many pauses take milliseconds on any CPU.
+const PATIENT: u64 = 1_000_000;
+
 /// The settings of one enclave, with the defaults filled in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -25,6 +28,12 @@ impl Settings {
     /// The seats that the region needs: one for each caller and each worker.
     pub fn seats(&self) -> usize {
         (2 * self.pool + self.untrusted_workers + self.trusted_workers) as usize
+    }
+
+    /// Whether an OCALL that finds the workers asleep waits for one, which a host thread must then
+    /// watch for. Otherwise it falls back at once, which is sooner and costs an idle host nothing.
+    pub fn ocalls_await_sleepers(&self) -> bool {
+        self.untrusted_workers != 0 && self.retries_before_fallback >= PATIENT
     }
 
     /// Whether the pool and the workers are within their limits.

@@ -51,7 +51,7 @@ fn an_idle_worker_stays_out_of_the_enclave_until_a_call_wakes_it() {
 #[test]
 fn an_ocall_that_finds_the_workers_asleep_falls_back_and_wakes_one() {
     let process = Process::new();
-    let enclave = process.create(config([1, 0], [NEVER, 0]));
+    let enclave = process.create(config([1, 0], [999_999, 0]));
     enclave.start();
     wait_until(|| enclave.events(Untrusted, Event::Idle).len() == 1);
     assert!(!enclave.call(Untrusted, || ()));
@@ -60,18 +60,31 @@ fn an_ocall_that_finds_the_workers_asleep_falls_back_and_wakes_one() {
 }
 
 #[test]
-fn no_wake_up_is_lost_while_a_worker_falls_asleep() {
+fn a_patient_ocall_waits_for_a_sleeping_worker() {
     let process = Process::new();
-    let enclave = process.create(config([0, 1], [NEVER, 1]));
-    (0..300).for_each(|_| assert!(enclave.call(Trusted, || ())));
-    assert!(!enclave.events(Trusted, Event::Idle).is_empty());
+    let enclave = process.create(config([1, 0], [NEVER, 0]));
+    enclave.start();
+    for round in 1..=3 {
+        wait_until(|| enclave.events(Untrusted, Event::Idle).len() >= round);
+        assert!(enclave.call(Untrusted, || ()));
+    }
+}
+
+#[test]
+fn no_wake_up_is_lost_while_a_worker_falls_asleep() {
+    for kind in KINDS {
+        let process = Process::new();
+        let enclave = process.create(config(only(kind, 1), [NEVER, 1]));
+        (0..300).for_each(|_| assert!(enclave.call(kind, || ())));
+        assert!(!enclave.events(kind, Event::Idle).is_empty());
+    }
 }
 
 #[test]
 fn a_spare_worker_wakes_when_the_other_is_busy() {
-    for kind in KINDS {
+    for (kind, patience) in [(Trusted, NEVER), (Untrusted, NEVER), (Untrusted, 0)] {
         let process = Process::new();
-        let enclave = process.create(config(only(kind, 2), [NEVER, 0]));
+        let enclave = process.create(config(only(kind, 2), [patience, 0]));
         enclave.start();
         wait_until(|| enclave.events(kind, Event::Idle).len() == 2);
         enclave.with_busy_worker(kind, |_| while !enclave.call(kind, || ()) {});

@@ -9,7 +9,7 @@ use fastsgx_common::internal::Seat;
 use fastsgx_common::{Eid, Worker};
 use fastsgx_trusted::internal::{Entry, Instance, Refusal};
 use spin::Once;
-use switchless_common::{Board, Call, Endpoint, NoExits, Side, Status, ENCLAVE, PROTOCOL};
+use switchless_common::{Board, Call, Endpoint, Lane, NoExits, Side, Status, ENCLAVE, PROTOCOL};
 
 use crate::trts::{dispatch, fence, Trts};
 
@@ -25,6 +25,8 @@ pub struct Library<T> {
 #[derive(Debug)]
 struct Link {
     endpoint: Endpoint<'static>,
+    /// The lane of OCALLs, if the host watches it for callers that need a worker woken.
+    watched: Option<&'static Lane>,
     entry: Entry,
     platform: Arc<NoExits>,
 }
@@ -80,8 +82,10 @@ impl<T: Trts> Library<T> {
         if greeting.protocol.load(Relaxed) != PROTOCOL {
             return Err(Status::INVALID_VERSION);
         }
+        let settings = greeting.settings();
         let link = Link {
-            endpoint: Endpoint::new(ENCLAVE, board, greeting.settings())?,
+            endpoint: Endpoint::new(ENCLAVE, board, settings)?,
+            watched: settings.ocalls_await_sleepers().then_some(&board.ocalls),
             entry: Entry {
                 region: greeting.region.load(Relaxed) as usize,
                 len: greeting.region_len.load(Relaxed) as usize,
@@ -128,9 +132,9 @@ impl<T: Trts> Side for Inside<'_, T> {
         dispatch(self.library.trts.ecalls(), call)
     }
 
-    /// The host wakes a worker when it sees the OCALL that fell back.
+    /// A host that does not watch wakes a worker when it sees the OCALL that fell back.
     fn wake(&self) -> bool {
-        false
+        self.link.watched.map(Lane::request_wake).is_some()
     }
 
     fn failure(&self) -> Option<Status> {

@@ -1,10 +1,16 @@
 //! The workers of one lane: their sleep, and the callbacks that tell of them.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
 
 use switchless_common::Lane;
 
 use crate::{Callback, Event, Kind};
+
+/// The watcher's naps grow between these, each by an eighth.
+const FIRST_NAP: Duration = Duration::from_micros(50);
+const LONGEST_NAP: Duration = Duration::from_millis(2);
 
 #[derive(Debug)]
 struct State {
@@ -22,7 +28,10 @@ pub(crate) struct Crew {
     lane: &'static Lane,
     callbacks: [Callback; 4],
     state: Mutex<State>,
-    changed: Condvar,
+    /// Where the workers wait.
+    called: Condvar,
+    /// Where the watcher waits while no worker sleeps.
+    lay_down: Condvar,
 }
 
 /// No lock here guards anything that a panic could leave half done.
@@ -39,7 +48,15 @@ impl Crew {
         callbacks: [Callback; 4],
     ) -> Self {
         let state = Mutex::new(State { asleep: size, wake_ups: 0, dismissed: false });
-        Crew { kind, size, lane, callbacks, state, changed: Condvar::new() }
+        Crew {
+            kind,
+            size,
+            lane,
+            callbacks,
+            state,
+            called: Condvar::new(),
+            lay_down: Condvar::new(),
+        }
     }
 
     pub(crate) fn report(&self, event: Event) {
@@ -53,6 +70,7 @@ impl Crew {
         while self.sleep() {
             serve();
             if self.update(|state| state.asleep += 1) {
+                self.lay_down.notify_one();
                 self.report(Event::Idle);
             }
         }
@@ -62,10 +80,32 @@ impl Crew {
     /// Gives `false` once the crew is dismissed.
     fn sleep(&self) -> bool {
         let sleeps = |state: &mut State| state.wake_ups == 0 && !state.dismissed;
-        let woken = self.changed.wait_while(lock(&self.state), sleeps);
+        let woken = self.called.wait_while(lock(&self.state), sleeps);
         let mut state = woken.unwrap_or_else(PoisonError::into_inner);
         state.wake_ups = state.wake_ups.saturating_sub(1);
         !state.dismissed
+    }
+
+    /// Wakes workers for callers in the enclave, which can only leave a word, until it is dismissed.
+    pub(crate) fn watch(&self) {
+        let mut nap = FIRST_NAP;
+        loop {
+            let all_awake = |state: &mut State| {
+                let is_needless = self.lane.asleep() == 0 && !state.dismissed;
+                nap = if is_needless { FIRST_NAP } else { nap };
+                is_needless
+            };
+            let woken = self.lay_down.wait_while(lock(&self.state), all_awake);
+            if woken.unwrap_or_else(PoisonError::into_inner).dismissed {
+                return;
+            }
+            thread::sleep(nap);
+            nap = (nap + nap / 8).min(LONGEST_NAP);
+            if self.lane.take_wake_request() {
+                self.wake_one();
+                nap = FIRST_NAP;
+            }
+        }
     }
 
     /// Changes the state and tells the callers, unless the crew is dismissed.
@@ -84,7 +124,7 @@ impl Crew {
             state.wake_ups += std::mem::take(&mut state.asleep);
             self.lane.set_open(true);
         });
-        self.changed.notify_all();
+        self.called.notify_all();
     }
 
     /// Wakes a worker, unless one is on its way already. Spare workers so stay asleep.
@@ -99,7 +139,7 @@ impl Crew {
             state.wake_ups += u64::from(is_woken);
         });
         if is_woken {
-            self.changed.notify_one();
+            self.called.notify_one();
         }
     }
 
@@ -109,6 +149,7 @@ impl Crew {
             state.dismissed = true;
             self.lane.set_open(false);
         });
-        self.changed.notify_all();
+        self.lay_down.notify_one();
+        self.called.notify_all();
     }
 }

@@ -43,7 +43,7 @@ impl<U: Urts> Library<U> {
         self.free_stopped();
         let session = Arc::new(Session::new(self.urts.clone(), enclave, config)?);
         let mut threads = Vec::new();
-        if let Err(error) = start(&session, &mut threads) {
+        if let Err(error) = start(&session, config, &mut threads) {
             self.urts.warn(format_args!("cannot start a worker: {error}; ask for fewer"));
             stop(&session, threads);
             return Err(Status::UNEXPECTED);
@@ -81,7 +81,11 @@ impl<U: Urts> Library<U> {
     }
 }
 
-fn start<U: Urts>(session: &Arc<Session<U>>, threads: &mut Vec<JoinHandle<()>>) -> io::Result<()> {
+fn start<U: Urts>(
+    session: &Arc<Session<U>>,
+    config: &Config,
+    threads: &mut Vec<JoinHandle<()>>,
+) -> io::Result<()> {
     let (starting, all_started) = mpsc::channel::<()>();
     for (number, crew) in session.crews().into_iter().enumerate() {
         let name = if crew.kind == Kind::Trusted { "fastsgx-tworker" } else { "fastsgx-uworker" };
@@ -95,6 +99,11 @@ fn start<U: Urts>(session: &Arc<Session<U>>, threads: &mut Vec<JoinHandle<()>>) 
                 crew.work(|| session.serve(crew.kind));
             })?);
         }
+    }
+    if config.settings.ocalls_await_sleepers() {
+        let (session, builder) =
+            (Arc::clone(session), thread::Builder::new().name("fastsgx-watcher".into()));
+        threads.push(builder.spawn(move || session.untrusted.watch())?);
     }
     drop(starting);
     let _ = all_started.recv_timeout(START_WITHIN);

@@ -25,7 +25,7 @@ pub struct Session<U> {
     width: Width,
     board: &'static Board,
     endpoint: Endpoint<'static>,
-    untrusted: Crew,
+    pub(crate) untrusted: Crew,
     trusted: Crew,
     ocalls: OnceLock<&'static [Ocall]>,
     /// Set while the enclave is still to be greeted, and no thread is doing it.
