@@ -65,3 +65,17 @@ fn after_a_crash_no_call_waits_for_a_worker() {
         assert_eq!(enclave.call_at(kind, 0, || Status::SUCCESS), Status::ENCLAVE_CRASHED);
     }
 }
+
+#[test]
+fn a_call_that_crashes_the_enclave_gives_that_status() {
+    let process = Process::new();
+    let enclave = process.create(config([0, 1], [NEVER, NEVER]));
+    enclave.may_fault.store(true, SeqCst);
+    let status = enclave.call_at(Trusted, 0, || {
+        enclave.has_crashed.store(true, SeqCst);
+        loop {
+            thread::park();
+        }
+    });
+    assert_eq!(status, Status::ENCLAVE_CRASHED);
+}

@@ -35,6 +35,8 @@ pub struct Enclave {
     board: AtomicU64,
     pub free_tcs: AtomicIsize,
     pub has_crashed: AtomicBool,
+    /// A worker's ECALL returns as soon as the enclave crashes, even from the middle of a call.
+    pub may_fault: AtomicBool,
     pub is_gone: AtomicBool,
     pub sdk_width: OnceLock<Width>,
     /// What `sl_init_switchless` gives, if the enclave has another library.
@@ -176,6 +178,11 @@ impl Urts for Machine {
     fn run_worker(&self, id: EnclaveId) -> Result<Status, Status> {
         let enclave = self.enclave(id);
         enclave.worker_entries.fetch_add(1, SeqCst);
+        if enclave.may_fault.load(SeqCst) {
+            let inside = Arc::clone(&enclave);
+            thread::spawn(move || inside.trusted.run_worker());
+            wait_until(|| enclave.has_crashed.load(SeqCst));
+        }
         enclave.enter(|| enclave.trusted.run_worker())
     }
 
@@ -210,6 +217,7 @@ impl Process {
             board: AtomicU64::new(0),
             free_tcs: AtomicIsize::new(1000),
             has_crashed: AtomicBool::new(false),
+            may_fault: AtomicBool::new(false),
             is_gone: AtomicBool::new(false),
             sdk_width: OnceLock::new(),
             foreign_init: OnceLock::new(),
