@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
 # Shows that the loom models can fail. Each mutant breaks one line in a copy of the runtime, and the
-# model named with it must then fail in the way named.
+# model named with it must then fail in the way named. An argument selects the mutants whose file
+# starts with it.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
+only=${1:-}
 copy=$checkout/target/mutants
 rm -rf "$copy/fastsgx-common" "$copy/verify"
 mkdir -p "$copy"
@@ -22,6 +24,7 @@ EOF
 
 # mutant NAME FILE LINE REPLACEMENT MODEL SYMPTOM
 mutant() {
+    [[ $2 == "$only"* ]] || return 0
     local file=fastsgx-common/src/$2 source
     source=$(<"$checkout/$file")
     if [[ $source != *"$3"* ]]; then
@@ -60,3 +63,15 @@ mutant "no count of changes in a free list" allocator/free_list.rs \
 mutant "the end leaves the link open" queue/tail.rs \
     'if self.slots_left(tail) == 0 {' 'if false {' \
     a_send_that_races_the_end 'lost or doubled'
+mutant "a reply ignores that its caller gave up" call/cell.rs \
+    'state & ABANDONED == 0' 'true' \
+    a_reply_races_with_its_caller_giving_up 'the two ends disagree'
+mutant "a cell is reused under a late reply" call/cell.rs \
+    '(state & LOCKED == 0).then_some(Cell {' 'true.then_some(Cell {' \
+    a_reply_races_with_its_caller_giving_up "got another's reply"
+mutant "no second look at who holds a request" call/pending.rs \
+    'holders().any(|eid| eid == gone)' 'true' \
+    a_domain_that_has_handed_on_may_go 'depends on its relay'
+mutant "a cell that seemed free is taken unchecked" call/desk.rs \
+    '& 1 << bit != 0 {' '& 0 != 0 {' \
+    two_workers_never_get_one_cell 'two calls share a cell'

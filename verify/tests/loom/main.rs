@@ -1,14 +1,19 @@
-//! loom models of the queue, the allocator, the backlog and sleeping. Sleeps never time out here,
-//! so a lost wake-up is a deadlock. `.ci/mutants.sh` shows that the models can fail.
+//! loom models of the queue, the allocator, the backlog, sleeping and calls. Sleeps never time out
+//! here, so a lost wake-up is a deadlock. `.ci/mutants.sh` shows that the models can fail.
 
 include!("../shared/runtime.rs");
 
 mod models {
     mod allocator;
     mod backlog;
+    mod calls;
+    mod forward;
     mod queue;
+    mod servers;
     mod sleep;
+    mod watchers;
 }
 mod explore;
+mod parties;
 mod sync;
 mod words;

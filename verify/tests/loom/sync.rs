@@ -27,21 +27,23 @@ impl AtomicBool {
     }
 }
 
+/// A value, and a turn like that of a word of the region.
 #[derive(Debug, Default)]
-pub(crate) struct AtomicUsize(atomic::AtomicUsize);
+pub(crate) struct AtomicUsize(atomic::AtomicUsize, atomic::AtomicUsize);
 
 /// For the operations that are never `SeqCst`.
 impl std::ops::Deref for AtomicUsize {
     type Target = atomic::AtomicUsize;
 
     fn deref(&self) -> &Self::Target {
+        self.1.fetch_add(1, Ordering::Relaxed);
         &self.0
     }
 }
 
 impl AtomicUsize {
     pub(crate) fn new(value: usize) -> Self {
-        AtomicUsize(atomic::AtomicUsize::new(value))
+        AtomicUsize(atomic::AtomicUsize::new(value), atomic::AtomicUsize::new(0))
     }
 
     pub(crate) fn load(&self, order: Ordering) -> usize {

@@ -60,6 +60,8 @@ mod stock;
 #[path = "../../../fastsgx-common/src/worker/mod.rs"]
 mod worker;
 
+#[path = "dialogue.rs"]
+mod dialogue;
 #[path = "ledger.rs"]
 mod ledger;
 #[path = "raw.rs"]

@@ -1,4 +1,5 @@
-//! Watches every write, and fails when a segment is reused while something still names it.
+//! Watches every write, and fails when a segment is reused while something still names it, or
+//! when a free buffer is freed.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -6,6 +7,9 @@ use std::collections::BTreeMap;
 use crate::layout::{block, Blocks, Layout};
 use crate::queue::Cursor;
 use crate::raw::LEN;
+
+/// A buffer's state is its second word, and has this value once it is freed.
+const FREE: u64 = 2;
 
 /// What names the segments of one queue.
 struct Watch {
@@ -18,6 +22,8 @@ struct Watch {
     /// protects nothing, and its worker finds that out.
     pins: BTreeMap<usize, u64>,
     reuses: usize,
+    /// The state of each buffer of every domain, by its place.
+    buffers: BTreeMap<usize, u64>,
 }
 
 thread_local! {
@@ -27,7 +33,10 @@ thread_local! {
 /// Starts to watch the new queue of the domain at `base`.
 pub(crate) fn start(layout: &Layout, base: usize) {
     let (segments, hazards) = (layout.segments.offset_by(base), layout.hazards.offset_by(base));
-    WATCH.set(Some(Watch { base, segments, hazards, ends: [0; 2], pins: BTreeMap::new(), reuses: 0 }));
+    let places = |blocks: Blocks| (0..blocks.count).map(move |index| blocks.at(index));
+    let pools = places(layout.domains).flat_map(|base| layout.buffers.map(|pool| pool.offset_by(base)));
+    let buffers = pools.flat_map(places).map(|at| (at + 1, 0)).collect();
+    WATCH.set(Some(Watch { base, segments, hazards, ends: [0; 2], pins: BTreeMap::new(), reuses: 0, buffers }));
 }
 
 /// Stops watching, and gives the number of segments that were reused.
@@ -46,6 +55,8 @@ pub(crate) fn wrote(at: usize, value: u64) {
                 Some(segment) => watch.pins.insert(at, segment),
                 None => watch.pins.remove(&at),
             };
+        } else if let Some(state) = watch.buffers.get_mut(&at) {
+            assert!(std::mem::replace(state, value) != FREE || value != FREE, "a buffer was freed twice");
         }
     });
 }

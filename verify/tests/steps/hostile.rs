@@ -14,18 +14,18 @@ use crate::{watch, words, Eid, Error, Invariant, Message, Mid, Worker};
 /// No step of a retry loop takes more accesses, and no call here has more than four such loops.
 const MOST_ACCESSES: usize = 4 * 40 * FUEL;
 
-struct Dice(fastrand::Rng);
+pub(crate) struct Dice(fastrand::Rng);
 
 impl Dice {
-    fn new(seed: u64) -> Self {
+    pub(crate) fn new(seed: u64) -> Self {
         Dice(fastrand::Rng::with_seed(seed))
     }
 
-    fn word(&mut self) -> u64 {
+    pub(crate) fn word(&mut self) -> u64 {
         self.0.u64(..)
     }
 
-    fn below(&mut self, bound: u64) -> u64 {
+    pub(crate) fn below(&mut self, bound: u64) -> u64 {
         self.0.u64(..bound)
     }
 
@@ -44,7 +44,7 @@ impl Dice {
 }
 
 /// Lies now and then, or about some words every time, or gives some words one value for good.
-fn liar(mut dice: Dice) -> words::Liar {
+pub(crate) fn liar(mut dice: Dice) -> words::Liar {
     let (style, odds, salt) = (dice.below(3), 2 << dice.below(7), dice.word());
     Box::new(move |at, truth| {
         let mut of_word = Dice::new(salt ^ at as u64);
@@ -89,7 +89,7 @@ fn call(worker: &mut Worker, dice: &mut Dice, held: &mut Vec<Message>) -> Result
     Ok(())
 }
 
-fn bounded<T>(what: impl FnOnce() -> T) -> T {
+pub(crate) fn bounded<T>(what: impl FnOnce() -> T) -> T {
     let start = words::accesses();
     let result = what();
     let accesses = words::accesses() - start;
@@ -97,11 +97,14 @@ fn bounded<T>(what: impl FnOnce() -> T) -> T {
     result
 }
 
+pub(crate) fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("FASTSGX_HOSTILE_SEEDS").map_or(3000, |seeds| seeds.parse().unwrap())
+}
+
 #[test]
 fn no_lie_breaks_a_call() {
-    let seeds = std::env::var("FASTSGX_HOSTILE_SEEDS").map_or(3000, |seeds| seeds.parse().unwrap());
     let mut broken = BTreeSet::new();
-    for seed in 0..seeds {
+    for seed in seeds() {
         let _name_on_panic = Seed(seed);
         let mut dice = Dice::new(seed);
         let mut rig = Rig::new(shape(1 + dice.below(8) as usize, 2 << dice.below(3)));
@@ -129,7 +132,7 @@ fn no_lie_breaks_a_call() {
     );
 }
 
-struct Seed(u64);
+pub(crate) struct Seed(pub(crate) u64);
 
 impl Drop for Seed {
     fn drop(&mut self) {

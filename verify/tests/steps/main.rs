@@ -6,7 +6,9 @@ include!("../shared/runtime.rs");
 #[path = "../../../fastsgx-common/src/sync.rs"]
 mod sync;
 
+mod calls;
 mod hostile;
+mod hostile_calls;
 mod sleepers;
 mod stalls;
 mod words;

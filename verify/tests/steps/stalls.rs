@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use crate::layout::block;
 use crate::ledger::{audit, Receiver, Sender};
-use crate::rig::{Rig, Shape, ENCLAVE};
+use crate::rig::{shape, Rig, Shape, ENCLAVE};
 use crate::{watch, words, Error};
 
 /// Three buffers, so that one is left when a sender and a receiver each hold one.
-const SHAPE: Shape = Shape { capacity: 12, slots: 4, buffers: 3 };
+const SHAPE: Shape = Shape { buffers: 3, ..shape(12, 4) };
 /// Enough for the others to go round the whole pool of segments.
 const MESSAGES: usize = 80;
 
@@ -68,7 +68,7 @@ impl World {
 }
 
 /// Calls `trial` with the steps 0, 1, ... until the call ends before that step.
-fn each_step(mut trial: impl FnMut(usize) -> bool) -> usize {
+pub(crate) fn each_step(mut trial: impl FnMut(usize) -> bool) -> usize {
     (0..).take_while(|&step| trial(step)).count()
 }
 

@@ -1,0 +1,142 @@
+//! Calls over the memory that lies, with the same promises as for messages.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::dialogue::{for_calls, SECOND};
+use crate::hostile::{bounded, liar, seeds, Dice, Seed};
+use crate::region::Seat;
+use crate::rig::{Rig, ENCLAVE};
+use crate::tuning::FUEL;
+use crate::{watch, words, Call, Eid, Error, Mid, Payload, Request, Worker};
+
+const LONGEST: usize = for_calls(0, 0).longest;
+const TIMEOUT: Duration = Duration::from_millis(1);
+
+/// A worker, and the calls and requests that it has open.
+struct Party {
+    worker: Box<Worker>,
+    seat: Seat,
+    calls: Vec<Call>,
+    requests: Vec<Request>,
+}
+
+fn check(payload: Payload) {
+    assert!(payload.len() <= LONGEST);
+    assert!(payload.copy_to(&mut [0; LONGEST]).map_or(true, |len| len == payload.len()));
+}
+
+impl Party {
+    /// One use of any part of the calls' API that has an end.
+    fn act(&mut self, dice: &mut Dice, rig: &Rig) -> Result<(), Error> {
+        let Party { worker, seat, calls, requests } = self;
+        let (to, tag) = (Eid(dice.below(3) as u32), Mid(dice.below(3) as u32));
+        let (from, mid) = ((dice.below(6) == 0).then_some(to), (dice.below(4) == 0).then_some(tag));
+        let bytes = &[1; LONGEST + 1][..dice.below(LONGEST as u64 + 2) as usize];
+        let before = requests.len();
+        match dice.below(20) {
+            0..=3 => calls.push(worker.try_start_call(to, tag, bytes)?),
+            4 => worker.try_notify(to, tag, bytes)?,
+            5 => check(worker.call_timeout(to, tag, bytes, TIMEOUT)?),
+            6..=8 => requests.extend(worker.try_recv_request(from, mid)?),
+            9 => requests.push(worker.recv_request_timeout(from, mid, TIMEOUT)?),
+            10 => _ = worker.try_recv(from, mid)?,
+            11..=12 => {
+                _ = requests.pop().map(|request| worker.reply(request, bytes)).transpose()?
+            }
+            13 => {
+                let Some(request) = requests.pop() else { return Ok(()) };
+                // A forward may wait for ever, so the host ends the lies and stops a long one.
+                let (region, seat, mut sent) = (rig.region.clone(), *seat, Ok(()));
+                let stop = move || {
+                    words::set_liar(None);
+                    region.stop(seat);
+                };
+                if words::freeze_at(FUEL, || sent = worker.forward(request, to, tag, bytes), stop) {
+                    rig.region.prepare_seat(seat);
+                    words::set_liar(Some(liar(Dice::new(dice.word()))));
+                }
+                sent?
+            }
+            14..=15 if !calls.is_empty() => {
+                check(worker.collect_timeout(calls.remove(0), TIMEOUT)?)
+            }
+            16 => _ = calls.pop().map(|call| call.is_ready() || worker.watch_call(&call)),
+            17 => {
+                _ = requests.pop().filter(Request::is_awaited).map(|request| check(request.payload))
+            }
+            18 => {
+                let interests =
+                    [worker.interest_in_messages(), worker.interest_in_sending(to, true)];
+                interests.into_iter().for_each(|interest| worker.watch(interest));
+                interests.into_iter().for_each(|interest| worker.unwatch(interest));
+            }
+            _ => {
+                rig.region.join_pool(*seat);
+                if rig.region.is_idle(worker.eid(), *seat) || dice.below(8) == 0 {
+                    rig.region.retire(*seat);
+                }
+                rig.region.expect_server(to);
+            }
+        }
+        if let Some(request) = requests.get(before) {
+            assert!(request.from <= SECOND, "{request:?} has an unknown sender");
+            assert!(from.is_none_or(|from| from == request.from), "{request:?} does not match");
+            assert!(mid.is_none_or(|mid| mid == request.mid), "{request:?} does not match");
+            assert!(request.payload.len() <= LONGEST);
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn no_lie_breaks_a_caller_or_a_callee() {
+    let mut errors = BTreeSet::new();
+    for seed in seeds() {
+        let _name_on_panic = Seed(seed);
+        let mut dice = Dice::new(seed);
+        let mut rig = Rig::new(for_calls(1 + dice.below(8) as usize, 2 << dice.below(3)));
+        watch::stop();
+        let mut parties =
+            [(0, Eid::HOST), (1, ENCLAVE), (2, ENCLAVE), (3, SECOND)].map(|(seat, eid)| Party {
+                worker: rig.worker(eid),
+                seat: Seat(seat),
+                calls: vec![],
+                requests: vec![],
+            });
+        let honest = dice.below(60);
+        for turn in 0..120 {
+            if turn == honest {
+                words::set_liar(Some(liar(Dice::new(dice.word()))));
+            }
+            let party = &mut parties[dice.below(4) as usize];
+            errors.extend(bounded(|| party.act(&mut dice, &rig)).err().map(|e| format!("{e:?}")));
+        }
+        bounded(|| rig.region.shut_down());
+        for Party { worker, calls, requests, .. } in parties {
+            calls.into_iter().for_each(|call| bounded(|| drop(call)));
+            requests.into_iter().for_each(|request| bounded(|| drop(request)));
+            bounded(|| drop(worker));
+        }
+    }
+    for kind in ["Header", "Buffer", "Progress", "PeerGone", "Unanswered", "TooManyCalls"] {
+        assert!(errors.iter().any(|error| error.contains(kind)), "no lie led to {kind}");
+    }
+}
+
+/// Each attempt to lock it, to enrol in it or to give it up finds another state of the same round.
+#[test]
+fn a_cell_that_never_holds_still_ends_a_reply_and_a_wait() {
+    let mut rig = Rig::new(for_calls(8, 8));
+    let (mut caller, mut server) = (rig.sender(), rig.receiver());
+    let call = caller.try_start_call(ENCLAVE, Mid(0), &[]).unwrap();
+    let request = server.try_recv_request(None, None).unwrap().unwrap();
+    let (cell, mut flags) =
+        (rig.region.block(Eid::HOST).unwrap() + rig.region.layout().cells.start, 2);
+    words::set_liar(Some(Box::new(move |at, truth| {
+        flags ^= u64::from(at == cell) << 2;
+        truth | if at == cell { flags } else { 0 }
+    })));
+    assert_eq!(bounded(|| server.reply(request, &[])), Ok(false));
+    bounded(|| drop(caller.collect_timeout(call, 3 * TIMEOUT)));
+}
