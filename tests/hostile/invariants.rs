@@ -9,30 +9,30 @@ use crate::harness::calls::Batch;
 use crate::harness::map::{self, Map};
 use crate::harness::region::{World, SMALL};
 
-const ENCLAVE: Eid = Eid(1);
-const A: Mid = Mid(1);
+pub const ENCLAVE: Eid = Eid(1);
+pub const A: Mid = Mid(1);
 const B: Mid = Mid(2);
 
 /// An enclave's worker, on a new region.
-struct Victim {
-    world: World,
-    map: Map,
-    worker: Worker,
+pub struct Victim {
+    pub world: World,
+    pub map: Map,
+    pub worker: Worker,
 }
 
 impl Victim {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let layout = Layout::new(SMALL).unwrap();
         let world = World::new(&layout);
         Victim { worker: world.worker(ENCLAVE, Seat(0)), map: Map::new(&layout), world }
     }
 
     /// Writes a word of the enclave's block.
-    fn set(&self, at: usize, value: u64) {
+    pub fn set(&self, at: usize, value: u64) {
         self.world.host.pages.set(self.map.domains.at(1) + at, value);
     }
 
-    fn set_slot(&self, slot: usize, header: u64, word: u64) {
+    pub fn set_slot(&self, slot: usize, header: u64, word: u64) {
         self.set(self.map.slot(slot), header);
         self.set(self.map.slot(slot) + 1, word);
     }
@@ -51,7 +51,7 @@ impl Victim {
     }
 
     /// Says whether there was a message.
-    fn recv(&mut self, mid: Mid) -> Result<bool, Error> {
+    pub fn recv(&mut self, mid: Mid) -> Result<bool, Error> {
         self.worker.try_recv(None, mid).map(|message| message.is_some())
     }
 

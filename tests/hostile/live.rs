@@ -46,6 +46,7 @@ impl Round {
     /// Makes calls of every kind that returns by itself, until the round ends.
     fn call(&self, worker: &mut Worker, limits: Limits) -> Result<(), Error> {
         let mut caller = Caller::new(worker, limits);
+        caller.may_forward = false;
         while !self.ending.load(SeqCst) {
             let bytes = self.bytes();
             let (input, is_under_fire) = (&mut Input(&bytes), self.pokes.load(SeqCst) != 0);
@@ -55,7 +56,7 @@ impl Round {
                     self.corrupt.fetch_add(1, SeqCst);
                 }
             }
-            let received = std::mem::take(&mut caller.received);
+            let received = std::mem::take(&mut caller.tally).received;
             self.received.fetch_add(if is_under_fire { received } else { 0 }, SeqCst);
         }
         Ok(())
@@ -94,6 +95,8 @@ fn echo(worker: &mut Worker) -> Result<(), Error> {
         match outcome {
             Ok(()) => {}
             Err(Error::Stopped) => return Ok(()),
+            // Requests that it has passed over would keep messages out.
+            Err(_) if matches!(worker.try_recv_request(None, None), Ok(Some(_))) => {}
             Err(_) => thread::sleep(PAUSE),
         }
     }

@@ -2,8 +2,10 @@
 
 mod harness;
 
+mod forged;
 mod invariants;
 mod live;
 mod random;
 mod secrets;
 mod seeded;
+mod typed;

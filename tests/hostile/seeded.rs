@@ -72,6 +72,7 @@ fn for_seeds<T>(seeds: u64, run: impl Fn(&[u8], Watch) -> T) -> Vec<T> {
 fn calls_survive_writes_between_them() {
     let runs = for_seeds(600, region::run);
     assert!(runs.iter().map(|run| run.received).sum::<usize>() > runs.len());
+    assert!(runs.iter().any(|run| run.replies != 0) && runs.iter().any(|run| run.forwarded != 0));
     for rule in [Invariant::Segment, Invariant::Header, Invariant::Buffer, Invariant::FreeList] {
         assert!(runs.iter().any(|run| run.broken.contains(&rule)), "no input broke {rule:?}");
     }

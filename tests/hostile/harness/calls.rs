@@ -8,9 +8,10 @@ use fastsgx_common::{Buffer, Eid, Error, Message, Mid, Worker};
 
 use super::heap;
 use super::input::Input;
+use super::requests::Open;
 
-static BYTES: [u8; 512] = [0xb7; 512];
-const MOST_HELD: usize = 8;
+pub(super) static BYTES: [u8; 512] = [0xb7; 512];
+pub(super) const MOST_HELD: usize = 8;
 
 /// `None` selects the `try_` form of a call.
 pub type Timeout = Option<Duration>;
@@ -19,17 +20,29 @@ pub fn choose_timeout(input: &mut Input) -> Timeout {
     input.pick([None, None, None, None, None, None, Some(0), Some(70)]).map(Duration::from_micros)
 }
 
-/// A worker, and the buffers that it has received and not dropped yet.
+/// What got through.
+#[derive(Debug, Default)]
+pub struct Tally {
+    /// Messages and requests.
+    pub received: usize,
+    pub replies: usize,
+    pub forwarded: usize,
+}
+
+/// A worker, and the buffers, calls and requests that it has not dropped yet.
 pub struct Caller<W = Worker> {
     worker: W,
-    limits: Limits,
+    pub(super) limits: Limits,
     held: Vec<Buffer>,
-    pub received: usize,
+    pub(super) open: Open,
+    /// A forward has no timeout, so it needs a platform that stops a worker that sleeps in one.
+    pub may_forward: bool,
+    pub tally: Tally,
 }
 
 /// What a receive asked for.
 #[derive(Clone, Copy, Debug)]
-struct Filter(Option<Eid>, Option<Mid>);
+pub(super) struct Filter(pub Option<Eid>, pub Option<Mid>);
 
 /// Collects a batch, and lets the host act after each message.
 pub struct Batch<'a>(pub Vec<Message>, pub &'a dyn Fn());
@@ -42,7 +55,8 @@ impl Extend<Message> for Batch<'_> {
 
 impl<W: BorrowMut<Worker>> Caller<W> {
     pub fn new(worker: W, limits: Limits) -> Self {
-        Caller { worker, limits, held: Vec::with_capacity(MOST_HELD), received: 0 }
+        let (held, may_forward) = (Vec::with_capacity(MOST_HELD), !limits.never_sleep);
+        Caller { worker, limits, held, open: Open::default(), may_forward, tally: Tally::default() }
     }
 
     /// Makes one call, or one burst of sends. A batch receive runs `meanwhile` between messages.
@@ -54,7 +68,7 @@ impl<W: BorrowMut<Worker>> Caller<W> {
     ) -> Result<(), Error> {
         // The largest block of a backlog is its index: four filters a message, a quarter full.
         let backlog = 4 * 4 * 24 * (self.limits.queue_capacity + 2);
-        heap::asking_at_most(backlog.max(self.limits.max_buffer_len), || match input.below(16) {
+        heap::asking_at_most(backlog.max(self.limits.max_buffer_len), || match input.below(32) {
             0..=1 => self.send_words(input, timeout, 1),
             // Enough for a lease.
             2 => self.send_words(input, timeout, 20),
@@ -64,11 +78,12 @@ impl<W: BorrowMut<Worker>> Caller<W> {
             11 => self.recv(input, None, 0),
             12..=13 => self.recv_batch(input, timeout, meanwhile),
             14 => self.use_buffer(input),
-            _ => self.read_counters(input),
+            15 => self.read_counters(input),
+            _ => self.converse(input, timeout),
         })
     }
 
-    fn worker(&mut self) -> &mut Worker {
+    pub(super) fn worker(&mut self) -> &mut Worker {
         self.worker.borrow_mut()
     }
 
@@ -78,11 +93,11 @@ impl<W: BorrowMut<Worker>> Caller<W> {
         Ok(())
     }
 
-    fn eid(&self, input: &mut Input) -> Eid {
+    pub(super) fn eid(&self, input: &mut Input) -> Eid {
         Eid(input.around(self.limits.enclaves + 1) as u32)
     }
 
-    fn filter(&self, input: &mut Input) -> Filter {
+    pub(super) fn filter(&self, input: &mut Input) -> Filter {
         Filter(input.one_in(3).then(|| self.eid(input)), input.one_in(3).then(|| mid(input)))
     }
 
@@ -142,12 +157,16 @@ impl<W: BorrowMut<Worker>> Caller<W> {
         outcome.map(drop)
     }
 
+    /// Checks and counts a message or a request.
+    pub(super) fn check_label(&mut self, from: Eid, mid: Mid, filter: Filter) {
+        assert!(from.0 as usize <= self.limits.enclaves, "{from:?} is no sender");
+        let matches = filter.0.unwrap_or(from) == from && filter.1.unwrap_or(mid) == mid;
+        assert!(matches, "{from:?} and {mid:?} do not match {filter:?}");
+        self.tally.received += 1;
+    }
+
     fn accept(&mut self, message: Message, filter: Filter) {
-        assert!(message.from.0 as usize <= self.limits.enclaves, "{message:?} has no sender");
-        let matches = filter.0.is_none_or(|from| from == message.from)
-            && filter.1.is_none_or(|mid| mid == message.mid);
-        assert!(matches, "{message:?} does not match {filter:?}");
-        self.received += 1;
+        self.check_label(message.from, message.mid, filter);
         let Some(buffer) = message.buffer else { return };
         let copy = heap::asking_at_most(self.limits.max_buffer_len, || buffer.to_vec());
         // The host can make its own workers take themselves for a forked child, which copies nothing.
@@ -166,6 +185,6 @@ impl<W: BorrowMut<Worker>> Caller<W> {
     }
 }
 
-fn mid(input: &mut Input) -> Mid {
+pub(super) fn mid(input: &mut Input) -> Mid {
     Mid(input.around(4) as u32)
 }

@@ -6,6 +6,15 @@ use std::cell::Cell;
 thread_local! {
     static LARGEST: Cell<usize> = const { Cell::new(0) };
     static CEILING: Cell<usize> = const { Cell::new(usize::MAX) };
+    /// The bytes held now and at most, and the lowest stack address, since `measure` began.
+    static LIVE: Cell<isize> = const { Cell::new(0) };
+    static PEAK: Cell<isize> = const { Cell::new(0) };
+    static DEEPEST: Cell<usize> = const { Cell::new(0) };
+}
+
+fn stack_address() -> usize {
+    let local = 0u8;
+    std::hint::black_box(&raw const local).addr()
 }
 
 struct Watched;
@@ -17,11 +26,15 @@ unsafe impl GlobalAlloc for Watched {
         if layout.size() > CEILING.get() && !std::thread::panicking() {
             return std::ptr::null_mut();
         }
+        LIVE.set(LIVE.get().wrapping_add_unsigned(layout.size()));
+        PEAK.set(PEAK.get().max(LIVE.get()));
+        DEEPEST.set(DEEPEST.get().min(stack_address()));
         // SAFETY: the caller keeps this method's contract, which is `System`'s too.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        LIVE.set(LIVE.get().wrapping_sub_unsigned(layout.size()));
         // SAFETY: `pointer` came from `System`, with this layout.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -29,6 +42,24 @@ unsafe impl GlobalAlloc for Watched {
 
 #[global_allocator]
 static ALLOCATOR: Watched = Watched;
+
+/// What some work took, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    /// The most that it held at once. A block that grows counts with both its sizes.
+    pub heap: usize,
+    /// The depth of its deepest allocation.
+    pub stack: usize,
+}
+
+pub fn measure<T>(work: impl FnOnce() -> T) -> (T, Usage) {
+    let top = stack_address();
+    LIVE.set(0);
+    PEAK.set(0);
+    DEEPEST.set(top);
+    let result = work();
+    (result, Usage { heap: PEAK.get() as usize, stack: top - DEEPEST.get() })
+}
 
 /// Runs `work`, and panics if it asks for more than `most` bytes at once.
 #[track_caller]

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use fastsgx_common::internal::{Cpu, Platform, Seat};
+use fastsgx_common::internal::{Cpu, Platform, Seat, RUNNING};
 
 use super::pages::Pages;
 use super::poke::{self, Poke};
@@ -11,12 +11,16 @@ use super::poke::{self, Poke};
 /// Far more readings of the clock, and sleeps, than the longest timeout of the harness needs.
 const MOST_WAITS: u32 = 1000;
 const TICK: Duration = Duration::from_micros(20);
+/// After this many, a tick is a second: as long as a reply waits for a buffer.
+const SHORT_TICKS: u32 = 8;
 
 #[derive(Default)]
 struct State {
     now: Duration,
     waits: u32,
     pending: Poke,
+    /// What undoes the stop of a worker that would have slept for ever.
+    resumption: Poke,
 }
 
 pub struct Host {
@@ -43,6 +47,11 @@ impl Host {
         poke::apply(&self.pages, &std::mem::take(&mut self.state().pending));
     }
 
+    /// Lets the worker that was stopped in a sleep with no timeout run again.
+    pub fn resume(&self) {
+        poke::apply(&self.pages, &std::mem::take(&mut self.state().resumption));
+    }
+
     /// The sleeps and readings of the clock since this was last asked.
     pub fn take_waits(&self) -> u32 {
         std::mem::take(&mut self.state().waits)
@@ -52,15 +61,21 @@ impl Host {
         let mut state = self.state();
         state.waits += 1;
         assert!(state.waits < MOST_WAITS, "a call waits on, long after its timeout");
-        state.now += TICK;
+        let tick = if state.waits <= SHORT_TICKS { TICK } else { Duration::from_secs(1) };
+        state.now += tick;
         state.now
     }
 }
 
 impl Platform for Host {
-    fn sleep(&self, seat: Seat, _: Option<Duration>) -> Cpu {
+    fn sleep(&self, seat: Seat, timeout: Option<Duration>) -> Cpu {
         self.tick();
         self.strike();
+        if timeout.is_none() {
+            let running = RUNNING + seat.0 as usize;
+            self.state().resumption.push((running, self.pages.get(running)));
+            self.pages.set(running, 0);
+        }
         [Cpu::Crowded, Cpu::Spare][seat.0 as usize % 2]
     }
 

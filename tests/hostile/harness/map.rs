@@ -1,7 +1,7 @@
 //! What a host knows of the layout: where the words that matter lie, and what they hold.
 
 pub use fastsgx_common::internal::block::{
-    FREE_BUFFERS, FREE_SEGMENTS, HEAD, REFUSED, SLEEPERS, TAIL,
+    FREE_BUFFERS, FREE_SEGMENTS, HEAD, REFUSED, SERVERS, SLEEPERS, TAIL,
 };
 use fastsgx_common::internal::{self, Layout, Limits};
 pub use fastsgx_common::internal::{ALIVE, LINE, RUNNING, SEATS, SEATS_USED};
@@ -10,6 +10,21 @@ pub use fastsgx_common::internal::{ALIVE, LINE, RUNNING, SEATS, SEATS_USED};
 pub const BUFFER: u64 = 2;
 pub const WORD: u64 = 4;
 pub const REQUEST: u64 = 8;
+
+// Tags of a request's or a reply's body. The lower ones are lengths.
+pub const TAG_BUFFER: u64 = 65;
+pub const TAG_ERROR: u64 = 66;
+
+/// In a ticket, for a request that wants no reply.
+pub const NO_CELL: u64 = (1 << 25) - 1;
+/// Where a cell's state has the eids, plus one, of the request's holder and of its last relay.
+pub const HOLDER: u32 = 4;
+pub const HANDER: u32 = 18;
+
+/// The second word of a request's slot.
+pub fn ticket(round: u64, cell: u64, tag: u64) -> u64 {
+    round << 32 | (cell & NO_CELL) << 7 | tag & 0x7f
+}
 
 pub fn header(kind: u64, from: u64, mid: u64) -> u64 {
     mid << 32 | (from << 4) & 0xffff_fff0 | kind & 0xf
@@ -54,6 +69,10 @@ pub struct Map {
     pub tallies: Blocks,
     pub startup: usize,
     pub segments: Blocks,
+    /// One for each slot.
+    pub annexes: Blocks,
+    /// Each has a state, a tag, the bytes and, in its last word, the seat of a sleeper.
+    pub cells: Blocks,
     /// One pool for each size class.
     pub buffers: Vec<Blocks>,
 }
@@ -74,6 +93,8 @@ impl Map {
             tallies: run(layout.tallies),
             startup: layout.startup,
             segments: run(layout.segments),
+            annexes: run(layout.annexes),
+            cells: run(layout.cells),
             buffers: layout
                 .buffers
                 .into_iter()

@@ -10,3 +10,6 @@ pub mod map;
 pub mod pages;
 pub mod poke;
 pub mod region;
+pub mod requests;
+pub mod service;
+pub mod zoo;

@@ -14,12 +14,16 @@ pub fn apply(pages: &Pages, poke: &Poke) {
 pub fn choose(input: &mut Input, map: &Map, pages: &Pages) -> Poke {
     let base = map.domains.at(input.below(map.domains.count));
     let mut aim = Aim { input, map, pages, base };
-    match aim.input.below(16) {
+    match aim.input.below(24) {
         0..=2 => aim.cursor(),
         3..=6 => aim.slot(),
         7 => aim.link(),
         8..=9 => aim.free_list(),
         10..=11 => aim.sleeper(),
+        12..=14 => aim.request(),
+        15..=16 => aim.reply(),
+        17..=18 => aim.cell_state(),
+        19 => vec![(base + map::SERVERS, aim.input.around(4))],
         _ => aim.any_word(),
     }
 }
@@ -61,9 +65,65 @@ impl Aim<'_, '_> {
         let at = self.base + self.map.slot(self.slot_near_cursor());
         let kind = self.input.pick([map::WORD, map::BUFFER, map::BUFFER, 5, 0, 1, 3, 15]);
         let (from, mid) = (self.input.around(self.map.domains.count), self.input.around(4));
+        vec![(at + 1, self.buffer_name()), (at, map::header(kind, from, mid))]
+    }
+
+    fn buffer_name(&mut self) -> u64 {
         let index = self.input.around(self.map.buffers[0].count);
-        let len = self.input.around(self.map.limits.max_buffer_len + 1);
-        vec![(at + 1, map::buffer_name(index, len)), (at, map::header(kind, from, mid))]
+        map::buffer_name(index, self.input.around(self.map.limits.max_buffer_len + 1))
+    }
+
+    /// The tag of a request's or a reply's body, and its first word.
+    fn body(&mut self) -> (u64, u64) {
+        match self.input.below(3) {
+            0 => (map::TAG_BUFFER, self.buffer_name()),
+            1 => (map::TAG_ERROR, self.input.around(17)),
+            _ => (self.input.around(map::TAG_ERROR as usize + 1), self.input.word()),
+        }
+    }
+
+    /// The cell's round, or one beside it.
+    fn round_near(&mut self, cell: usize) -> u64 {
+        (self.pages.get(cell) >> 32) + self.input.pick([0, 0, 0, 1, 2, 0xffff_ffff])
+    }
+
+    /// Calls take the low cells first.
+    fn busy_cell(&mut self) -> usize {
+        self.base + self.map.cells.at(self.input.below(4))
+    }
+
+    /// A whole request, or only the annex and perhaps the ticket of one that is there.
+    fn request(&mut self) -> Poke {
+        let slot = self.slot_near_cursor() % self.map.slots();
+        let (at, from) =
+            (self.base + self.map.slot(slot), self.input.around(self.map.domains.count));
+        let end = self.input.pick([4, 4, self.map.cells.count]);
+        let (cell, (tag, word)) = (self.input.around(end), self.body());
+        let caller = self.map.domains.at(from as usize % self.map.domains.count);
+        let round = self.round_near(caller + self.map.cells.at(cell as usize % end));
+        let mut poke = vec![
+            (self.base + self.map.annexes.at(slot), word),
+            (at + 1, map::ticket(round, cell, tag)),
+            (at, map::header(map::REQUEST, from, self.input.around(4))),
+        ];
+        poke.truncate(self.input.pick([3, 3, 2, 1]));
+        poke
+    }
+
+    /// A whole reply, or only the body of one that is there.
+    fn reply(&mut self) -> Poke {
+        let (cell, (tag, word)) = (self.busy_cell(), self.body());
+        let state = self.pages.get(cell).wrapping_add(self.input.pick([1 << 32, 1 << 32, 0]));
+        vec![(cell + 1, tag), (cell + 2, word), (cell + 3, self.input.around(8)), (cell, state)]
+    }
+
+    /// A cell's round, its flags, who holds its request, and who sleeps on it.
+    fn cell_state(&mut self) -> Poke {
+        let cell = self.busy_cell();
+        let [holder, hander] = [map::HOLDER, map::HANDER]
+            .map(|shift| (self.input.around(self.map.domains.count + 1) & 0x3fff) << shift);
+        let state = self.round_near(cell) << 32 | hander | holder | self.input.below(16) as u64;
+        vec![(cell + map::LINE - 1, self.input.around(self.map.limits.max_workers)), (cell, state)]
     }
 
     fn link(&mut self) -> Poke {

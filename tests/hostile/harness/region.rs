@@ -37,6 +37,8 @@ static SHAPES: LazyLock<[(Layout, Map); 4]> = LazyLock::new(|| {
 #[derive(Debug, Default)]
 pub struct Summary {
     pub received: usize,
+    pub replies: usize,
+    pub forwarded: usize,
     /// The rule that each `Corrupt` named.
     pub broken: Vec<Invariant>,
 }
@@ -56,7 +58,11 @@ impl Summary {
         {
             self.broken.push(invariant);
         }
-        self.received += std::mem::take(&mut caller.received);
+        let tally = std::mem::take(&mut caller.tally);
+        self.received += tally.received;
+        self.replies += tally.replies;
+        self.forwarded += tally.forwarded;
+        host.resume();
         assert!(host.take_waits() == 0 || timeout.is_some(), "a try_ call has waited");
     }
 }

@@ -1,0 +1,139 @@
+//! What becomes of a forged ticket, a forged reply and a forged count of servers.
+
+use std::time::Duration;
+
+use fastsgx_common::internal::{Seat, SHORT};
+use fastsgx_common::{Call, Eid, Error, Invariant, Request};
+
+use crate::harness::map::{self, NO_CELL, TAG_BUFFER, TAG_ERROR};
+use crate::harness::region::SMALL;
+use crate::invariants::{Victim, A, ENCLAVE};
+
+const LONGEST: u64 = SMALL.max_buffer_len as u64;
+
+impl Victim {
+    /// Takes a forged request from the host, perhaps after a receive has passed it over.
+    fn forged_request(&mut self, ticket: u64, annex: u64, parks: bool) -> Result<Request, Error> {
+        self.set_slot(0, map::header(map::REQUEST, 0, 1), ticket);
+        self.set(self.map.annexes.at(0), annex);
+        self.set(map::TAIL, map::cursor(1, 1));
+        if parks {
+            assert!(!self.recv(A)?);
+        }
+        self.worker.try_recv_request(None, None).map(Option::unwrap)
+    }
+
+    /// Calls the host, in its first cell.
+    fn call(&mut self) -> Call {
+        self.worker.try_start_call(Eid::HOST, A, &[]).unwrap()
+    }
+
+    /// The length of the reply.
+    fn collect(&mut self, call: Call) -> Result<usize, Error> {
+        self.worker.collect_timeout(call, Duration::ZERO).map(|reply| reply.to_vec().len())
+    }
+
+    fn set_cell(&self, words: &[u64]) {
+        (self.map.cells.at(0)..).zip(words).for_each(|(at, &word)| self.set(at, word));
+    }
+
+    fn snapshot(&self) -> Vec<u64> {
+        let pages = &self.world.host.pages;
+        (0..pages.words().len()).map(|at| pages.get(at)).collect()
+    }
+}
+
+/// Tags and first words that a request and a reply read alike, and the lengths that they give.
+fn bodies() -> [(u64, u64, Result<usize, Error>); 7] {
+    let buffers = Victim::new().map.buffers[0].count as u64;
+    [
+        (SHORT as u64, 0, Ok(SHORT)),
+        (TAG_BUFFER, map::buffer_name(0, LONGEST), Ok(LONGEST as usize)),
+        (TAG_BUFFER, map::buffer_name(0, LONGEST + 1), Err(Invariant::Buffer.into())),
+        (TAG_BUFFER, map::buffer_name(buffers, 0), Err(Invariant::Buffer.into())),
+        (TAG_ERROR, 0, Err(Invariant::Header.into())),
+        (TAG_ERROR + 1, 0, Err(Invariant::Header.into())),
+        (127, 0, Err(Invariant::Header.into())),
+    ]
+}
+
+#[test]
+fn a_ticket_names_a_cell_of_its_caller_and_a_body_within_the_limits() {
+    let cells = Victim::new().map.cells.count as u64;
+    let corrupt = Err(Invariant::Header.into());
+    let by_cell = [(cells - 1, Ok(0)), (NO_CELL, Ok(0)), (cells, corrupt), (NO_CELL - 1, corrupt)];
+    let by_cell = by_cell.map(|(cell, len)| (map::ticket(0, cell, 0), 0, len));
+    let by_body = bodies().map(|(tag, annex, len)| (map::ticket(0, 0, tag), annex, len));
+    for (ticket, annex, len) in by_cell.into_iter().chain(by_body) {
+        for parks in [false, true] {
+            let request = Victim::new().forged_request(ticket, annex, parks);
+            assert_eq!(request.map(|request| request.payload.len()), len, "{ticket:#x}");
+        }
+    }
+}
+
+#[test]
+fn a_reply_to_a_forged_ticket_changes_no_more_than_the_cell_that_it_names() {
+    for round in [0, 1, u32::MAX.into()] {
+        let mut victim = Victim::new();
+        let last = victim.map.cells.count - 1;
+        let request = victim.forged_request(map::ticket(round, last as u64, 0), 0, false).unwrap();
+        let (host, before) = (victim.map.domains.at(0), victim.snapshot());
+        assert_eq!(victim.worker.reply(request, &[0xff; SHORT]), Ok(round == 0));
+
+        let (after, sent) =
+            (victim.snapshot(), victim.map.domains.at(1) + victim.map.tallies.at(0));
+        let changed = (0..after.len()).filter(|&at| at != sent && before[at] != after[at]);
+        let cell = (host + victim.map.cells.at(last)..).take(if round == 0 { 10 } else { 0 });
+        assert_eq!(Vec::from_iter(changed), Vec::from_iter(cell));
+    }
+}
+
+#[test]
+fn a_forged_reply_is_within_the_limits_and_spoils_only_its_own_call() {
+    let errors = [(TAG_ERROR, 9, Err(Error::App(0))), (u64::MAX, 0, Err(Invariant::Header.into()))];
+    for (tag, word, len) in bodies().into_iter().chain(errors) {
+        let mut victim = Victim::new();
+        let call = victim.call();
+        victim.set_cell(&[1 << 32, tag, word]);
+        assert_eq!(victim.collect(call), len, "tag {tag}");
+
+        let (call, mut host) = (victim.call(), victim.world.worker(Eid::HOST, Seat(1)));
+        for is_awaited in [false, true] {
+            let request = host.try_recv_request(None, None).unwrap().unwrap();
+            assert_eq!(host.reply(request, b"abc"), Ok(is_awaited));
+        }
+        assert_eq!(victim.collect(call), Ok(3));
+    }
+}
+
+#[test]
+fn a_forged_holder_or_count_of_servers_only_fails_the_call() {
+    for (holder, servers, gone) in [(0x3fff, 0, Eid(0x3ffe)), (0, 1, Eid::HOST)] {
+        let mut victim = Victim::new();
+        let call = victim.call();
+        assert!(!call.is_ready());
+        victim.set_cell(&[holder << map::HOLDER]);
+        victim.world.host.pages.set(victim.map.domains.at(0) + map::SERVERS, servers);
+        assert_eq!(victim.collect(call), Err(Error::PeerGone(gone)));
+    }
+}
+
+#[test]
+fn cells_that_all_seem_locked_end_a_start() {
+    let mut victim = Victim::new();
+    let cells = victim.map.cells;
+    (0..cells.count).for_each(|cell| victim.set(cells.at(cell), 1));
+    let refused = victim.worker.try_start_call(ENCLAVE, A, &[]);
+    assert!(matches!(refused, Err(Error::TooManyCalls { limit, .. }) if limit == cells.count));
+}
+
+#[test]
+fn a_cell_that_seems_idle_is_not_given_to_a_second_call() {
+    let mut victim = Victim::new();
+    let first = victim.call();
+    victim.set_cell(&[0; map::LINE]);
+    let second = victim.call();
+    victim.set_cell(&[1 << 32, 5]);
+    assert_eq!([first, second].map(|call| victim.collect(call)), [Ok(5), Err(Error::TimedOut)]);
+}
