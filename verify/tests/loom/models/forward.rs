@@ -31,6 +31,19 @@ fn a_domain_that_has_handed_on_may_go() {
             );
             assert_eq!(caller.outcome, Some(Ok(SMALL + 1)), "the call depends on its relay");
         });
+        // With no reply, which could overtake a wrong verdict and hide it.
+        explore(for_calls(8, 8), move |rig| {
+            let (caller, relay) = under_way(rig, SMALL);
+            race2(
+                ((relay, end), |(relay, end)| {
+                    relay.forward(SECOND).unwrap();
+                    end(relay);
+                }),
+                (caller.call.unwrap(), |call| {
+                    assert!(!call.is_ready(), "the call depends on its relay")
+                }),
+            );
+        });
     }
 }
 
