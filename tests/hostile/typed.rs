@@ -47,6 +47,10 @@ fn list(elements: Vec<u8>) -> Vec<u8> {
 fn the_costliest_values_stay_within_the_stack_and_the_heap() {
     use {Flaw::*, Method::*};
     let (budget, map) = (8 * MAX_LEN, [3, 1, 0]);
+    // Each chain is the first half of a pair. What the maps leave of the budget still lets the
+    // last length reserve all that serde will.
+    let halves = |link, levels, count| [vec![1], chain(link, levels)].concat().repeat(count);
+    let all = [halves(&map, 37, 6), halves(&[4], 75, 44), list(length(21_845))].concat();
     let cases = [
         ("deep boxes", Tree, chain(&[4], 126), None),
         ("deep maps", Tree, chain(&map, 63), None),
@@ -60,6 +64,7 @@ fn the_costliest_values_stay_within_the_stack_and_the_heap() {
         ("chains of boxes", Tree, list(many(33, &chain(&[4], 123))), None),
         ("boxes of one byte", Boxes, many(MAX_LEN - 2, &[0]), None),
         ("a length and no elements", Tree, list(length(budget)), Some(Oversized)),
+        ("maps, boxes and then a length", Tree, all, Some(Oversized)),
         ("units", Empties, [vec![1], length(budget - 24), vec![0, 0]].concat(), None),
         ("endless units", Empties, [vec![1], length(usize::MAX)].concat(), Some(Oversized)),
         ("a byte too many", Boxes, many(MAX_LEN - 1, &[0]), Some(Oversized)),
