@@ -38,6 +38,14 @@ fn chain(link: &[u8], levels: usize) -> Vec<u8> {
     [link.repeat(levels), vec![0]].concat()
 }
 
+/// A shallow tree of pairs that holds these trees in order.
+fn pairs(trees: &[Vec<u8>]) -> Vec<u8> {
+    match trees.split_at(trees.len() / 2) {
+        ([], [tree]) => tree.clone(),
+        (left, right) => [vec![1], pairs(left), pairs(right)].concat(),
+    }
+}
+
 /// A tree that is a list.
 fn list(elements: Vec<u8>) -> Vec<u8> {
     [vec![2], elements].concat()
@@ -47,10 +55,9 @@ fn list(elements: Vec<u8>) -> Vec<u8> {
 fn the_costliest_values_stay_within_the_stack_and_the_heap() {
     use {Flaw::*, Method::*};
     let (budget, map) = (8 * MAX_LEN, [3, 1, 0]);
-    // Each chain is the first half of a pair. What the maps leave of the budget still lets the
-    // last length reserve all that serde will.
-    let halves = |link, levels, count| [vec![1], chain(link, levels)].concat().repeat(count);
-    let all = [halves(&map, 37, 6), halves(&[4], 75, 44), list(length(21_845))].concat();
+    // What the maps leave of the budget still lets the last length reserve all that serde will.
+    let parts = [vec![chain(&map, 37); 6], vec![chain(&[4], 111); 30], vec![list(length(21_845))]];
+    let all = pairs(&parts.concat());
     let cases = [
         ("deep boxes", Tree, chain(&[4], 126), None),
         ("deep maps", Tree, chain(&map, 63), None),
