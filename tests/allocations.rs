@@ -1,4 +1,4 @@
-//! Sending or receiving a word takes nothing from the heap, on either side.
+//! Sending, receiving or calling with words takes nothing from the heap, on either side.
 //!
 //! This binary has one test, because it counts the allocations of the whole process.
 
@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use support::*;
+use test_enclave::services::{DeskClient, Overdrawn, ValuesClient};
 
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
 
@@ -72,8 +73,30 @@ fn exchange_words(mut rig: Rig) {
     assert_eq!(refused, 0, "in calls that sleep or fail");
 }
 
+fn call_with_words(mut rig: Rig) {
+    for eid in [E1, E2] {
+        rig.start_asleep(eid);
+    }
+    let (host, values, desk) = (&mut rig.host, ValuesClient(E1), DeskClient(E1));
+    // The first call of a method makes up values of its types, and this one's error is a `String`.
+    assert_eq!(desk.ask(E2.0, 0).call(host), Ok(Ok(1)));
+    let round = |word: u64| {
+        assert_eq!(values.add(u64::MAX, word).call(host), Ok(word.wrapping_sub(1)));
+        assert_eq!(values.withdraw(u64::MAX).call_timeout(host, PATIENCE), Ok(Err(Overdrawn(100))));
+        assert_eq!(desk.ask(E2.0, word).call(host), Ok(Ok(word + 1)));
+        assert_eq!(desk.relay(&[2]).call(host), Ok((E2.0, HOST.0)));
+        values.nothing().notify(host).unwrap();
+        let started = [0; 32].map(|zero| values.add(zero, word).start(host).unwrap());
+        started.into_iter().for_each(|call| assert_eq!(call.collect(host), Ok(word)));
+    };
+    assert_eq!(allocations_in(|| (0..100).for_each(round)), 0, "in typed calls");
+}
+
 #[on_native_enclaves("a signed enclave has a heap of its own, which the count cannot see")]
 fn words_need_no_heap() {
     let rig = launch(config().queue_capacity(16).segment_slots(8), [ECHO]);
     std::thread::spawn(|| exchange_words(rig)).join().unwrap();
+    let services = [script([Op::Dispatch]), script([Op::Dispatch])];
+    let rig = launch(config().queue_capacity(16).segment_slots(8), services);
+    std::thread::spawn(|| call_with_words(rig)).join().unwrap();
 }

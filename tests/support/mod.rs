@@ -19,11 +19,11 @@ pub use fastsgx_untrusted::{
 pub use holdings::Holdings;
 pub use images::{metadata_offsets, scratch, Build, HEAP, TCS_NUM};
 pub use kind::Kind;
-pub use process::{alone, succeed};
+pub use process::{alone, in_child, succeed};
 pub use rig::{Actor, Rig};
 pub use test_attributes::{on_every_enclave, on_native_enclaves, on_signed_enclaves};
 pub use test_enclave::traffic::payload;
-pub use test_enclave::Outcome::{Done, Failed, Got, Numbers, Partial};
+pub use test_enclave::Outcome::{Answered, Asked, Discarded, Done, Failed, Got, Numbers, Partial};
 pub use test_enclave::Wait::{Forever, Millis, Never};
 pub use test_enclave::{perform, Fault, Op, Outcome, Seen, Wait, Wire};
 

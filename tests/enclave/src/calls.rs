@@ -64,7 +64,7 @@ impl Caller<'_> {
     }
 }
 
-fn millis(millis: u64) -> Duration {
+pub(crate) fn millis(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 

@@ -11,7 +11,9 @@ extern crate alloc;
 
 mod calls;
 mod protocol;
+pub mod requests;
 mod script;
+pub mod services;
 pub mod traffic;
 mod wire;
 

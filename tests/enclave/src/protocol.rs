@@ -60,6 +60,28 @@ wire_enum! {
         Consume(from: Option<Eid>, mid: Option<Mid>),
         /// As `Consume` with no filter, but tries one mid or another between its receives.
         Roam,
+        /// `call`, with the [`body`](crate::requests::body) of this length.
+        Call(to: Eid, mid: Mid, len: usize, wait: Wait),
+        /// `start_call`. The domain keeps the call.
+        StartCall(to: Eid, mid: Mid, len: usize, wait: Wait),
+        /// `collect`, of the call at this place among those that the domain keeps.
+        Collect(place: usize, wait: Wait),
+        /// `notify`.
+        Notify(to: Eid, mid: Mid, len: usize, wait: Wait),
+        /// `recv_request`. The domain keeps the request.
+        RecvRequest(from: Option<Eid>, mid: Option<Mid>, wait: Wait),
+        /// `reply`, to the oldest request that the domain keeps.
+        Reply(len: usize),
+        /// `forward`, of that request.
+        Forward(to: Eid, mid: Mid, len: usize),
+        /// Drops that request.
+        DropRequest,
+        /// Makes this many calls to a domain that runs `Answer`, and checks each reply.
+        CallMany(to: Eid, caller: u32, count: u32),
+        /// Answers or forwards each request as its [`route`](crate::requests::route) says, for good.
+        Answer,
+        /// Serves the [`services`](crate::services), for good.
+        Dispatch,
         /// Performs commands from the host, for good.
         Serve,
         /// Sends each message on with its value plus one, for good: to its sender by default.
@@ -90,6 +112,12 @@ wire_enum! {
         Numbers(numbers: Vec<u64>),
         /// The bytes that a step gives.
         Bytes(bytes: Vec<u8>),
+        /// A request with the right bytes was received.
+        Asked(from: Eid, mid: Mid, len: usize),
+        /// A reply with the right bytes was collected.
+        Answered(len: usize),
+        /// `reply` gave `false`.
+        Discarded,
         /// The call failed.
         Failed(fault: Fault),
         /// A batch send failed after this many messages.
@@ -119,6 +147,8 @@ wire_enum! {
         Forked,
         /// [`Error::OutOfMemory`].
         OutOfMemory,
+        /// [`Error::Unanswered`].
+        Unanswered,
     }
 }
 
@@ -134,6 +164,7 @@ impl From<Error> for Fault {
             Error::Backlog { .. } => Self::Backlog,
             Error::Forked => Self::Forked,
             Error::OutOfMemory => Self::OutOfMemory,
+            Error::Unanswered => Self::Unanswered,
             other => panic!("no test expects {other:?}"),
         }
     }

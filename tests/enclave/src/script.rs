@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicU64, Ordering};
 use fastsgx_trusted::{Eid, Error, Worker};
 
 use crate::calls::Caller;
-use crate::{command, traffic, Op, Outcome, Wire, PANIC_TEXT, REPORT};
+use crate::{command, requests, services, traffic, Op, Outcome, Wire, PANIC_TEXT, REPORT};
 
 /// The total of [`Op::Add`].
 #[derive(Default)]
@@ -39,6 +39,8 @@ fn step(worker: &mut Worker, index: u32, op: &Op) -> Result<(), Error> {
             step(worker, index, &op.expect("a command"))?;
         },
         Op::Echo(to) => echo(worker, to),
+        Op::Answer => requests::answer(worker),
+        Op::Dispatch => services::serve(worker),
         Op::Count => count(worker),
         Op::BusyUntil(eid, depth) => busy_until(worker, eid, depth),
         Op::Fail(code) => Err(Error::App(code)),
@@ -81,7 +83,7 @@ pub fn perform(worker: &mut Worker, op: &Op) -> Outcome {
         Op::Produce(to, producer, count) => traffic::produce(worker, to, producer, count).map(done),
         Op::Consume(from, mid) => traffic::consume(worker, from, mid, false).map(Outcome::Numbers),
         Op::Roam => traffic::consume(worker, None, None, true).map(Outcome::Numbers),
-        _ => panic!("{op:?} has no outcome"),
+        _ => requests::perform(worker, op),
     };
     result.unwrap_or_else(|error| Outcome::Failed(error.into()))
 }

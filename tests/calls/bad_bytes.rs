@@ -1,0 +1,227 @@
+//! Requests and replies that are malformed, too large or too deep. The service goes on after each.
+
+use fastsgx_untrusted::service::{Invocation, Pending};
+use serde::de::DeserializeOwned;
+use serde::Serialize;
+
+use crate::fixtures::*;
+
+const GUARDED: GuardedClient = GuardedClient(E1);
+/// Its requests come back to the test, which reads them or answers them with bytes of its own.
+const LOOPED: GuardedClient = GuardedClient(HOST);
+
+/// The most elements that fit in eight times the service's limit.
+const MOST_SPARSE: usize = 8 * MAX_LEN / size_of::<Sparse>();
+
+/// `u64::MAX`, as a length.
+const ENDLESS: [u8; 10] = [255, 255, 255, 255, 255, 255, 255, 255, 255, 1];
+
+impl Rig {
+    fn intercept<R: DeserializeOwned>(
+        &mut self,
+        call: Invocation<impl Serialize, R>,
+    ) -> (Pending<R>, Request) {
+        (call.start(&mut self.host).unwrap(), self.host.recv_request(HOST, None).unwrap())
+    }
+
+    /// The bytes of a request, less the last `cut`.
+    fn bytes_of(
+        &mut self,
+        call: Invocation<impl Serialize, impl DeserializeOwned>,
+        cut: usize,
+    ) -> Vec<u8> {
+        let bytes = self.intercept(call).1.payload.to_vec();
+        bytes[..bytes.len() - cut].to_vec()
+    }
+
+    /// Why the enclave refuses a request of these parts.
+    #[track_caller]
+    fn refusal(&mut self, parts: &[&[u8]]) -> Flaw {
+        let flaw = request_flaw(self.host.call(E1, GuardedClient::MID, &parts.concat()));
+        self.host.notify(E1, GuardedClient::MID, &parts.concat()).unwrap();
+        assert_eq!(GUARDED.take_bytes(b"on").call(&mut self.host), Ok(2));
+        flaw
+    }
+
+    /// What a call gives whose reply is `bytes`.
+    fn answered<R: DeserializeOwned>(
+        &mut self,
+        call: Invocation<impl Serialize, R>,
+        bytes: &[u8],
+    ) -> Result<R, Error> {
+        let (pending, request) = self.intercept(call);
+        assert_eq!(self.host.reply(request, bytes), Ok(true));
+        pending.collect(&mut self.host)
+    }
+}
+
+#[on_every_enclave]
+fn a_request_that_is_cut_short_or_goes_on_is_malformed() {
+    let mut rig = services();
+    for text in ["short".into(), "long".repeat(30)] {
+        let whole = rig.bytes_of(LOOPED.take_text(true, Shape::Circle(300), &text), 0);
+        rig.host.call(E1, GuardedClient::MID, &whole).unwrap();
+        for len in 0..whole.len() {
+            assert_eq!(rig.refusal(&[&whole[..len]]), Flaw::Malformed, "{len} bytes");
+        }
+        assert_eq!(rig.refusal(&[&whole, &[0]]), Flaw::Malformed);
+    }
+}
+
+#[on_every_enclave]
+fn bytes_that_are_no_value_are_malformed() {
+    let mut rig = services();
+    let head = rig.bytes_of(LOOPED.take_text(true, Shape::Dot, ""), 3);
+    let cases: [(&str, &[u8]); 6] = [
+        ("a bool", &[2, 0, 0]),
+        ("a variant", &[1, 4, 0]),
+        ("a number that overflows", &[1, 1, 255, 255, 255, 255, 127, 0]),
+        ("a number with no end", &[255; 40]),
+        ("UTF-8", &[1, 0, 2, 0xc3, 0x28]),
+        ("a length", &[&[1, 0][..], &ENDLESS].concat()),
+    ];
+    for (what, arguments) in cases {
+        assert_eq!(rig.refusal(&[&head, arguments]), Flaw::Malformed, "{what}");
+    }
+}
+
+#[on_every_enclave]
+fn a_refused_request_does_not_run_its_method() {
+    let mut rig = services();
+    let request = [rig.bytes_of(ValuesClient(HOST).withdraw(1), 0), vec![0]].concat();
+    assert_eq!(request_flaw(rig.host.call(E1, ValuesClient::MID, &request)), Flaw::Malformed);
+    assert_eq!(ValuesClient(E1).withdraw(0).call(&mut rig.host), Ok(Ok(100)));
+}
+
+#[on_every_enclave]
+fn max_len_limits_requests_and_replies_on_both_sides() {
+    // The length takes two bytes.
+    let (mut rig, most) = (services(), MAX_LEN - 2);
+    assert_eq!(GUARDED.take_bytes(&body(most)).call(&mut rig.host), Ok(most));
+    assert_eq!(
+        request_flaw(GUARDED.take_bytes(&body(most + 1)).start(&mut rig.host)),
+        Flaw::Oversized
+    );
+    assert_eq!(GUARDED.make_bytes(most).call(&mut rig.host), Ok(vec![7; most]));
+    assert_eq!(reply_flaw(GUARDED.make_bytes(most + 1).call(&mut rig.host)), Flaw::Oversized);
+
+    let longest = rig.bytes_of(LOOPED.take_bytes(&body(most)), 0);
+    for more in [1, (1 << 20) - longest.len()] {
+        assert_eq!(rig.refusal(&[&longest, &vec![0; more]]), Flaw::Oversized);
+    }
+    assert_eq!(reply_flaw(rig.answered(LOOPED.make_bytes(0), &body(MAX_LEN + 1))), Flaw::Oversized);
+}
+
+#[on_every_enclave]
+fn the_default_limit_is_a_mebibyte() {
+    let (mut rig, _) = running::<1>(config().max_buffer_len(2 << 20), Op::Dispatch);
+    let mut copy = |len| {
+        ValuesClient(E1)
+            .copy("", &vec![0; len], &[], &Point { x: 0, y: 0 }, None)
+            .call(&mut rig.host)
+    };
+    // Eight bytes go to the lengths and to the other arguments.
+    assert_eq!(copy((1 << 20) - 8).unwrap().1.len(), (1 << 20) - 8);
+    assert_eq!(request_flaw(copy((1 << 20) - 7)), Flaw::Oversized);
+}
+
+#[on_every_enclave]
+fn a_result_that_fits_no_buffer_gives_the_caller_too_large() {
+    let (mut rig, _) = running::<1>(config().max_buffer_len(128), Op::Dispatch);
+    assert!(matches!(
+        GUARDED.make_bytes(200).call(&mut rig.host),
+        Err(Error::TooLarge { limit: 128, .. })
+    ));
+    assert_eq!(GUARDED.make_bytes(100).call(&mut rig.host), Ok(vec![7; 100]));
+}
+
+#[on_every_enclave]
+fn values_nest_128_levels_deep_and_no_more() {
+    let mut rig = services();
+    // The list of arguments is a level too.
+    assert_eq!(GUARDED.take_nest(&Nest::of(127)).call(&mut rig.host), Ok(127));
+    for levels in [128, MAX_LEN] {
+        assert_eq!(
+            request_flaw(GUARDED.take_nest(&Nest::of(levels)).call(&mut rig.host)),
+            Flaw::TooDeep
+        );
+    }
+    assert_eq!(reply_flaw(GUARDED.make_nest(129).call(&mut rig.host)), Flaw::TooDeep);
+    assert_eq!(GUARDED.make_nest(128).call(&mut rig.host), Ok(Nest::of(128)));
+}
+
+#[on_every_enclave]
+fn collections_take_at_most_eight_times_max_len() {
+    let mut rig = services();
+    let host = &mut rig.host;
+    assert_eq!(GUARDED.take_units(vec![(); 8 * MAX_LEN]).call(host), Ok(8 * MAX_LEN));
+    assert_eq!(
+        request_flaw(GUARDED.take_units(vec![(); 8 * MAX_LEN + 1]).call(host)),
+        Flaw::Oversized
+    );
+    // Rows that each fit still add up.
+    assert_eq!(GUARDED.take_rows(vec![vec![None; 10]; 2]).call(host), Ok(20));
+    assert_eq!(
+        request_flaw(GUARDED.take_rows(vec![vec![None; 10]; 4]).call(host)),
+        Flaw::Oversized
+    );
+    let map = |len| GUARDED.take_map((0..len).map(|key| (key, None)).collect());
+    assert_eq!(map(20).call(host), Ok(20));
+    assert_eq!(request_flaw(map(40).call(host)), Flaw::Oversized);
+    assert_eq!(reply_flaw(GUARDED.make_row(MOST_SPARSE + 1).call(host)), Flaw::Oversized);
+    assert_eq!(GUARDED.make_row(MOST_SPARSE).call(host), Ok(vec![None; MOST_SPARSE]));
+}
+
+#[on_every_enclave]
+fn a_length_that_is_merely_claimed_costs_neither_memory_nor_time() {
+    let mut rig = services();
+    let heads = [
+        rig.bytes_of(LOOPED.take_units(vec![]), 1),
+        rig.bytes_of(LOOPED.take_rows(vec![]), 1),
+        rig.bytes_of(LOOPED.take_rows(vec![vec![]]), 1),
+        rig.bytes_of(LOOPED.take_map([].into()), 1),
+    ];
+    for head in heads {
+        assert_eq!(rig.refusal(&[&head, &ENDLESS]), Flaw::Oversized);
+    }
+}
+
+#[on_every_enclave]
+fn a_type_that_needs_a_self_describing_format_is_unsupported() {
+    let mut rig = services();
+    assert_eq!(
+        request_flaw(GUARDED.take_untagged(Untagged::Number(1)).call(&mut rig.host)),
+        Flaw::Unsupported
+    );
+    assert_eq!(reply_flaw(GUARDED.make_untagged().call(&mut rig.host)), Flaw::Unsupported);
+    assert_eq!(GUARDED.take_bytes(&[]).call(&mut rig.host), Ok(0));
+}
+
+#[test]
+fn a_malformed_reply_is_refused() {
+    let mut rig = Rig::new(config(), []).unwrap();
+    assert_eq!(rig.answered(LOOPED.make_row(0), &[1, 0]), Ok(vec![None]));
+    for reply in [&[][..], &[1], &[1, 2], &[1, 0, 0], &[1, 1, 5], &[0; 100]] {
+        assert_eq!(
+            reply_flaw(rig.answered(LOOPED.make_row(0), reply)),
+            Flaw::Malformed,
+            "{reply:?}"
+        );
+    }
+    assert_eq!(reply_flaw(rig.answered(LOOPED.make_row(0), &ENDLESS)), Flaw::Oversized);
+}
+
+#[on_every_enclave]
+fn an_enclave_refuses_a_bad_reply_from_the_host() {
+    let mut rig = services();
+
+    for reply in [vec![], vec![1, 1], vec![255; 1 << 20]] {
+        let outer = DeskClient(E1).ask(HOST.0, 0).start(&mut rig.host).unwrap();
+        let inner = rig.host.recv_request(E1, ValuesClient::MID).unwrap();
+        assert_eq!(rig.host.reply(inner, &reply), Ok(true));
+        assert_mentions(
+            outer.collect(&mut rig.host).unwrap().unwrap_err(),
+            &["BadReply", "Malformed"],
+        );
+    }
+}

@@ -1,0 +1,150 @@
+//! Clients that were built from another declaration than the enclave's `Values`.
+
+#![allow(dead_code, reason = "nothing implements these traits")]
+
+use fastsgx_untrusted::service;
+use serde::{Deserialize, Serialize};
+
+use crate::fixtures::*;
+
+/// Declares `Values` with one method and with types of its own, and calls that method.
+macro_rules! call {
+    ($rig:ident, $method:ident $arguments:tt, $signature:tt $(-> $result:ty)? $(, $type:item)*) => {{
+        $(#[derive(Debug, Default, Serialize, Deserialize)] $type)*
+        #[service]
+        trait Values {
+            fn $method $signature $(-> $result)?;
+        }
+        ValuesClient(E1).$method $arguments.call(&mut $rig.host)
+    }};
+}
+
+/// Calls `draw` with one of its types declared otherwise.
+macro_rules! draw {
+    ($rig:ident, struct $($fields:tt)*) => {
+        call!($rig, draw(Point::default(), Shape::Dot), (&self, at: Point, shape: Shape) -> Point, struct Point $($fields)*).map(drop)
+    };
+    ($rig:ident, enum { $($variants:tt)* }) => {
+        call!($rig, draw(POINT, Shape::default()), (&self, at: Point, shape: Shape) -> Point, enum Shape { #[default] $($variants)* }).map(drop)
+    };
+}
+
+const POINT: Point = Point { x: 1, y: 2 };
+
+#[track_caller]
+fn assert_other_types<const N: usize>(mut rig: Rig, results: [Result<(), Error>; N]) {
+    for (case, result) in results.into_iter().enumerate() {
+        assert!(
+            matches!(result, Err(Error::BadRequest { flaw: Flaw::OtherTypes, .. })),
+            "{case}: {result:?}"
+        );
+        assert_mentions(
+            result.unwrap_err(),
+            &["other arguments or another result", "one declaration"],
+        );
+    }
+    assert_eq!(ValuesClient(E1).withdraw(0).call(&mut rig.host), Ok(Ok(100)), "a method ran");
+}
+
+#[on_every_enclave]
+fn another_service_or_method_is_named_as_the_cause() {
+    #[service]
+    trait Valuables {
+        fn nothing(&self);
+    }
+    let mut rig = services();
+    let service = ValuablesClient(E1).nothing().call(&mut rig.host);
+    assert_eq!(request_flaw(service), Flaw::UnknownService);
+    assert_mentions(service.unwrap_err(), &["no trait of that name", "eid"]);
+    let method = call!(rig, something(), (&self));
+    assert_eq!(request_flaw(method), Flaw::UnknownMethod);
+    assert_mentions(method.unwrap_err(), &["no method of that name", "one declaration"]);
+    assert_eq!(call!(rig, nothing(), (&self)), Ok(()));
+}
+
+#[on_every_enclave]
+fn other_arguments_or_another_result_are_refused() {
+    let mut rig = services();
+    let results = [
+        call!(rig, add(1, 2), (&self, a: u32, b: u64) -> u64).map(drop),
+        call!(rig, add(1, 2), (&self, a: u64, b: i64) -> u64).map(drop),
+        call!(rig, add(1), (&self, a: u64) -> u64).map(drop),
+        call!(rig, add(1, 2, ()), (&self, a: u64, b: u64, c: ()) -> u64).map(drop),
+        call!(rig, add((1, 2)), (&self, pair: (u64, u64)) -> u64).map(drop),
+        call!(rig, add(1, None), (&self, a: u64, b: Option<u64>) -> u64).map(drop),
+        call!(rig, draw(Shape::Dot, POINT), (&self, shape: Shape, at: Point) -> Point).map(drop),
+        call!(rig, add(1, 2), (&self, a: u64, b: u64) -> u32).map(drop),
+        call!(rig, add(1, 2), (&self, a: u64, b: u64)),
+        call!(rig, nothing(), (&self) -> u8).map(drop),
+        call!(rig, withdraw(1), (&self, amount: u64) -> Result<u64, String>).map(drop),
+        call!(rig, withdraw(1), (&self, amount: u64) -> Option<u64>).map(drop),
+    ];
+    assert_other_types(rig, results);
+}
+
+#[on_every_enclave]
+fn a_struct_with_other_fields_is_refused() {
+    let mut rig = services();
+    assert_eq!(draw!(rig, struct { x: u32, y: u32 }), Ok(()));
+    let results = [
+        draw!(rig, struct { x: u32, y: u64 }),
+        draw!(rig, struct { x: u32, z: u32 }),
+        draw!(rig, struct { y: u32, x: u32 }),
+        draw!(rig, struct { x: u32 }),
+        draw!(rig, struct { x: u32, y: u32, z: () }),
+        draw!(rig, struct (u32, u32);),
+    ];
+    assert_other_types(rig, results);
+}
+
+/// The value that is sent is the same in both enums.
+#[on_every_enclave]
+fn an_enum_with_other_variants_is_refused() {
+    let mut rig = services();
+    assert_eq!(
+        draw!(rig, enum { Dot, Circle(u32), Line(Point, Point), Square { side: u32 } }),
+        Ok(())
+    );
+    let results = [
+        draw!(rig, enum { Dot, Circle(u32), Line(Point, Point) }),
+        draw!(rig, enum { Dot, Circle(u32), Line(Point, Point), Square { side: u32 }, Star }),
+        draw!(rig, enum { Dot, Ring(u32), Line(Point, Point), Square { side: u32 } }),
+        draw!(rig, enum { Dot, Line(Point, Point), Circle(u32), Square { side: u32 } }),
+        draw!(rig, enum { Dot, Circle(i32), Line(Point, Point), Square { side: u32 } }),
+        draw!(rig, enum { Dot, Circle, Line(Point, Point), Square { side: u32 } }),
+        draw!(rig, enum { Dot, Circle(u32), Line(Point, u32), Square { side: u32 } }),
+        draw!(rig, enum { Dot, Circle(u32), Line(Point, Point), Square { edge: u32 } }),
+    ];
+    assert_other_types(rig, results);
+}
+
+#[on_every_enclave]
+fn harmless_differences_do_not_count() {
+    type Word = u64;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Place {
+        #[serde(rename = "x")]
+        across: u32,
+        y: u32,
+    }
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Shortfall(Word);
+
+    // It has another order, limit, receivers and names, lacks methods and adds one.
+    #[service(max_len = 100)]
+    trait Values {
+        fn draw(&mut self, place: &Place, shape: Box<Shape>) -> Place;
+        fn added(&self);
+        fn withdraw(&self, context: &mut service::Context, sum: &Word) -> Result<Word, Shortfall>;
+        fn add(&self, a: Word, b: u64, later: service::Responder<Word>);
+    }
+
+    let (mut rig, values) = (services(), ValuesClient(E1));
+    let drawn = values.draw(&Place { across: 1, y: 2 }, Shape::Dot.into()).call(&mut rig.host);
+    assert_eq!(drawn, Ok(Place { across: 2, y: 1 }));
+    assert_eq!(request_flaw(values.added().call(&mut rig.host)), Flaw::UnknownMethod);
+    assert_eq!(values.withdraw(&101).call(&mut rig.host), Ok(Err(Shortfall(100))));
+    assert_eq!(values.add(1, 2).call(&mut rig.host), Ok(3));
+}

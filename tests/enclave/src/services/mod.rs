@@ -1,0 +1,28 @@
+//! The services that [`Op::Dispatch`](crate::Op::Dispatch) serves, in any domain.
+
+mod desk;
+mod guarded;
+mod values;
+
+pub use desk::*;
+use fastsgx_trusted::service::Dispatcher;
+use fastsgx_trusted::{Error, Worker};
+pub use guarded::*;
+pub use values::*;
+
+/// Implements every service.
+#[derive(Debug)]
+pub struct Server {
+    balance: u64,
+}
+
+impl Server {
+    /// One with a balance of 100.
+    pub const NEW: Server = Server { balance: 100 };
+}
+
+/// Serves them all until the worker is stopped.
+pub fn serve(worker: &mut Worker) -> Result<(), Error> {
+    let others = (DeskDispatcher(Server::NEW), GuardedDispatcher(Server::NEW));
+    (ValuesDispatcher(Server::NEW), others).serve(worker)
+}
