@@ -79,11 +79,6 @@ impl<'a> Endpoint<'a> {
         })
     }
 
-    /// A seat of this side's, which is free until the first call.
-    pub fn first_seat(&self) -> Seat {
-        Seat(self.callers.first_seat)
-    }
-
     /// Has a worker of the other side run a call. With `None` it has not run and never will, and
     /// the caller makes an ordinary call.
     #[inline]

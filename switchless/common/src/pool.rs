@@ -24,7 +24,7 @@ struct Padded(SpinMutex<Place>);
 /// A run of seats, in one side's own memory. Nothing ever waits for its locks.
 #[derive(Debug)]
 pub(crate) struct Pool {
-    pub(crate) first_seat: u32,
+    first_seat: u32,
     places: Vec<Padded>,
 }
 

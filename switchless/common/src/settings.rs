@@ -1,5 +1,7 @@
 //! The numbers of an `sgx_uswitchless_config_t`.
 
+use fastsgx_common::internal::Limits;
+
 /// The most calls in flight in one direction, as in Intel's libraries.
 pub const MAX_POOL: usize = 512;
 
@@ -28,6 +30,23 @@ impl Settings {
     /// The seats that the region needs: one for each caller and each worker.
     pub fn seats(&self) -> usize {
         (2 * self.pool + self.untrusted_workers + self.trusted_workers) as usize
+    }
+
+    /// The region for settings that are in range. The host may choose another `segment_slots` and
+    /// `pauses_per_micro`, which cost an enclave no memory.
+    pub fn limits(&self) -> Limits {
+        Limits {
+            enclaves: 1,
+            max_workers: self.seats(),
+            // A full pool, and the messages of withdrawn calls that no worker has discarded yet.
+            queue_capacity: 4 * self.pool as usize,
+            segment_slots: 1024,
+            // The stubs pass arguments by address, so no message has a buffer.
+            max_buffer_len: 0,
+            buffer_quota: 0,
+            never_sleep: true,
+            pauses_per_micro: 1,
+        }
     }
 
     /// Whether an OCALL that finds the workers asleep waits for one, which a host thread must then

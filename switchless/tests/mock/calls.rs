@@ -125,9 +125,9 @@ fn a_queue_full_of_withdrawn_calls_drains_and_runs_none_of_them() {
         let enclave = process.create(config(only(kind, 1), [20, NEVER]));
         let runs = AtomicU64::new(0);
         enclave.with_busy_worker(kind, |_| {
-            (0..6000).for_each(|_| assert!(!enclave.call(kind, || _ = runs.fetch_add(1, SeqCst))));
+            (0..2000).for_each(|_| assert!(!enclave.call(kind, || _ = runs.fetch_add(1, SeqCst))));
         });
         while !enclave.call(kind, || ()) {}
-        assert_eq!(runs.into_inner(), 6000);
+        assert_eq!(runs.into_inner(), 2000);
     }
 }

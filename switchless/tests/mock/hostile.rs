@@ -88,17 +88,11 @@ fn words<T>(address: *const T, len: usize) -> &'static [AtomicU64] {
 }
 
 impl Host {
-    fn new(enclaves: usize) -> Self {
-        let limits = Limits {
-            enclaves,
-            max_workers: SETTINGS.seats(),
-            queue_capacity: 64,
-            segment_slots: 8,
-            max_buffer_len: 0,
-            buffer_quota: 0,
-            never_sleep: true,
-            pauses_per_micro: 1,
-        };
+    fn new() -> Self {
+        Self::with(Limits { segment_slots: 8, ..SETTINGS.limits() })
+    }
+
+    fn with(limits: Limits) -> Self {
         let layout = Layout::new(limits).unwrap();
         let len = layout.bytes();
         let (memory, address) = map_region(len).unwrap();
@@ -161,7 +155,7 @@ impl Dice {
 
 #[test]
 fn a_board_that_is_not_wholly_outside_is_never_touched() {
-    let (host, library) = (Host::new(1), Library::new(Runtime::default()));
+    let (host, library) = (Host::new(), Library::new(Runtime::default()));
     let misaligned = ptr::from_ref(host.board) as usize + 8;
     for address in [0, misaligned, INSIDE.start, INSIDE.start - 128, INSIDE.end - 128, !127] {
         assert_eq!(library.init(address), Status::INVALID_PARAMETER, "{address:#x}");
@@ -169,7 +163,7 @@ fn a_board_that_is_not_wholly_outside_is_never_touched() {
         assert_eq!(library.ocall(0, 0), FELL_BACK);
     }
     assert_eq!(host.greet(&library), Status::SUCCESS);
-    assert_eq!(Host::new(1).greet(&library), Status::UNEXPECTED);
+    assert_eq!(Host::new().greet(&library), Status::UNEXPECTED);
 }
 
 #[test]
@@ -186,11 +180,18 @@ fn a_false_greeting_is_refused() {
         |board| board.greeting.set_settings(Settings { untrusted_workers: 1000, ..SETTINGS }),
     ];
     let hosts = lies.map(|lie| {
-        let host = Host::new(1);
+        let host = Host::new();
         lie(host.board);
         host
     });
-    for (number, host) in hosts.into_iter().chain([Host::new(2)]).enumerate() {
+    // Each of these would let the host take more of the enclave's heap.
+    let honest = SETTINGS.limits();
+    let greedy = [
+        Limits { enclaves: 2, ..honest },
+        Limits { queue_capacity: 1 << 16, ..honest },
+        Limits { max_buffer_len: 4096, ..honest },
+    ];
+    for (number, host) in hosts.into_iter().chain(greedy.map(Host::with)).enumerate() {
         let library = Library::new(Runtime::default());
         assert_ne!(host.greet(&library), Status::SUCCESS, "lie {number}");
         assert_eq!(library.run_worker(), Status::UNEXPECTED);
@@ -199,7 +200,7 @@ fn a_false_greeting_is_refused() {
 
 #[test]
 fn only_a_public_switchless_ecall_runs_whatever_the_task_and_the_index() {
-    let (mut host, library) = (Host::new(1), Library::new(Runtime::default()));
+    let (mut host, library) = (Host::new(), Library::new(Runtime::default()));
     assert_eq!(host.greet(&library), Status::SUCCESS);
     let refused = (1..5).map(|index| (index, Status::ECALL_NOT_ALLOWED));
     let unknown = [5, 1 << 32, 1 << 60, u64::MAX].map(|index| (index, Status::INVALID_FUNCTION));
@@ -215,7 +216,7 @@ fn only_a_public_switchless_ecall_runs_whatever_the_task_and_the_index() {
 
 /// Attaches and makes some traffic, so that there are words in use.
 fn busy_enclave(runtime: Runtime) -> (Host, Library<Runtime>) {
-    let (mut host, library) = (Host::new(1), Library::new(runtime));
+    let (mut host, library) = (Host::new(), Library::new(runtime));
     assert_eq!(host.greet(&library), Status::SUCCESS);
     for ticket in 1..20 {
         let status = host.post(0, ticket, 0);

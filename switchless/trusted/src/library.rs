@@ -2,14 +2,18 @@
 
 #![allow(unsafe_code)]
 
-use alloc::sync::Arc;
+use alloc::{boxed::Box, sync::Arc, vec::Vec};
+use core::hint::black_box;
 use core::sync::atomic::Ordering::Relaxed;
 
-use fastsgx_common::internal::Seat;
-use fastsgx_common::{Eid, Worker};
-use fastsgx_trusted::internal::{Entry, Instance, Refusal};
+use fastsgx_common::internal::{
+    Domain, Layout, Limits, Memory, Region, Seat, MAX_STARTUP_LEN, VERSION,
+};
+use fastsgx_common::Worker;
 use spin::Once;
-use switchless_common::{Board, Call, Endpoint, Lane, NoExits, Side, Status, ENCLAVE, PROTOCOL};
+use switchless_common::{
+    Board, Call, Endpoint, Lane, NoExits, Settings, Side, Status, ENCLAVE, PROTOCOL,
+};
 
 use crate::trts::{dispatch, fence, Trts};
 
@@ -17,7 +21,6 @@ use crate::trts::{dispatch, fence, Trts};
 #[derive(Debug)]
 pub struct Library<T> {
     trts: T,
-    instance: Instance,
     link: Once<Link>,
 }
 
@@ -27,14 +30,13 @@ struct Link {
     endpoint: Endpoint<'static>,
     /// The lane of OCALLs, if the host watches it for callers that need a worker woken.
     watched: Option<&'static Lane>,
-    entry: Entry,
-    platform: Arc<NoExits>,
+    domain: Arc<Domain>,
 }
 
 impl<T: Trts> Library<T> {
     /// A library whose OCALLs are all ordinary ones until [`init`](Self::init).
     pub const fn new(trts: T) -> Self {
-        Library { trts, instance: Instance::new(), link: Once::new() }
+        Library { trts, link: Once::new() }
     }
 
     /// `sl_init_switchless`. It takes any address, and succeeds at most once.
@@ -64,17 +66,26 @@ impl<T: Trts> Library<T> {
         status.unwrap_or_else(|| self.trts.ocall(index, arguments))
     }
 
+    fn is_outside(&self, address: usize, len: usize) -> bool {
+        address.checked_add(len).is_some() && self.trts.is_outside(address, len)
+    }
+
     fn board_at(&self, address: usize) -> Option<&'static Board> {
-        let is_sound = address != 0
-            && address.is_multiple_of(align_of::<Board>())
-            && address.checked_add(size_of::<Board>()).is_some()
-            && self.trts.is_outside(address, size_of::<Board>());
-        if !is_sound {
+        let is_aligned = address != 0 && address.is_multiple_of(align_of::<Board>());
+        if !is_aligned || !self.is_outside(address, size_of::<Board>()) {
             return None;
         }
         fence();
         // SAFETY: the bytes are aligned and outside the enclave, and a board is only atomic words.
         Some(unsafe { &*(address as *const Board) })
+    }
+
+    fn memory_at(&self, address: usize, len: usize) -> Option<Memory> {
+        if !self.is_outside(address, len) {
+            return None;
+        }
+        // SAFETY: `Trts` promises this of whatever lies outside. The call fences after its own checks.
+        unsafe { Memory::new(address as *mut u8, len, Arc::new(())) }
     }
 
     fn attach(&self, board: &'static Board) -> Result<Link, Status> {
@@ -83,38 +94,38 @@ impl<T: Trts> Library<T> {
             return Err(Status::INVALID_VERSION);
         }
         let settings = greeting.settings();
-        let link = Link {
-            endpoint: Endpoint::new(ENCLAVE, board, settings)?,
-            watched: settings.ocalls_await_sleepers().then_some(&board.ocalls),
-            entry: Entry {
-                region: greeting.region.load(Relaxed) as usize,
-                len: greeting.region_len.load(Relaxed) as usize,
-                eid: ENCLAVE,
-                seat: Seat(0),
-            },
-            platform: Arc::new(NoExits),
-        };
-        let worker = self.enter(&link, link.endpoint.first_seat()).map_err(|why| match why {
-            Refusal::Version(_) => Status::INVALID_VERSION,
-            Refusal::SmallHeap => Status::OUT_OF_MEMORY,
-            _ => Status::INVALID_PARAMETER,
-        })?;
-        // Each further domain would cost every worker some of the application's heap.
-        if worker.counters(Eid(ENCLAVE.0 + 1)).is_ok() {
-            return Err(Status::INVALID_PARAMETER);
-        }
+        let endpoint = Endpoint::new(ENCLAVE, board, settings)?;
+        let [address, len] =
+            [&greeting.region, &greeting.region_len].map(|word| word.load(Relaxed) as usize);
+        let memory = self.memory_at(address, len).ok_or(Status::INVALID_PARAMETER)?;
+        let domain = domain(memory, settings)?;
         greeting.sdk_width.store(self.trts.sdk_width().map_or(0, |width| width as u64), Relaxed);
         greeting.answer.store(PROTOCOL, Relaxed);
-        Ok(link)
+        Ok(Link {
+            endpoint,
+            domain,
+            watched: settings.ocalls_await_sleepers().then_some(&board.ocalls),
+        })
     }
+}
 
-    fn enter(&self, link: &Link, seat: Seat) -> Result<Worker, Refusal> {
-        let is_outside = |address, len| self.trts.is_outside(address, len);
-        // SAFETY: `Trts` promises this of whatever lies outside.
-        unsafe {
-            self.instance.enter(Entry { seat, ..link.entry }, is_outside, link.platform.clone())
-        }
+/// The heap is the application's, so unlike other enclaves this one lets the host choose no limit
+/// that would take more of it. Forged requests, for one, are kept up to the queue's capacity.
+fn domain(memory: Memory, settings: Settings) -> Result<Arc<Domain>, Status> {
+    if Layout::version(&memory) != VERSION {
+        return Err(Status::INVALID_VERSION);
     }
+    let invalid = |_| Status::INVALID_PARAMETER;
+    let region = Region::attach(memory, ENCLAVE, Arc::new(NoExits)).map_err(invalid)?;
+    let limits @ Limits { segment_slots, pauses_per_micro, .. } = *region.layout().limits();
+    if limits != (Limits { segment_slots, pauses_per_micro, ..settings.limits() }) {
+        return Err(Status::INVALID_PARAMETER);
+    }
+    // A domain copies whatever start-up bytes the host has left, and panics if they do not fit.
+    let mut room = Vec::<u8>::new();
+    room.try_reserve_exact(MAX_STARTUP_LEN).map_err(|_| Status::OUT_OF_MEMORY)?;
+    drop(black_box(room));
+    Domain::new(Arc::new(region)).map_err(invalid)
 }
 
 /// The enclave's side, once it is attached.
@@ -125,7 +136,7 @@ struct Inside<'a, T> {
 
 impl<T: Trts> Side for Inside<'_, T> {
     fn join(&self, seat: Seat) -> Option<Worker> {
-        self.library.enter(self.link, seat).ok()
+        self.link.domain.worker(seat, Box::new(())).ok()
     }
 
     fn run(&self, call: Call) -> Status {

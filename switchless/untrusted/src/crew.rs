@@ -10,7 +10,7 @@ use crate::{Callback, Event, Kind};
 
 /// The watcher's naps grow between these, each by an eighth.
 const FIRST_NAP: Duration = Duration::from_micros(50);
-const LONGEST_NAP: Duration = Duration::from_millis(2);
+const LONGEST_NAP: Duration = Duration::from_millis(8);
 
 #[derive(Debug)]
 struct State {

@@ -10,11 +10,7 @@ use fastsgx_common::internal::{Domain, Layout, Limits, Region, Seat};
 use fastsgx_common::Worker;
 use fastsgx_untrusted::internal::{map_region, pauses_per_micro};
 use fastsgx_untrusted::HostError;
-use switchless_common::{Board, NoExits, Settings, MAX_POOL, PROTOCOL};
-
-/// Room for a full pool, and for the messages of withdrawn calls that no worker has discarded yet.
-const QUEUE_CAPACITY: usize = 8 * MAX_POOL;
-const SEGMENT_SLOTS: usize = 1024;
+use switchless_common::{Board, NoExits, Settings, PROTOCOL};
 
 #[derive(Debug)]
 pub(crate) struct Shared {
@@ -30,17 +26,7 @@ unsafe impl Sync for Shared {}
 
 impl Shared {
     pub(crate) fn new(settings: Settings) -> Result<Self, HostError> {
-        let limits = Limits {
-            enclaves: 1,
-            max_workers: settings.seats(),
-            queue_capacity: QUEUE_CAPACITY,
-            segment_slots: SEGMENT_SLOTS,
-            // The stubs pass arguments by address, so no message has a buffer.
-            max_buffer_len: 0,
-            buffer_quota: 0,
-            never_sleep: true,
-            pauses_per_micro: pauses_per_micro(),
-        };
+        let limits = Limits { pauses_per_micro: pauses_per_micro(), ..settings.limits() };
         let layout = Layout::new(limits).expect("checked settings fit a layout");
         let len = layout.bytes();
         let (memory, address) = map_region(len)?;
