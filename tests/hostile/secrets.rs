@@ -187,7 +187,7 @@ impl Vault for Keeper {
 fn a_typed_call_holds_only_the_fields_of_its_values() {
     for tells in [false, true] {
         let ask = |host: &mut Worker, len| {
-            let open = VaultClient(Eid(1)).open(len);
+            let open = VaultClient(Eid(1)).open(len / 3);
             open.send(|to, mid, bytes| host.try_start_call(to, mid, bytes)).unwrap()
         };
         let leaked = leaked_by_calls(ask, |worker, request, _, secret| {

@@ -3,7 +3,7 @@
 
 use fastsgx_common::{Error, Flaw};
 
-use crate::harness::service::{self, length, Method, Role, Stage};
+use crate::harness::service::{self, number, Method, Role, Stage};
 use crate::harness::zoo::MAX_LEN;
 use crate::random;
 
@@ -28,53 +28,61 @@ fn a_service_and_a_client_survive_any_bytes() {
     }
 }
 
-/// A sequence of `count` equal elements.
-fn many(count: usize, element: &[u8]) -> Vec<u8> {
-    [length(count), element.repeat(count)].concat()
+/// A sequence of `most` equal elements, or of as many as leave a few bytes of `max_len`.
+fn many(most: usize, element: &[u8]) -> Vec<u8> {
+    let count = most.min((MAX_LEN - 8) / element.len());
+    [number(count), element.repeat(count)].concat()
 }
 
 /// A tree that nests through `link`, down to a leaf.
 fn chain(link: &[u8], levels: usize) -> Vec<u8> {
-    [link.repeat(levels), vec![0]].concat()
+    [link.repeat(levels), number(0)].concat()
 }
 
 /// A shallow tree of pairs that holds these trees in order.
 fn pairs(trees: &[Vec<u8>]) -> Vec<u8> {
     match trees.split_at(trees.len() / 2) {
         ([], [tree]) => tree.clone(),
-        (left, right) => [vec![1], pairs(left), pairs(right)].concat(),
+        (left, right) => [number(1), pairs(left), pairs(right)].concat(),
     }
 }
 
 /// A tree that is a list.
 fn list(elements: Vec<u8>) -> Vec<u8> {
-    [vec![2], elements].concat()
+    [number(2), elements].concat()
 }
 
 #[test]
 fn the_costliest_values_stay_within_the_stack_and_the_heap() {
     use {Flaw::*, Method::*};
-    let (budget, map) = (8 * MAX_LEN, [3, 1, 0]);
+    let (budget, [zero, one]) = (8 * MAX_LEN, [0, 1].map(number));
+    let (boxed, listed) = (number(4), list(one.clone()));
+    let map = [number(3), one.clone(), vec![0]].concat();
+    let named = [number(5), zero.clone(), vec![1]].concat();
     // What the maps leave of the budget still lets the last length reserve all that serde will.
-    let parts = [vec![chain(&map, 37); 6], vec![chain(&[4], 111); 30], vec![list(length(21_845))]];
-    let all = pairs(&parts.concat());
+    let with_boxes = |count| {
+        let (maps, boxes) = (vec![chain(&map, 37); 6], vec![chain(&boxed, 111); count]);
+        pairs(&[maps, boxes, vec![list(number(21_845))]].concat())
+    };
+    let all = (0..).map(with_boxes).take_while(|all| all.len() <= MAX_LEN).last().unwrap();
+    let units = |count| [one.clone(), number(count), zero.repeat(2)].concat();
     let cases = [
-        ("deep boxes", Tree, chain(&[4], 126), None),
+        ("deep boxes", Tree, chain(&boxed, 126), None),
         ("deep maps", Tree, chain(&map, 63), None),
-        ("deep structs", Tree, chain(&[5, 0, 1], 42), None),
-        ("endless boxes", Tree, chain(&[4], MAX_LEN - 1), Some(TooDeep)),
-        ("endless pairs", Tree, chain(&[1], MAX_LEN - 1), Some(TooDeep)),
-        ("endless lists", Tree, chain(&[2, 1], 1000), Some(TooDeep)),
-        ("nested vectors", Rows, many(585, &[1, 1, 0]), None),
-        ("maps of one entry", Maps, many(668, &[1, 0, 0]), None),
+        ("deep structs", Tree, chain(&named, 42), None),
+        ("endless boxes", Tree, chain(&boxed, 1000), Some(TooDeep)),
+        ("endless pairs", Tree, chain(&one, 1000), Some(TooDeep)),
+        ("endless lists", Tree, chain(&listed, 500), Some(TooDeep)),
+        ("nested vectors", Rows, many(682, &[&one[..], &zero].concat()), None),
+        ("maps of one entry", Maps, many(668, &[&one[..], &[0], &zero].concat()), None),
         ("chains of such maps", Tree, list(many(11, &chain(&map, 59))), None),
-        ("chains of boxes", Tree, list(many(33, &chain(&[4], 123))), None),
-        ("boxes of one byte", Boxes, many(MAX_LEN - 2, &[0]), None),
-        ("a length and no elements", Tree, list(length(budget)), Some(Oversized)),
+        ("chains of boxes", Tree, list(many(MAX_LEN, &chain(&boxed, 123))), None),
+        ("boxes of one byte", Boxes, many(MAX_LEN, &[0]), None),
+        ("a length and no elements", Tree, list(number(budget)), Some(Oversized)),
         ("maps, boxes and then a length", Tree, all, Some(Oversized)),
-        ("units", Empties, [vec![1], length(budget - 24), vec![0, 0]].concat(), None),
-        ("endless units", Empties, [vec![1], length(usize::MAX)].concat(), Some(Oversized)),
-        ("a byte too many", Boxes, many(MAX_LEN - 1, &[0]), Some(Oversized)),
+        ("units", Empties, units(budget - 24), None),
+        ("endless units", Empties, units(u32::MAX as usize), Some(Oversized)),
+        ("a byte too many", Boxes, vec![0; MAX_LEN + 1], Some(Oversized)),
     ];
     Stage::with(|stage| {
         for (name, method, bytes, expected) in cases {

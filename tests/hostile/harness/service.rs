@@ -88,9 +88,9 @@ impl Stage {
         let held = verdict.usage.heap;
         assert!(held <= HEAP_MULTIPLE * MAX_LEN, "{method:?} held {held} bytes of heap");
 
-        let sum = ZooClient(ENCLAVE).add(held as u64, 7).try_start(&mut self.host).unwrap();
+        let sum = ZooClient(ENCLAVE).add(held as u32, 7).try_start(&mut self.host).unwrap();
         self.dispatch().outcome.unwrap();
-        assert_eq!(sum.collect_timeout(&mut self.host, Duration::ZERO), Ok(held as u64 + 7));
+        assert_eq!(sum.collect_timeout(&mut self.host, Duration::ZERO), Ok(held as u32 + 7));
         assert_eq!(self.world.host.take_waits(), 0, "a buffer was not freed");
         verdict
     }
@@ -136,26 +136,28 @@ impl Stage {
     }
 }
 
-/// A length as postcard writes it.
-pub fn length(len: usize) -> Vec<u8> {
-    match len {
-        0..128 => vec![len as u8],
-        _ => [vec![len as u8 | 0x80], length(len >> 7)].concat(),
-    }
+/// A length or a variant. On the wire both are a `u32`, so the runtime's own encoder can write it.
+pub fn number(number: usize) -> Vec<u8> {
+    let twice = ZooClient(ENCLAVE).add(number as u32, number as u32);
+    twice.send(|_, _, bytes| Ok(bytes[(PREFIX + bytes.len()) / 2..].to_vec())).unwrap()
 }
 
 /// A few pieces, so that a short input can stand for a long or a deep value.
 fn compose(input: &mut Input) -> Vec<u8> {
     let mut bytes = Vec::new();
     for _ in 0..=input.below(6) {
-        let pattern = Vec::from_iter((0..=input.below(4)).map(|_| input.below(7) as u8));
+        let token = |input: &mut Input| match input.below(10) {
+            byte @ 0..=2 => vec![byte as u8],
+            other => number(other - 3),
+        };
+        let pattern = Vec::from_iter((0..=input.below(4)).flat_map(|_| token(input)));
         let end = input.pick([4, 200, MAX_LEN, 9 * MAX_LEN]);
         let count = input.around(end) as usize;
         let run = pattern.repeat(count.min(LONGEST));
         bytes.extend(match input.below(6) {
             0 => (0..input.below(64)).map(|_| input.byte()).collect(),
-            1 => length(count),
-            2 => [length(count), run].concat(),
+            1 => number(count),
+            2 => [number(count), run].concat(),
             3 => run,
             _ => pattern,
         });

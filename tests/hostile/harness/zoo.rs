@@ -34,7 +34,7 @@ pub type Boxes = Vec<Box<Option<[u64; 8]>>>;
 
 #[service(max_len = MAX_LEN)]
 pub trait Zoo {
-    fn add(&self, a: u64, b: u64) -> u64;
+    fn add(&self, a: u32, b: u32) -> u32;
     fn tree(&self, tree: Tree) -> Tree;
     fn rows(&self, rows: Rows) -> Rows;
     fn maps(&self, maps: Maps) -> Maps;
@@ -48,7 +48,7 @@ pub trait Zoo {
 pub struct Keeper;
 
 impl Zoo for Keeper {
-    fn add(&self, a: u64, b: u64) -> u64 {
+    fn add(&self, a: u32, b: u32) -> u32 {
         a.wrapping_add(b)
     }
 
