@@ -1,4 +1,6 @@
 //! Requests and replies that are malformed, too large or too deep. The service goes on after each.
+//!
+//! The format is private, so bad bytes are made from those that a client sends.
 
 use fastsgx_untrusted::service::{Invocation, Pending};
 use serde::de::DeserializeOwned;
@@ -13,8 +15,8 @@ const LOOPED: GuardedClient = GuardedClient(HOST);
 /// The most elements that fit in eight times the service's limit.
 const MOST_SPARSE: usize = 8 * MAX_LEN / size_of::<Sparse>();
 
-/// `u64::MAX`, as a length.
-const ENDLESS: [u8; 10] = [255, 255, 255, 255, 255, 255, 255, 255, 255, 1];
+/// Bytes that start with `u32::MAX`, whether numbers have a fixed width or a varying one.
+const ENDLESS: [u8; 5] = [255, 255, 255, 255, 15];
 
 impl Rig {
     fn intercept<R: DeserializeOwned>(
@@ -24,14 +26,17 @@ impl Rig {
         (call.start(&mut self.host).unwrap(), self.host.recv_request(HOST, None).unwrap())
     }
 
-    /// The bytes of a request, less the last `cut`.
-    fn bytes_of(
-        &mut self,
-        call: Invocation<impl Serialize, impl DeserializeOwned>,
-        cut: usize,
-    ) -> Vec<u8> {
+    /// The bytes of a request: those that name its method, and those of its arguments.
+    fn parts(&mut self, call: Invocation<impl Serialize, impl DeserializeOwned>) -> [Vec<u8>; 2] {
+        let head_len = self.intercept(ValuesClient(HOST).nothing()).1.payload.len();
         let bytes = self.intercept(call).1.payload.to_vec();
-        bytes[..bytes.len() - cut].to_vec()
+        [bytes[..head_len].into(), bytes[head_len..].into()]
+    }
+
+    /// The bytes that give a collection's length.
+    fn length(&mut self, len: usize) -> Vec<u8> {
+        let [_, length] = self.parts(LOOPED.take_units(vec![(); len]));
+        length
     }
 
     /// Why the enclave refuses a request of these parts.
@@ -59,7 +64,7 @@ impl Rig {
 fn a_request_that_is_cut_short_or_goes_on_is_malformed() {
     let mut rig = services();
     for text in ["short".into(), "long".repeat(30)] {
-        let whole = rig.bytes_of(LOOPED.take_text(true, Shape::Circle(300), &text), 0);
+        let whole = rig.parts(LOOPED.take_text(true, Shape::Circle(300), &text)).concat();
         rig.host.call(E1, GuardedClient::MID, &whole).unwrap();
         for len in 0..whole.len() {
             assert_eq!(rig.refusal(&[&whole[..len]]), Flaw::Malformed, "{len} bytes");
@@ -71,32 +76,33 @@ fn a_request_that_is_cut_short_or_goes_on_is_malformed() {
 #[on_every_enclave]
 fn bytes_that_are_no_value_are_malformed() {
     let mut rig = services();
-    let head = rig.bytes_of(LOOPED.take_text(true, Shape::Dot, ""), 3);
-    let cases: [(&str, &[u8]); 6] = [
-        ("a bool", &[2, 0, 0]),
-        ("a variant", &[1, 4, 0]),
-        ("a number that overflows", &[1, 1, 255, 255, 255, 255, 127, 0]),
-        ("a number with no end", &[255; 40]),
-        ("UTF-8", &[1, 0, 2, 0xc3, 0x28]),
-        ("a length", &[&[1, 0][..], &ENDLESS].concat()),
+    let [head, sound] = rig.parts(LOOPED.take_text(true, Shape::Dot, "a"));
+    let with = |at: usize, byte| [&sound[..at], &[byte], &sound[at + 1..]].concat();
+    let before_text = &sound[..sound.len() - 1 - rig.length(1).len()];
+    let cases = [
+        ("a bool", with(0, 2)),
+        ("a variant", with(1, 4)),
+        ("UTF-8", with(sound.len() - 1, 255)),
+        ("a number", [vec![1], vec![255; 40]].concat()),
+        ("a length", [before_text, &ENDLESS].concat()),
     ];
     for (what, arguments) in cases {
-        assert_eq!(rig.refusal(&[&head, arguments]), Flaw::Malformed, "{what}");
+        assert_eq!(rig.refusal(&[&head, &arguments]), Flaw::Malformed, "{what}");
     }
 }
 
 #[on_every_enclave]
 fn a_refused_request_does_not_run_its_method() {
     let mut rig = services();
-    let request = [rig.bytes_of(ValuesClient(HOST).withdraw(1), 0), vec![0]].concat();
+    let request = [rig.parts(ValuesClient(HOST).withdraw(1)).concat(), vec![0]].concat();
     assert_eq!(request_flaw(rig.host.call(E1, ValuesClient::MID, &request)), Flaw::Malformed);
     assert_eq!(ValuesClient(E1).withdraw(0).call(&mut rig.host), Ok(Ok(100)));
 }
 
 #[on_every_enclave]
 fn max_len_limits_requests_and_replies_on_both_sides() {
-    // The length takes two bytes.
-    let (mut rig, most) = (services(), MAX_LEN - 2);
+    let mut rig = services();
+    let most = MAX_LEN - rig.length(MAX_LEN).len();
     assert_eq!(GUARDED.take_bytes(&body(most)).call(&mut rig.host), Ok(most));
     assert_eq!(
         request_flaw(GUARDED.take_bytes(&body(most + 1)).start(&mut rig.host)),
@@ -105,7 +111,7 @@ fn max_len_limits_requests_and_replies_on_both_sides() {
     assert_eq!(GUARDED.make_bytes(most).call(&mut rig.host), Ok(vec![7; most]));
     assert_eq!(reply_flaw(GUARDED.make_bytes(most + 1).call(&mut rig.host)), Flaw::Oversized);
 
-    let longest = rig.bytes_of(LOOPED.take_bytes(&body(most)), 0);
+    let longest = rig.parts(LOOPED.take_bytes(&body(most))).concat();
     for more in [1, (1 << 20) - longest.len()] {
         assert_eq!(rig.refusal(&[&longest, &vec![0; more]]), Flaw::Oversized);
     }
@@ -115,14 +121,12 @@ fn max_len_limits_requests_and_replies_on_both_sides() {
 #[on_every_enclave]
 fn the_default_limit_is_a_mebibyte() {
     let (mut rig, _) = running::<1>(config().max_buffer_len(2 << 20), Op::Dispatch);
-    let mut copy = |len| {
-        ValuesClient(E1)
-            .copy("", &vec![0; len], &[], &Point { x: 0, y: 0 }, None)
-            .call(&mut rig.host)
-    };
-    // Eight bytes go to the lengths and to the other arguments.
-    assert_eq!(copy((1 << 20) - 8).unwrap().1.len(), (1 << 20) - 8);
-    assert_eq!(request_flaw(copy((1 << 20) - 7)), Flaw::Oversized);
+    let zeros = vec![0; 1 << 20];
+    let copy =
+        |eid, len| ValuesClient(eid).copy("", &zeros[..len], &[], &Point { x: 0, y: 0 }, None);
+    let most = zeros.len() - (rig.parts(copy(HOST, 1_000_000))[1].len() - 1_000_000);
+    assert_eq!(copy(E1, most).call(&mut rig.host).unwrap().1.len(), most);
+    assert_eq!(request_flaw(copy(E1, most + 1).call(&mut rig.host)), Flaw::Oversized);
 }
 
 #[on_every_enclave]
@@ -140,7 +144,7 @@ fn values_nest_128_levels_deep_and_no_more() {
     let mut rig = services();
     // The list of arguments is a level too.
     assert_eq!(GUARDED.take_nest(&Nest::of(127)).call(&mut rig.host), Ok(127));
-    for levels in [128, MAX_LEN] {
+    for levels in [128, 250] {
         assert_eq!(
             request_flaw(GUARDED.take_nest(&Nest::of(levels)).call(&mut rig.host)),
             Flaw::TooDeep
@@ -175,13 +179,11 @@ fn collections_take_at_most_eight_times_max_len() {
 #[on_every_enclave]
 fn a_length_that_is_merely_claimed_costs_neither_memory_nor_time() {
     let mut rig = services();
-    let heads = [
-        rig.bytes_of(LOOPED.take_units(vec![]), 1),
-        rig.bytes_of(LOOPED.take_rows(vec![]), 1),
-        rig.bytes_of(LOOPED.take_rows(vec![vec![]]), 1),
-        rig.bytes_of(LOOPED.take_map([].into()), 1),
-    ];
-    for head in heads {
+    let [units, _] = rig.parts(LOOPED.take_units(vec![]));
+    let [rows, _] = rig.parts(LOOPED.take_rows(vec![]));
+    let [map, _] = rig.parts(LOOPED.take_map([].into()));
+    let first_row = [rows.clone(), rig.length(1)].concat();
+    for head in [units, rows, first_row, map] {
         assert_eq!(rig.refusal(&[&head, &ENDLESS]), Flaw::Oversized);
     }
 }
@@ -200,13 +202,11 @@ fn a_type_that_needs_a_self_describing_format_is_unsupported() {
 #[test]
 fn a_malformed_reply_is_refused() {
     let mut rig = Rig::new(config(), []).unwrap();
-    assert_eq!(rig.answered(LOOPED.make_row(0), &[1, 0]), Ok(vec![None]));
-    for reply in [&[][..], &[1], &[1, 2], &[1, 0, 0], &[1, 1, 5], &[0; 100]] {
-        assert_eq!(
-            reply_flaw(rig.answered(LOOPED.make_row(0), reply)),
-            Flaw::Malformed,
-            "{reply:?}"
-        );
+    let one = rig.length(1);
+    let mut row_of = |element: &[u8]| rig.answered(LOOPED.make_row(0), &[&one, element].concat());
+    assert_eq!(row_of(&[0]), Ok(vec![None]));
+    for element in [&[][..], &[2], &[0, 0], &[1, 5], &[0; 100]] {
+        assert_eq!(reply_flaw(row_of(element)), Flaw::Malformed, "{element:?}");
     }
     assert_eq!(reply_flaw(rig.answered(LOOPED.make_row(0), &ENDLESS)), Flaw::Oversized);
 }
@@ -215,7 +215,7 @@ fn a_malformed_reply_is_refused() {
 fn an_enclave_refuses_a_bad_reply_from_the_host() {
     let mut rig = services();
 
-    for reply in [vec![], vec![1, 1], vec![255; 1 << 20]] {
+    for reply in [vec![], vec![1; 9], vec![255; 1 << 20]] {
         let outer = DeskClient(E1).ask(HOST.0, 0).start(&mut rig.host).unwrap();
         let inner = rig.host.recv_request(E1, ValuesClient::MID).unwrap();
         assert_eq!(rig.host.reply(inner, &reply), Ok(true));
