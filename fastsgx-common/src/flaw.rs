@@ -41,7 +41,7 @@ impl fmt::Display for Flaw {
             Flaw::Malformed => "its bytes are no value of the declared types",
             Flaw::Oversized => "it is too large for the service; send less, or raise `max_len` in #[service(max_len = ...)]",
             Flaw::TooDeep => "it nests more than 128 levels deep",
-            Flaw::Unsupported => "one of its types failed to serialize, or uses serde's untagged, tag or flatten, which need a format that describes itself",
+            Flaw::Unsupported => "one of its types failed to serialize, or uses serde's untagged, tag, flatten or skip_serializing_if, which need a format that describes itself",
         })
     }
 }

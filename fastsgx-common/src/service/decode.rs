@@ -2,19 +2,47 @@
 
 use alloc::vec::Vec;
 
-use postcard::de_flavors::Slice;
 use serde::Deserialize;
 
-use super::walk::{Guide, Walk};
+use super::walk::{Fork, Source, Walk};
 use crate::{Error, Flaw, Payload};
 
-/// The memory that a value's collections may take, for each byte of the service's `max_len`. The
-/// smallest `u64` grows by this much.
+/// The memory that a value's collections may take, for each byte of the service's `max_len`. An
+/// empty string grows by six.
 const GROWTH: usize = 8;
 
-struct Unguided;
+/// The bytes that are still to be read.
+struct Rest<'de>(&'de [u8]);
 
-impl Guide for Unguided {}
+impl<'de> Rest<'de> {
+    #[inline(always)]
+    fn split(&mut self, len: usize) -> Result<&'de [u8], Flaw> {
+        let first = self.0.get(..len).ok_or(Flaw::Malformed)?;
+        self.0 = &self.0[len..];
+        Ok(first)
+    }
+}
+
+impl<'de> Source<'de> for Rest<'de> {
+    #[inline(always)]
+    fn take<const N: usize>(&mut self) -> Result<[u8; N], Flaw> {
+        self.split(N)?.try_into().map_err(|_| Flaw::Malformed)
+    }
+
+    #[inline]
+    fn take_string(&mut self) -> Result<&'de [u8], Flaw> {
+        let len = self.choose(Fork::Length)?;
+        self.split(len as usize)
+    }
+
+    #[inline(always)]
+    fn choose(&mut self, fork: Fork) -> Result<u32, Flaw> {
+        match fork {
+            Fork::Flag => self.take().map(|[flag]| flag.into()),
+            Fork::Length | Fork::Variant(_) => self.take().map(u32::from_le_bytes),
+        }
+    }
+}
 
 /// The bytes of a payload in this domain's own memory, where they cannot change. A long one is
 /// copied to `heap`, and its buffer is then no longer needed.
@@ -47,11 +75,7 @@ pub(super) fn decode<'de, T: Deserialize<'de>>(
     bytes: &'de [u8],
     max_len: usize,
 ) -> Result<T, Flaw> {
-    let mut walk = Walk::new(Slice::new(bytes), Unguided, max_len.saturating_mul(GROWTH));
-    match (T::deserialize(&mut walk), walk.limit) {
-        (_, Some(limit)) => Err(limit),
-        (Ok(value), _) if walk.bytes.finalize().is_ok_and(<[u8]>::is_empty) => Ok(value),
-        (Err(postcard::Error::WontImplement), _) => Err(Flaw::Unsupported),
-        _ => Err(Flaw::Malformed),
-    }
+    let mut walk = Walk::new(Rest(bytes), max_len.saturating_mul(GROWTH));
+    let value = T::deserialize(&mut walk)?;
+    walk.source.0.is_empty().then_some(value).ok_or(Flaw::Malformed)
 }

@@ -1,40 +1,20 @@
 //! A hash of the structure of a method's types, so that two sides that disagree find out.
 //!
-//! postcard's bytes do not describe themselves: with two fields swapped, they would still decode.
+//! The bytes do not describe themselves: with two fields swapped, they would still decode.
 //! So each side, once for each method, makes up values of the types and hashes every kind of value
 //! and every name of a field or a variant that it meets. The names of types do not count.
 //!
 //! Walks choose at random from a fixed seed, so equal types always give equal hashes. A type that
 //! refuses a made-up value ends that walk, and so hides the types that come after it.
 
-use postcard::de_flavors::Flavor;
 use serde::Deserialize;
 
-use super::walk::{Fork, Guide, Walk};
+use super::walk::{Fork, Source, Walk};
+use crate::Flaw;
 
 const WALKS: u64 = 256;
 /// After this many forks a walk chooses what is empty or first, so that recursive types end.
 const MOST_FORKS: u32 = 64;
-
-/// Every number is one, and every string has one byte.
-struct Ones;
-
-impl<'de> Flavor<'de> for Ones {
-    type Remainder = ();
-    type Source = ();
-
-    fn pop(&mut self) -> postcard::Result<u8> {
-        Ok(1)
-    }
-
-    fn try_take_n(&mut self, len: usize) -> postcard::Result<&'de [u8]> {
-        b"11111111".get(..len).ok_or(postcard::Error::DeserializeUnexpectedEnd)
-    }
-
-    fn finalize(self) -> postcard::Result<()> {
-        Ok(())
-    }
-}
 
 struct Tracer {
     hash: u64,
@@ -47,20 +27,29 @@ fn mix(state: u64, value: u64) -> u64 {
     product ^ product >> 32
 }
 
-impl Guide for Tracer {
+impl<'de> Source<'de> for Tracer {
+    /// Every integer is one, which few types refuse.
+    fn take<const N: usize>(&mut self) -> Result<[u8; N], Flaw> {
+        Ok(core::array::from_fn(|at| u8::from(at == 0)))
+    }
+
+    fn take_string(&mut self) -> Result<&'de [u8], Flaw> {
+        Ok(b"1")
+    }
+
     fn meet(&mut self, name: &str) {
         self.hash = name.bytes().fold(mix(self.hash, 256), |hash, byte| mix(hash, byte.into()));
     }
 
-    fn choose(&mut self, fork: Fork) -> Option<usize> {
+    fn choose(&mut self, fork: Fork) -> Result<u32, Flaw> {
         self.forks += 1;
         self.dice = mix(self.dice, self.forks.into());
-        let roll = (self.dice >> 32) as usize;
-        Some(match fork {
+        let roll = (self.dice >> 32) as u32;
+        Ok(match fork {
             _ if self.forks > MOST_FORKS => 0,
             // Mostly one, which leads further in.
-            Fork::Option | Fork::Length => usize::from(roll % 4 != 0),
-            Fork::Variant(variants) => roll % variants.max(1),
+            Fork::Flag | Fork::Length => u32::from(roll % 4 != 0),
+            Fork::Variant(variants) => roll % variants.max(1) as u32,
         })
     }
 }
@@ -68,9 +57,9 @@ impl Guide for Tracer {
 fn trace<'de, T: Deserialize<'de>>(hash: u64) -> u64 {
     (0..WALKS).fold(hash, |hash, seed| {
         let tracer = Tracer { hash, dice: mix(seed, u64::MAX), forks: 0 };
-        let mut walk = Walk::new(Ones, tracer, usize::MAX);
+        let mut walk = Walk::new(tracer, usize::MAX);
         let is_whole = T::deserialize(&mut walk).is_ok();
-        mix(walk.guide.hash, is_whole.into())
+        mix(walk.source.hash, is_whole.into())
     })
 }
 

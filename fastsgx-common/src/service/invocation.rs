@@ -129,7 +129,7 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
         &self,
         send: impl FnOnce(Eid, Mid, &[u8]) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let request = (Prefix(self.method.prefix()), &self.arguments);
+        let request = (self.method.prefix(), &self.arguments);
         let (mut scratch, max_len) = (Scratch::new(), self.method.max_len.saturating_add(PREFIX));
         send(self.to, self.method.service, scratch.encode(&request, max_len, bad_request)?)
     }
@@ -139,16 +139,6 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
     pub fn reader(&self) -> impl FnOnce(Payload) -> Result<R, Error> + Send {
         let max_len = self.method.max_len;
         move |mut reply| read(&mut reply, max_len)
-    }
-}
-
-/// A word of fixed length.
-struct Prefix(u64);
-
-impl Serialize for Prefix {
-    #[inline(always)]
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        postcard::fixint::le::serialize(&self.0, serializer)
     }
 }
 

@@ -1,83 +1,78 @@
-//! A deserializer for postcard's format that keeps the structure to itself.
-//!
-//! postcard reads the numbers and strings. Whatever nests goes through here, because postcard
-//! bounds neither the depth, which costs stack, nor the elements, which cost heap and time.
+//! A deserializer for the format of [`super::encode`]. It bounds the depth, which costs stack, and
+//! the elements, which cost heap and time.
 
-use postcard::de_flavors::Flavor;
-use postcard::{Error, Result};
 use serde::de::value::U32Deserializer;
-use serde::de::{self, Deserialize, DeserializeSeed, Visitor};
+use serde::de::{self, DeserializeSeed, Visitor};
 
 use crate::Flaw;
+
+type Result<T> = core::result::Result<T, Flaw>;
 
 const MAX_DEPTH: u32 = 128;
 
 /// The forks in a type, at which the bytes choose.
 #[derive(Clone, Copy)]
 pub(super) enum Fork {
-    Option,
+    /// A `bool`, or whether an `Option` has a value.
+    Flag,
     /// The length of a sequence or a map.
     Length,
     /// One of this many variants.
     Variant(usize),
 }
 
-/// Watches a walk, and may take over its choices.
-pub(super) trait Guide {
+/// What a walk reads.
+pub(super) trait Source<'de> {
+    /// The bytes of a number.
+    fn take<const N: usize>(&mut self) -> Result<[u8; N]>;
+    /// The bytes of a string.
+    fn take_string(&mut self) -> Result<&'de [u8]>;
+    fn choose(&mut self, fork: Fork) -> Result<u32>;
+
     /// The walk has come to a kind of value, or to the name of a field or a variant.
     #[inline(always)]
     fn meet(&mut self, _name: &str) {}
-
-    /// `None` leaves the choice to the bytes.
-    #[inline(always)]
-    fn choose(&mut self, _fork: Fork) -> Option<usize> {
-        None
-    }
 }
 
-pub(super) struct Walk<'de, F: Flavor<'de>, G> {
-    pub(super) bytes: postcard::Deserializer<'de, F>,
-    pub(super) guide: G,
+pub(super) struct Walk<S> {
+    pub(super) source: S,
     depth: u32,
     /// The bytes that collections may still take.
     budget: usize,
-    /// The limit that ended the walk.
-    pub(super) limit: Option<Flaw>,
 }
 
-impl<'de, F: Flavor<'de> + 'de, G: Guide> Walk<'de, F, G> {
-    #[inline(always)]
-    pub(super) fn new(flavor: F, guide: G, budget: usize) -> Self {
-        let bytes = postcard::Deserializer::from_flavor(flavor);
-        Walk { bytes, guide, depth: 0, budget, limit: None }
+impl de::Error for Flaw {
+    fn custom<T>(_: T) -> Self {
+        Flaw::Malformed
     }
+}
 
-    #[cold]
-    fn end(&mut self, limit: Flaw) -> Error {
-        self.limit = Some(limit);
-        Error::SerdeDeCustom
+impl de::StdError for Flaw {}
+
+impl<'de, S: Source<'de>> Walk<S> {
+    #[inline(always)]
+    pub(super) fn new(source: S, budget: usize) -> Self {
+        Walk { source, depth: 0, budget }
     }
 
     #[inline(always)]
     fn nest<T>(&mut self, kind: &str, walk: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth == MAX_DEPTH {
-            return Err(self.end(Flaw::TooDeep));
+            return Err(Flaw::TooDeep);
         }
-        self.guide.meet(kind);
+        self.source.meet(kind);
         self.depth += 1;
         let value = walk(self);
         self.depth -= 1;
-        self.guide.meet("end");
+        self.source.meet("end");
         value
     }
 
     #[inline(always)]
-    fn choose(&mut self, fork: Fork) -> Result<usize> {
-        match (self.guide.choose(fork), fork) {
-            (Some(choice), _) => Ok(choice),
-            (None, Fork::Option) => bool::deserialize(&mut self.bytes).map(usize::from),
-            (None, Fork::Length) => usize::deserialize(&mut self.bytes),
-            (None, Fork::Variant(_)) => Ok(u32::deserialize(&mut self.bytes)? as usize),
+    fn flag(&mut self) -> Result<bool> {
+        match self.source.choose(Fork::Flag)? {
+            flag @ (0 | 1) => Ok(flag == 1),
+            _ => Err(Flaw::Malformed),
         }
     }
 
@@ -85,7 +80,7 @@ impl<'de, F: Flavor<'de> + 'de, G: Guide> Walk<'de, F, G> {
     #[inline(always)]
     fn spend<T>(&mut self, count: usize) -> Result<()> {
         let cost = count.saturating_mul(core::mem::size_of::<T>().max(1));
-        self.budget = self.budget.checked_sub(cost).ok_or_else(|| self.end(Flaw::Oversized))?;
+        self.budget = self.budget.checked_sub(cost).ok_or(Flaw::Oversized)?;
         Ok(())
     }
 
@@ -95,33 +90,81 @@ impl<'de, F: Flavor<'de> + 'de, G: Guide> Walk<'de, F, G> {
     }
 
     #[inline(always)]
-    fn elements(&mut self) -> Result<Elements<'_, 'de, F, G>> {
-        let left = self.choose(Fork::Length)?;
+    fn elements(&mut self) -> Result<Elements<'_, S>> {
+        let left = self.source.choose(Fork::Length)? as usize;
         Ok(Elements { walk: self, left, unpaid: [left; 2] })
     }
 }
 
-macro_rules! leaves {
-    ($($method:ident $kind:literal)*) => {$(
+macro_rules! numbers {
+    ($($method:ident $visit:ident $number:ident)*) => {$(
         #[inline(always)]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-            self.guide.meet($kind);
-            self.bytes.$method(visitor)
+            self.source.meet(stringify!($number));
+            visitor.$visit($number::from_le_bytes(self.source.take()?))
         }
     )*};
 }
 
-impl<'de, F: Flavor<'de> + 'de, G: Guide> de::Deserializer<'de> for &mut Walk<'de, F, G> {
-    type Error = Error;
+macro_rules! aliases {
+    ($($method:ident $same:ident)*) => {$(
+        #[inline(always)]
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+            self.$same(visitor)
+        }
+    )*};
+}
 
-    leaves! {
-        deserialize_bool "bool" deserialize_char "char" deserialize_unit "unit"
-        deserialize_u8 "u8" deserialize_u16 "u16" deserialize_u32 "u32" deserialize_u64 "u64"
-        deserialize_i8 "i8" deserialize_i16 "i16" deserialize_i32 "i32" deserialize_i64 "i64"
-        deserialize_u128 "u128" deserialize_i128 "i128" deserialize_f32 "f32" deserialize_f64 "f64"
-        deserialize_str "str" deserialize_string "str"
-        deserialize_bytes "bytes" deserialize_byte_buf "bytes"
-        deserialize_any "any" deserialize_identifier "any" deserialize_ignored_any "any"
+impl<'de, S: Source<'de>> de::Deserializer<'de> for &mut Walk<S> {
+    type Error = Flaw;
+
+    numbers! {
+        deserialize_u8 visit_u8 u8 deserialize_u16 visit_u16 u16 deserialize_u32 visit_u32 u32
+        deserialize_i8 visit_i8 i8 deserialize_i16 visit_i16 i16 deserialize_i32 visit_i32 i32
+        deserialize_u64 visit_u64 u64 deserialize_u128 visit_u128 u128
+        deserialize_i64 visit_i64 i64 deserialize_i128 visit_i128 i128
+        deserialize_f32 visit_f32 f32 deserialize_f64 visit_f64 f64
+    }
+
+    aliases! {
+        deserialize_string deserialize_str deserialize_byte_buf deserialize_bytes
+        deserialize_identifier deserialize_any deserialize_ignored_any deserialize_any
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value> {
+        Err(Flaw::Unsupported)
+    }
+
+    #[inline]
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.source.meet("bool");
+        visitor.visit_bool(self.flag()?)
+    }
+
+    #[inline]
+    fn deserialize_char<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.source.meet("char");
+        let number = u32::from_le_bytes(self.source.take()?);
+        visitor.visit_char(char::from_u32(number).ok_or(Flaw::Malformed)?)
+    }
+
+    #[inline]
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.source.meet("str");
+        let text = core::str::from_utf8(self.source.take_string()?);
+        visitor.visit_borrowed_str(text.map_err(|_| Flaw::Malformed)?)
+    }
+
+    #[inline]
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.source.meet("bytes");
+        visitor.visit_borrowed_bytes(self.source.take_string()?)
+    }
+
+    #[inline]
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.source.meet("unit");
+        visitor.visit_unit()
     }
 
     fn is_human_readable(&self) -> bool {
@@ -130,9 +173,9 @@ impl<'de, F: Flavor<'de> + 'de, G: Guide> de::Deserializer<'de> for &mut Walk<'d
 
     #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        self.nest("option", |walk| match walk.choose(Fork::Option)? {
-            0 => visitor.visit_none(),
-            _ => visitor.visit_some(walk),
+        self.nest("option", |walk| match walk.flag()? {
+            false => visitor.visit_none(),
+            true => visitor.visit_some(walk),
         })
     }
 
@@ -178,7 +221,7 @@ impl<'de, F: Flavor<'de> + 'de, G: Guide> de::Deserializer<'de> for &mut Walk<'d
         names: &[&str],
         visitor: V,
     ) -> Result<V::Value> {
-        names.iter().for_each(|name| self.guide.meet(name));
+        names.iter().for_each(|name| self.source.meet(name));
         self.fields(names.len(), visitor)
     }
 
@@ -189,38 +232,38 @@ impl<'de, F: Flavor<'de> + 'de, G: Guide> de::Deserializer<'de> for &mut Walk<'d
         names: &[&str],
         visitor: V,
     ) -> Result<V::Value> {
-        names.iter().for_each(|name| self.guide.meet(name));
+        names.iter().for_each(|name| self.source.meet(name));
         self.nest("enum", |walk| {
-            let variant = walk.choose(Fork::Variant(names.len()))? as u32;
+            let variant = walk.source.choose(Fork::Variant(names.len()))?;
             visitor.visit_enum(Variant { walk, variant })
         })
     }
 }
 
 /// The fields of a tuple or a struct, or the elements of a collection.
-struct Elements<'a, 'de, F: Flavor<'de>, G> {
-    walk: &'a mut Walk<'de, F, G>,
+struct Elements<'a, S> {
+    walk: &'a mut Walk<S>,
     left: usize,
     /// The elements or keys, and the values, that were not charged yet. The first of each pays for
     /// all, before anything in it can nest.
     unpaid: [usize; 2],
 }
 
-impl<'de, F: Flavor<'de> + 'de, G: Guide> Elements<'_, 'de, F, G> {
+impl<'de, S: Source<'de>> Elements<'_, S> {
     #[inline(always)]
-    fn read<S: DeserializeSeed<'de>>(&mut self, half: usize, seed: S) -> Result<S::Value> {
+    fn read<T: DeserializeSeed<'de>>(&mut self, half: usize, seed: T) -> Result<T::Value> {
         if self.unpaid[half] != 0 {
-            self.walk.spend::<S::Value>(core::mem::take(&mut self.unpaid[half]))?;
+            self.walk.spend::<T::Value>(core::mem::take(&mut self.unpaid[half]))?;
         }
         seed.deserialize(&mut *self.walk)
     }
 }
 
-impl<'de, F: Flavor<'de> + 'de, G: Guide> de::SeqAccess<'de> for Elements<'_, 'de, F, G> {
-    type Error = Error;
+impl<'de, S: Source<'de>> de::SeqAccess<'de> for Elements<'_, S> {
+    type Error = Flaw;
 
     #[inline(always)]
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>> {
         let Some(left) = self.left.checked_sub(1) else { return Ok(None) };
         self.left = left;
         self.read(0, seed).map(Some)
@@ -233,35 +276,35 @@ impl<'de, F: Flavor<'de> + 'de, G: Guide> de::SeqAccess<'de> for Elements<'_, 'd
     }
 }
 
-impl<'de, F: Flavor<'de> + 'de, G: Guide> de::MapAccess<'de> for Elements<'_, 'de, F, G> {
-    type Error = Error;
+impl<'de, S: Source<'de>> de::MapAccess<'de> for Elements<'_, S> {
+    type Error = Flaw;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+    fn next_key_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>> {
         de::SeqAccess::next_element_seed(self, seed)
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
+    fn next_value_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<T::Value> {
         self.read(1, seed)
     }
 }
 
-struct Variant<'a, 'de, F: Flavor<'de>, G> {
-    walk: &'a mut Walk<'de, F, G>,
+struct Variant<'a, S> {
+    walk: &'a mut Walk<S>,
     variant: u32,
 }
 
-impl<'de, F: Flavor<'de> + 'de, G: Guide> de::EnumAccess<'de> for Variant<'_, 'de, F, G> {
-    type Error = Error;
+impl<'de, S: Source<'de>> de::EnumAccess<'de> for Variant<'_, S> {
+    type Error = Flaw;
     type Variant = Self;
 
     #[inline]
-    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self)> {
-        Ok((seed.deserialize(U32Deserializer::<Error>::new(self.variant))?, self))
+    fn variant_seed<T: DeserializeSeed<'de>>(self, seed: T) -> Result<(T::Value, Self)> {
+        Ok((seed.deserialize(U32Deserializer::<Flaw>::new(self.variant))?, self))
     }
 }
 
-impl<'de, F: Flavor<'de> + 'de, G: Guide> de::VariantAccess<'de> for Variant<'_, 'de, F, G> {
-    type Error = Error;
+impl<'de, S: Source<'de>> de::VariantAccess<'de> for Variant<'_, S> {
+    type Error = Flaw;
 
     #[inline]
     fn unit_variant(self) -> Result<()> {
@@ -269,7 +312,7 @@ impl<'de, F: Flavor<'de> + 'de, G: Guide> de::VariantAccess<'de> for Variant<'_,
     }
 
     #[inline]
-    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value> {
+    fn newtype_variant_seed<T: DeserializeSeed<'de>>(self, seed: T) -> Result<T::Value> {
         seed.deserialize(self.walk)
     }
 
