@@ -16,8 +16,8 @@ pub enum Error {
     TimedOut,
     /// The worker was stopped, or the runtime is shutting down.
     Stopped,
-    /// That enclave has failed, or its last worker ended with an error. For a call, also: the last
-    /// worker that took requests there has ended without being stopped.
+    /// That enclave has failed, or its last worker ended with an error. For a call, also: no worker
+    /// takes requests there any more, and one that did has ended without being stopped.
     PeerGone(Eid),
     /// The bytes exceed `Config::max_buffer_len`, or the slice given to
     /// [`copy_to`](crate::Buffer::copy_to).

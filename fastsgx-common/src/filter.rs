@@ -32,6 +32,12 @@ impl Filter {
         self.0 & Header::REQUEST_BIT != 0
     }
 
+    /// Whether a worker that waits with it is between two jobs. A receive of particular messages
+    /// may be a step of one.
+    pub(crate) fn awaits_work(self) -> bool {
+        self == Filter::ANY || self.wants_requests()
+    }
+
     /// Undoes [`of_requests`](Self::of_requests).
     pub(crate) fn label(self) -> Self {
         Filter(self.0 & !Header::REQUEST_BIT)

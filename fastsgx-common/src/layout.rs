@@ -27,7 +27,7 @@ pub const PROCESS_PAGE: Range<usize> = 64 << 10..128 << 10;
 pub const LINE: usize = 16;
 const PAGE: usize = 512;
 
-/// The most calls of one domain that a large quota makes room for.
+/// The most calls of one domain that a large quota makes room for. An index has 21 bits.
 const MAX_CALLS: usize = 1 << 20;
 
 /// The smallest size class of buffers, in bytes.

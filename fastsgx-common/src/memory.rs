@@ -1,5 +1,6 @@
 //! The operations on the region's words, over the checked references that [`crate::raw`] gives.
 
+use core::ops::Range;
 use core::sync::atomic::Ordering;
 
 use crate::raw::AtomicU64;
@@ -11,6 +12,10 @@ pub(crate) const WORD: usize = 8;
 
 /// The most bytes that an annex or a cell holds.
 pub const SHORT: usize = 64;
+
+/// A copy of an annex, or of the bytes of a cell.
+#[repr(align(8))]
+pub(crate) struct Short(pub(crate) [u8; SHORT]);
 
 impl Memory {
     #[inline(always)]
@@ -117,14 +122,22 @@ impl Memory {
         }
     }
 
-    /// Copies out the words that hold `len` bytes, [`SHORT`] at most.
+    /// Copies out at least `len` bytes, and [`SHORT`] at most.
     #[inline(always)]
-    pub(crate) fn read_short(&self, at: usize, len: usize) -> [u8; SHORT] {
+    pub(crate) fn read_short(&self, at: usize, len: usize) -> Short {
         let mut bytes = [0; SHORT];
-        for (at, word) in (at..at + len.div_ceil(WORD)).zip(bytes.chunks_exact_mut(WORD)) {
-            word.copy_from_slice(&self.load(at, Ordering::Relaxed).to_le_bytes());
+        let mut copy = |words: Range<usize>| {
+            for word in words {
+                let value = self.load(at + word, Ordering::Relaxed);
+                bytes[word * WORD..][..WORD].copy_from_slice(&value.to_le_bytes());
+            }
+        };
+        // Halves are faster than a loop, and a cell's second half ends in another cache line.
+        copy(0..SHORT / WORD / 2);
+        if len > SHORT / 2 {
+            copy(SHORT / WORD / 2..SHORT / WORD);
         }
-        bytes
+        Short(bytes)
     }
 }
 

@@ -5,6 +5,7 @@ use core::fmt;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::allocator::Segments;
+use crate::filter::Filter;
 use crate::layout::{block, Layout, ALIVE, LINE, MAX_STARTUP_LEN, RUNNING, SEATS, SEATS_USED};
 use crate::memory::Memory;
 use crate::platform::Platform;
@@ -161,9 +162,10 @@ impl Region {
         self.ring(seat);
     }
 
-    /// Whether the worker in a seat sleeps in a receive.
+    /// Whether the worker in a seat sleeps until there is new work.
     pub fn is_idle(&self, eid: Eid, seat: Seat) -> bool {
         self.block(eid).is_ok_and(|base| self.sleepers(base, Awaited::Message).has(seat))
+            && Filter(self.memory.load(seat.filter(), Relaxed)).awaits_work()
     }
 
     /// Marks the end of every queue. The host calls this and `set_health` from one thread at a time.

@@ -67,7 +67,7 @@ impl WorkerHandle {
         self.ending.get().is_some()
     }
 
-    /// Whether it sleeps in a receive.
+    /// Whether it sleeps until there is new work.
     pub(crate) fn is_idle(&self) -> bool {
         self.roster.with_seat(self.id, |region, seat| region.is_idle(self.id.eid, seat))
             == Some(true)

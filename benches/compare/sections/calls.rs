@@ -49,9 +49,14 @@ fn check(number: u64, sum: u64) {
     assert!(sum == left.wrapping_add(right), "call {number} got a wrong sum");
 }
 
-/// Typed calls, this many in flight. Each that is collected makes room for the next.
-#[derive(Clone, Copy)]
-struct Typed(usize);
+#[derive(Clone, Copy, PartialEq)]
+enum Typed {
+    OneAtATime,
+    /// Each call that is collected makes room for the next.
+    Window,
+    /// All are started, and then all collected.
+    Bursts,
+}
 
 impl Work<Worker> for Typed {
     fn lead(self, worker: &mut Worker, numbers: Range<u64>) -> Duration {
@@ -59,15 +64,16 @@ impl Work<Worker> for Typed {
             let (left, right) = operands(number);
             AdderClient(ENCLAVE).add(left, right)
         };
-        if self.0 == 1 {
+        if self == Typed::OneAtATime {
             let start = Instant::now();
             numbers.for_each(|number| check(number, add(number).call(worker).expect("call")));
             return start.elapsed();
         }
-        let (mut flying, mut unsent) = (VecDeque::with_capacity(self.0), numbers.clone());
+        let (mut flying, mut unsent) = (VecDeque::with_capacity(IN_FLIGHT), numbers.clone());
         let start = Instant::now();
         for number in numbers {
-            for next in unsent.by_ref().take(self.0 - flying.len()) {
+            let starts = self == Typed::Window || flying.is_empty();
+            for next in unsent.by_ref().take(if starts { IN_FLIGHT - flying.len() } else { 0 }) {
                 flying.push_back(add(next).start(worker).expect("start"));
             }
             let oldest = flying.pop_front().expect("a call is in flight");
@@ -78,10 +84,7 @@ impl Work<Worker> for Typed {
 
     fn follow(self, worker: &mut Worker, numbers: Range<u64>) {
         let mut adder = AdderDispatcher(Wrapping);
-        for _ in numbers {
-            let request = worker.recv_request(None, None).expect("recv_request");
-            adder.dispatch(worker, request).expect("dispatch");
-        }
+        numbers.for_each(|_| adder.serve_one(worker).expect("serve_one"));
     }
 }
 
@@ -119,14 +122,18 @@ fn run(bench: &Bench) -> Findings {
     let outcomes = bench.compare(&mut [
         enter("send and recv, one word", bench.fastsgx("default", None, RoundTrip)),
         enter("call and reply, 16 bytes", bench.fastsgx("default", None, Untyped)),
-        enter("typed call, two words", bench.fastsgx("default", None, Typed(1))),
-        enter("typed calls, 32 in flight", bench.fastsgx("default", None, Typed(IN_FLIGHT))),
+        enter("typed call, two words", bench.fastsgx("default", None, Typed::OneAtATime)),
+        enter("typed calls, 32 in flight", bench.fastsgx("default", None, Typed::Window)),
+        enter("typed calls, bursts of 32", bench.fastsgx("default", None, Typed::Bursts)),
     ]);
     let (raw, typed, many) = (&outcomes[0], &outcomes[2], &outcomes[3]);
     print_table("ns a call", &outcomes, raw);
 
-    let mut fresh =
-        crate::contenders::fastsgx::pair(bench.cpus.follower, Default::default(), Typed(1));
+    let mut fresh = crate::contenders::fastsgx::pair(
+        bench.cpus.follower,
+        Default::default(),
+        Typed::OneAtATime,
+    );
     let allocations = allocations_during(|| fresh.turn(bench.size(100_000, 100)));
     vec![
         Figure::cost("Typed call: time over a raw round trip", typed, raw, 1.25),

@@ -54,7 +54,7 @@ impl Cell {
     }
 
     #[inline(always)]
-    pub(crate) fn next(self) -> Self {
+    fn next(self) -> Self {
         Cell { round: self.round.wrapping_add(1), ..self }
     }
 
@@ -89,7 +89,7 @@ impl Cell {
     }
 
     /// Gives the caller its reply, and says whether it still wanted one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn answer(self, region: &Region, body: Body<'_>) -> bool {
         let memory = &region.memory;
         if self.update(memory, |state| (state & LOCKED == 0).then_some(state | LOCKED)).is_none() {
@@ -136,7 +136,13 @@ impl Cell {
     /// Says that the request is about to go to `to`. The failure of either domain now fails the call.
     pub(crate) fn begin_handing(self, region: &Region, to: Eid) {
         let both = field(to, HOLDER) | field(region.eid, HANDER);
-        self.update(&region.memory, |state| Some(state & !HANDING | both));
+        let before = self.update(&region.memory, |state| Some(state & !HANDING | both));
+        // A later failure rings every bell, but `to` may be gone already.
+        if before.is_some_and(|state| state & ASLEEP != 0)
+            && !region.may_serve(region.layout.domains.at(to.0))
+        {
+            self.wake(region);
+        }
     }
 
     /// Says that `to` has the request, unless that has handed it on already.
@@ -144,10 +150,7 @@ impl Cell {
         let hander = field(region.eid, HANDER);
         let is_ours = |state| state & HANDING == field(to, HOLDER) | hander;
         let leave = |state| Some(if is_ours(state) { state & !hander } else { state });
-        if self.update(&region.memory, leave).is_some_and(|state| state & ASLEEP != 0) {
-            // The new holder may have been gone since before the caller fell asleep.
-            self.wake(region);
-        }
+        self.update(&region.memory, leave);
     }
 
     /// The domains on which the call depends, if it was first sent to `callee`.

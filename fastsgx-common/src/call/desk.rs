@@ -1,94 +1,74 @@
-//! Who has which cell. A domain keeps this in its own memory, so the host cannot give two calls one.
+//! What one worker keeps from call to call, so that the next needs no atomic operation of its own.
 
 use alloc::{sync::Arc, vec::Vec};
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::Cell;
+use crate::layout::{LINE, MAX_ENCLAVES};
 use crate::stock::Stock;
-use crate::sync::AtomicUsize;
 use crate::tuning::SPARE_CELLS;
-use crate::Error;
-
-const BITS: usize = usize::BITS as usize;
-
-/// A bit for each cell of a domain, which is set while it is taken.
-#[derive(Debug)]
-pub(crate) struct CellMap {
-    taken: Vec<AtomicUsize>,
-    /// Where a search starts. Low cells go first, so memory stays flat.
-    hint: AtomicUsize,
-}
-
-impl CellMap {
-    pub(crate) fn new(cells: u32) -> Result<Self, Error> {
-        let (mut taken, len) = (Vec::new(), (cells as usize).div_ceil(BITS));
-        taken.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
-        taken.resize_with(len, AtomicUsize::default);
-        Ok(CellMap { taken, hint: AtomicUsize::new(0) })
-    }
-
-    /// Takes the first free cell of which `accept` makes something.
-    fn take<T>(&self, accept: impl Fn(u32) -> Option<T>) -> Option<T> {
-        let hint = self.hint.load(Relaxed);
-        for word in (hint..self.taken.len()).chain(0..hint) {
-            let mut free = !self.taken[word].load(Relaxed);
-            while free != 0 {
-                let bit = free.trailing_zeros();
-                free &= free - 1;
-                // Acquire: pairs with `free`, which follows the last owner's reads of the cell.
-                if self.taken[word].fetch_or(1 << bit, Acquire) & 1 << bit != 0 {
-                    continue;
-                }
-                let index = (word * BITS) as u32 + bit;
-                if let Some(accepted) = accept(index) {
-                    self.hint.store(word, Relaxed);
-                    return Some(accepted);
-                }
-                self.free(index);
-            }
-        }
-        None
-    }
-
-    fn free(&self, index: u32) {
-        let (word, bit) = (index as usize / BITS, index as usize % BITS);
-        // Release: pairs with `take`.
-        self.taken[word].fetch_and(!(1 << bit), Release);
-        self.hint.fetch_min(word, Relaxed);
-    }
-}
+use crate::{Eid, Error};
 
 /// A worker's reference to its domain's stock. Each of its calls and requests holds one, so the
 /// references count them.
-pub(crate) type Claim = Arc<Arc<Stock>>;
+pub(super) type Claim = Arc<Arc<Stock>>;
 
-/// A cell that is taken, until this is dropped.
-#[derive(Debug)]
-pub(crate) struct OwnCell {
-    pub(super) claim: Claim,
-    pub(super) index: u32,
-    pub(super) cell: Cell,
-}
+/// A cell of this domain: its round (32 bits), its index (21) and the callee of its call (11).
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Place(u64);
 
-impl Drop for OwnCell {
-    fn drop(&mut self) {
-        self.claim.cells.free(self.index);
+impl Place {
+    const CALLEE_BITS: u32 = MAX_ENCLAVES.ilog2() + 1;
+    const CALLEE: u64 = (1 << Self::CALLEE_BITS) - 1;
+
+    #[inline(always)]
+    pub(super) fn round(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    #[inline(always)]
+    pub(super) fn index(self) -> u32 {
+        self.0 as u32 >> Self::CALLEE_BITS
+    }
+
+    pub(super) fn callee(self) -> Eid {
+        Eid((self.0 & Self::CALLEE) as u32)
+    }
+
+    #[inline(always)]
+    pub(super) fn with_callee(self, callee: Eid) -> Self {
+        Place(self.0 & !Self::CALLEE | u64::from(callee.0) & Self::CALLEE)
+    }
+
+    #[inline(always)]
+    pub(super) fn next_round(self) -> Self {
+        Place(self.0.wrapping_add(1 << 32))
+    }
+
+    pub(super) fn cell(self, stock: &Stock) -> Cell {
+        let region = &*stock.region;
+        Cell { at: region.base + region.layout.cells.at(self.index()), round: self.round() }
     }
 }
 
-/// What one worker keeps from call to call, so that the next needs no atomic operation of its own.
 #[derive(Debug)]
 pub(crate) struct Desk {
     claim: Claim,
+    /// The domain's first cell.
+    cells: usize,
     spare_claim: Option<Claim>,
-    spare_cells: Vec<OwnCell>,
+    spare_cells: Vec<(Claim, Place)>,
 }
 
 impl Desk {
     pub(crate) fn new(stock: &Arc<Stock>) -> Result<Self, Error> {
         let mut spare_cells = Vec::new();
         spare_cells.try_reserve_exact(SPARE_CELLS).map_err(|_| Error::OutOfMemory)?;
-        Ok(Desk { claim: Arc::new(Arc::clone(stock)), spare_claim: None, spare_cells })
+        Ok(Desk {
+            claim: Arc::new(Arc::clone(stock)),
+            cells: stock.region.base + stock.region.layout.cells.start,
+            spare_claim: None,
+            spare_cells,
+        })
     }
 
     #[inline(always)]
@@ -96,10 +76,11 @@ impl Desk {
         &self.claim
     }
 
-    /// Whether every call that this worker started and every request that it took has ended.
-    pub(crate) fn is_clear(&self) -> bool {
+    /// The calls that this worker has started and the requests that it has taken, which have not ended.
+    #[inline(always)]
+    pub(crate) fn open(&self) -> usize {
         let spares = self.spare_cells.len() + usize::from(self.spare_claim.is_some());
-        Arc::strong_count(&self.claim) == 1 + spares
+        Arc::strong_count(&self.claim) - 1 - spares
     }
 
     /// Gives [`Error::OtherDomain`] unless `claim` is of this worker's domain.
@@ -121,27 +102,47 @@ impl Desk {
     }
 
     #[inline(always)]
-    pub(super) fn cell(&mut self) -> Result<OwnCell, Error> {
-        self.spare_cells.pop().map_or_else(|| self.new_cell(), Ok)
+    pub(super) fn cell(&self, place: Place) -> Cell {
+        Cell { at: self.cells + place.index() as usize * LINE, round: place.round() }
+    }
+
+    /// A cell for a new call. The caller keeps it or frees it.
+    #[inline(always)]
+    pub(super) fn take_cell(&mut self) -> Result<(Claim, Place), Error> {
+        if self.spare_cells.is_empty() {
+            self.find_cell()?;
+        }
+        Ok(self.spare_cells.pop().expect("a cell was found"))
     }
 
     #[cold]
-    fn new_cell(&self) -> Result<OwnCell, Error> {
-        let region = &*self.stock().region;
+    fn find_cell(&mut self) -> Result<(), Error> {
+        let region = &*self.claim.region;
         region.check_process()?;
-        let cells = region.layout.cells.offset_by(region.base);
-        let own = |index| {
-            let cell =
-                (index < cells.count).then(|| Cell::idle(&region.memory, cells.at(index)))??;
-            Some(OwnCell { claim: Arc::clone(&self.claim), index, cell })
+        let limit = region.layout.cells.count;
+        let place = |index: u32| {
+            let at = Some(self.cells + index as usize * LINE).filter(|_| index < limit)?;
+            let round = Cell::idle(&region.memory, at)?.round;
+            Some(Place(u64::from(round) << 32 | u64::from(index << Place::CALLEE_BITS)))
         };
-        self.stock().cells.take(own).ok_or(Error::TooManyCalls { limit: cells.count as usize })
+        let place =
+            self.claim.cells.take(place).ok_or(Error::TooManyCalls { limit: limit as usize })?;
+        self.spare_cells.push((Arc::clone(&self.claim), place));
+        Ok(())
     }
 
     #[inline(always)]
-    pub(super) fn keep_cell(&mut self, own: OwnCell) {
-        if self.spare_cells.len() < SPARE_CELLS && Arc::ptr_eq(&self.claim, &own.claim) {
-            self.spare_cells.push(own);
+    pub(super) fn keep_cell(&mut self, claim: Claim, place: Place) {
+        if self.spare_cells.len() < SPARE_CELLS && Arc::ptr_eq(&self.claim, &claim) {
+            self.spare_cells.push((claim, place));
+        } else {
+            claim.cells.free(place.index());
         }
+    }
+}
+
+impl Drop for Desk {
+    fn drop(&mut self) {
+        self.spare_cells.iter().for_each(|(claim, place)| claim.cells.free(place.index()));
     }
 }

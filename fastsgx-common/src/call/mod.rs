@@ -4,13 +4,15 @@
 //! the slot's annex. So a small call touches no allocator, and its reply needs no room in a queue.
 
 mod cell;
+mod cell_map;
 mod desk;
 mod payload;
 mod pending;
 mod request;
 
 pub(crate) use cell::Cell;
-pub(crate) use desk::{CellMap, Desk};
+pub(crate) use cell_map::CellMap;
+pub(crate) use desk::Desk;
 pub(crate) use payload::Body;
 pub use payload::Payload;
 pub use pending::Call;

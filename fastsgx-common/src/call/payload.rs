@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use crate::buffer::BufferRef;
-use crate::memory::SHORT;
+use crate::memory::{Memory, Short, SHORT};
 use crate::stock::Stock;
 use crate::{Buffer, Error, Invariant};
 
@@ -48,19 +48,15 @@ impl Body<'_> {
 ///
 /// Up to 64 are held in place. More stay in shared memory, as in a [`Buffer`]: two copies may then
 /// differ, and they count against their domain's quota until this is dropped.
-pub struct Payload(Bytes);
-
-enum Bytes {
-    Short(usize, [u8; SHORT]),
-    Buffer(Buffer),
+pub struct Payload {
+    /// Only the first `len` count.
+    short: Short,
+    len: usize,
+    buffer: Option<Buffer>,
 }
 
 impl Payload {
-    #[cfg(feature = "service")]
-    pub(crate) const EMPTY: Payload = Payload(Bytes::Short(0, [0; SHORT]));
-
     /// Undoes [`Body::encode`] for a reply.
-    #[inline(always)]
     pub(crate) fn read_reply(stock: &Stock, (tag, at): (u64, usize)) -> Result<Self, Error> {
         if tag == ERROR {
             let error = Error::from_words(stock.region.memory.load_words(at));
@@ -70,25 +66,35 @@ impl Payload {
     }
 
     /// Undoes [`Body::encode`] for a request.
-    #[inline(always)]
     pub(crate) fn read(stock: &Stock, tag: u64, at: usize) -> Result<Self, Error> {
         let memory = &stock.region.memory;
-        Ok(Payload(match tag {
-            _ if tag <= SHORT as u64 => {
-                Bytes::Short(tag as usize, memory.read_short(at, tag as usize))
+        match tag {
+            _ if tag <= SHORT as u64 => Ok(Payload::read_short(memory, tag, at)),
+            BUFFER => {
+                let (_, buffer) = stock.open_buffer(memory.load_words::<1>(at)[0])?;
+                Ok(Payload { short: Short([0; SHORT]), len: 0, buffer: Some(buffer) })
             }
-            BUFFER => Bytes::Buffer(stock.open_buffer(memory.load_words::<1>(at)[0])?.1),
-            _ => return Err(Invariant::Header.into()),
-        }))
+            _ => Err(Invariant::Header.into()),
+        }
+    }
+
+    /// Like `read`, for a tag that is a length.
+    #[inline(always)]
+    pub(crate) fn read_short(memory: &Memory, tag: u64, at: usize) -> Self {
+        Payload { short: memory.read_short(at, tag as usize), len: tag as usize, buffer: None }
     }
 
     /// The bytes if they are held in place, or else their buffer.
     #[inline(always)]
     pub(crate) fn short(&self) -> Result<&[u8], &Buffer> {
-        match &self.0 {
-            Bytes::Short(len, bytes) => Ok(&bytes[..SHORT.min(*len)]),
-            Bytes::Buffer(buffer) => Err(buffer),
-        }
+        self.buffer.as_ref().map_or(Ok(&self.short.0[..self.len.min(SHORT)]), Err)
+    }
+
+    /// Leaves it empty, if it had a buffer.
+    #[cfg(feature = "service")]
+    #[inline(always)]
+    pub(crate) fn take_buffer(&mut self) -> Option<Buffer> {
+        self.buffer.take()
     }
 
     /// The number of bytes, which is at most 64 or `Config::max_buffer_len`.

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::desk::OwnCell;
+use super::desk::{Claim, Place};
 use super::{Cell, Desk, Payload, Ticket};
 use crate::queue::Queue;
 use crate::region::{is_alive, Health};
@@ -14,41 +14,40 @@ use crate::{Eid, Error};
 /// the call up: the request may still be served, but its reply is discarded.
 #[must_use = "dropping a call discards its reply"]
 pub struct Call {
-    /// `None` once the call has ended.
-    own: Option<OwnCell>,
-    callee: Eid,
+    /// `None` once the call has ended. With only two words, a call moves in registers.
+    claim: Option<Claim>,
+    place: Place,
 }
 
 impl Call {
     /// Takes a cell, and gives the ticket for its request.
     #[inline(always)]
     pub(crate) fn new(desk: &mut Desk, callee: Eid) -> Result<(Self, Ticket), Error> {
-        let own = desk.cell()?;
-        let ticket = Ticket::new(own.index, own.cell.round);
-        Ok((Call { own: Some(own), callee }, ticket))
+        let (claim, place) = desk.take_cell()?;
+        let ticket = Ticket::new(place.index(), place.round());
+        Ok((Call { claim: Some(claim), place: place.with_callee(callee) }, ticket))
     }
 
     /// Its cell, if `desk` is of its domain.
     #[inline(always)]
     pub(crate) fn cell(&self, desk: &Desk) -> Result<Cell, Error> {
-        let own = self.own.as_ref().ok_or(Error::OtherDomain)?;
-        desk.check(&own.claim).map(|()| own.cell)
+        desk.check(self.claim.as_ref().ok_or(Error::OtherDomain)?)?;
+        Ok(desk.cell(self.place))
     }
 
     /// Whether [`collect`](crate::Worker::collect) would return at once, with the reply or with an
     /// error.
     pub fn is_ready(&self) -> bool {
-        self.own.as_ref().map_or(true, |own| {
-            own.cell.has_ended(&own.claim.region.memory) || self.check_hope().is_err()
-        })
+        let has_ended = |claim: &Claim| self.place.cell(claim).has_ended(&claim.region.memory);
+        self.claim.as_ref().map_or(true, has_ended) || self.check_hope().is_err()
     }
 
     /// Says why no reply can be expected any more.
     pub(crate) fn check_hope(&self) -> Result<(), Error> {
-        let Some(OwnCell { claim, cell, .. }) = &self.own else { return Ok(()) };
-        let region = &*claim.region;
+        let Some(claim) = &self.claim else { return Ok(()) };
+        let (region, cell) = (&*claim.region, self.place.cell(claim));
         region.check_process()?;
-        let holders = || cell.holders(&region.memory, self.callee).into_iter().flatten();
+        let holders = || cell.holders(&region.memory, self.place.callee()).into_iter().flatten();
         let is_gone = |&eid: &Eid| region.block(eid).map_or(true, |base| !region.may_serve(base));
         // A domain that has handed the request on may go, so look again at who has it.
         let gone = holders().filter(is_gone).find(|&gone| holders().any(|eid| eid == gone));
@@ -63,38 +62,40 @@ impl Call {
         }
     }
 
-    /// Reads the reply that has ended its round, and keeps the cell for the next call.
+    /// Ends a call whose reply was read, and keeps its cell for the next.
     #[inline(always)]
-    pub(crate) fn take_reply(mut self, desk: &mut Desk) -> Result<Payload, Error> {
-        let mut own = self.own.take().ok_or(Error::OtherDomain)?;
-        let reply = own.cell.reply(&desk.stock().region.memory);
-        let payload = Payload::read_reply(desk.stock(), reply);
-        own.cell = own.cell.next();
-        desk.keep_cell(own);
-        payload
+    pub(crate) fn close(mut self, desk: &mut Desk) {
+        if let Some(claim) = self.claim.take() {
+            desk.keep_cell(claim, self.place.next_round());
+        }
     }
 
     /// Ends the call. It gives the reply if that has won the race.
-    #[cold]
-    pub(crate) fn give_up(&mut self) -> Option<Result<Payload, Error>> {
-        let own = self.own.take()?;
-        let memory = &own.claim.region.memory;
-        let is_answered = is_alive(memory) && !own.cell.abandon(memory);
-        is_answered.then(|| Payload::read_reply(&own.claim, own.cell.reply(memory)))
+    pub(crate) fn give_up(mut self) -> Option<Result<Payload, Error>> {
+        give_up(self.claim.take()?, self.place)
     }
+}
+
+#[cold]
+fn give_up(claim: Claim, place: Place) -> Option<Result<Payload, Error>> {
+    let (memory, cell) = (&claim.region.memory, place.cell(&claim));
+    let is_answered = is_alive(memory) && !cell.abandon(memory);
+    let reply = is_answered.then(|| Payload::read_reply(&claim, cell.reply(memory)));
+    claim.cells.free(place.index());
+    reply
 }
 
 impl Drop for Call {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.own.is_some() {
-            self.give_up();
+        if let Some(claim) = self.claim.take() {
+            give_up(claim, self.place);
         }
     }
 }
 
 impl fmt::Debug for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call").field("to", &self.callee).finish_non_exhaustive()
+        f.debug_struct("Call").field("to", &self.place.callee()).finish_non_exhaustive()
     }
 }

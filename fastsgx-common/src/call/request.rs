@@ -5,27 +5,41 @@ use core::fmt;
 use super::desk::Claim;
 use super::{Body, Cell, Desk, Payload};
 use crate::queue::{Kind, Slot};
-use crate::region::{is_alive, Region};
+use crate::region::{is_alive, Health, Region};
 use crate::{Eid, Error, Invariant, Mid};
 
-/// The word of a request's slot: the round (32 bits), the cell in the caller's domain (25) and the
-/// tag of the body (7).
+/// The word of a request's slot: the round (32 bits), the cell in the caller's domain (21), a hint
+/// of the requests that will follow (4) and the tag of the body (7).
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticket(pub(crate) u64);
 
 impl Ticket {
     const TAG_BITS: u32 = 7;
-    const NO_CELL: u32 = u32::MAX >> Self::TAG_BITS;
+    const MOST_FOLLOWERS: u32 = 15;
+    const INDEX: u32 = Self::TAG_BITS + Self::MOST_FOLLOWERS.count_ones();
+    const NO_CELL: u32 = u32::MAX >> Self::INDEX;
     /// Of a request that wants no reply.
     pub(crate) const NONE: Ticket = Ticket::new(Self::NO_CELL, 0);
 
     #[inline(always)]
     pub(crate) const fn new(index: u32, round: u32) -> Self {
-        Ticket((round as u64) << 32 | (index << Self::TAG_BITS) as u64)
+        Ticket((round as u64) << 32 | (index << Self::INDEX) as u64)
+    }
+
+    /// How many more requests will probably follow at once.
+    #[inline(always)]
+    pub(crate) fn followers(self) -> u32 {
+        self.0 as u32 >> Self::TAG_BITS & Self::MOST_FOLLOWERS
     }
 
     #[inline(always)]
-    fn tag(self) -> u64 {
+    pub(crate) fn with_followers(self, followers: usize) -> Self {
+        let others = self.0 & !u64::from(Self::MOST_FOLLOWERS << Self::TAG_BITS);
+        Ticket(others | (followers.min(Self::MOST_FOLLOWERS as usize) as u64) << Self::TAG_BITS)
+    }
+
+    #[inline(always)]
+    pub(crate) fn tag(self) -> u64 {
         self.0 % (1 << Self::TAG_BITS)
     }
 
@@ -39,7 +53,7 @@ impl Ticket {
     pub(crate) fn cell(self, region: &Region, caller: Eid) -> Result<Option<Cell>, Error> {
         let base = region.block(caller).map_err(|_| Invariant::Header)?;
         let (cells, round) = (&region.layout.cells, (self.0 >> 32) as u32);
-        match self.0 as u32 >> Self::TAG_BITS {
+        match self.0 as u32 >> Self::INDEX {
             index if index < cells.count => Ok(Some(Cell { at: base + cells.at(index), round })),
             Self::NO_CELL => Ok(None),
             _ => Err(Invariant::Header.into()),
@@ -64,8 +78,18 @@ impl ReplyTo {
 
     pub(crate) fn is_awaited(&self) -> bool {
         self.duty.as_ref().is_some_and(|(claim, cell)| {
-            is_alive(&claim.region.memory) && !cell.has_ended(&claim.region.memory)
+            let region = &*claim.region;
+            let has_failed =
+                region.block(self.caller).is_ok_and(|base| region.health(base) == Health::Failed);
+            is_alive(&region.memory) && !cell.has_ended(&region.memory) && !has_failed
         })
+    }
+
+    /// Moves the duty out.
+    #[cfg(feature = "service")]
+    #[inline]
+    pub(crate) fn take(&mut self) -> Self {
+        ReplyTo { duty: self.duty.take(), ..*self }
     }
 
     /// Ends the duty, after the request was answered or handed on.
@@ -120,20 +144,27 @@ pub struct Request {
 
 impl Request {
     /// Checks a slot that this domain has taken from its queue, and makes it a request.
-    #[inline(always)]
     pub(crate) fn open(desk: &mut Desk, slot: Slot, annex: usize) -> Result<Self, Error> {
         if !slot.header.is(Kind::Request) {
             return Err(Invariant::Header.into());
         }
-        let (from, ticket) = (slot.header.sender(), Ticket(slot.word));
-        let cell = ticket.cell(&desk.stock().region, from)?;
-        let reply_to =
-            ReplyTo { caller: from, ticket, duty: cell.map(|cell| (desk.claim(), cell)) };
-        let payload = Payload::read(desk.stock(), ticket.tag(), annex)?;
-        Ok(Request { from, mid: slot.header.mid(), payload, reply_to })
+        let (stock, ticket) = (desk.stock(), Ticket(slot.word));
+        let cell = ticket.cell(&stock.region, slot.header.sender())?;
+        let payload = Payload::read(stock, ticket.tag(), annex)?;
+        Ok(Request::new(desk, slot, cell, payload))
     }
 
-    /// Whether the caller still wants a reply. It never does after `notify`.
+    /// From a slot that was checked.
+    #[inline(always)]
+    pub(crate) fn new(desk: &mut Desk, slot: Slot, cell: Option<Cell>, payload: Payload) -> Self {
+        let (from, ticket) = (slot.header.sender(), Ticket(slot.word));
+        let reply_to =
+            ReplyTo { caller: from, ticket, duty: cell.map(|cell| (desk.claim(), cell)) };
+        Request { from, mid: slot.header.mid(), payload, reply_to }
+    }
+
+    /// Whether the caller still wants a reply. It does not after `notify`, or once it has given up
+    /// or its enclave has failed.
     pub fn is_awaited(&self) -> bool {
         self.reply_to.is_awaited()
     }

@@ -95,6 +95,13 @@ impl Consumer {
         self.queue.annex_at(self.head.slot())
     }
 
+    /// A copy of a slot within reach, and its annex.
+    #[inline(always)]
+    pub(crate) fn ahead(&self, memory: &Memory, slots: u32) -> (Slot, usize) {
+        let at = self.head.advance(slots, 0);
+        (memory.load_pair(self.queue.header_at(at)).into(), self.queue.annex_at(at.slot()))
+    }
+
     /// The annex of the slot that was just taken or passed over. The hazard still protects it.
     #[inline(always)]
     pub(crate) fn last_annex(&self) -> usize {

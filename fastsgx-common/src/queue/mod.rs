@@ -73,7 +73,9 @@ impl Queue {
     /// A slot's annex. It is written before the slot is published, and lives as long as the slot.
     #[inline(always)]
     fn annex_at(&self, slot: u32) -> usize {
-        self.annexes + SHORT / WORD * slot as usize
+        // In order, a receiver's prefetcher would take the lines that the sender is about to write.
+        let scattered = slot & !self.link | slot.wrapping_mul(397) & self.link;
+        self.annexes + SHORT / WORD * scattered as usize
     }
 
     #[inline(always)]

@@ -67,6 +67,14 @@ impl Producer {
         self.queue.header_at(self.next)
     }
 
+    /// Asks for the cache lines of the request that is `ahead` after the next.
+    #[inline(always)]
+    pub(crate) fn prefetch_request(&self, memory: &Memory, ahead: u32) {
+        let at = self.next.advance(ahead, 0);
+        memory.prefetch_for_write(self.queue.annex_at(at.slot()));
+        memory.prefetch_for_write(self.queue.header_at(at));
+    }
+
     /// Pushes one message under the lease, if it has one. Otherwise use `push`.
     #[inline(always)]
     pub(crate) fn push_leased(&mut self, memory: &Memory, load: Load<'_>) -> bool {
@@ -242,6 +250,10 @@ impl Producer {
     /// before the caller looks for sleepers.
     #[inline(always)]
     fn publish(&self, memory: &Memory, at: Cursor, load: Load<'_>) -> bool {
+        if !load.annex.is_empty() {
+            // Stores miss one after the other, but this overlaps the annex's.
+            memory.prefetch_for_write(self.queue.header_at(at));
+        }
         memory.write_short(self.queue.annex_at(at.slot()), load.annex);
         memory.publish_pair(self.queue.header_at(at), [load.first.header.0, load.first.word])
     }

@@ -4,12 +4,14 @@ use alloc::vec::Vec;
 
 use serde::Deserialize;
 
-use super::walk::{Fork, Source, Walk};
-use crate::{Error, Flaw, Payload};
+use super::walk::{Budget, Fork, Source, Walk};
+use crate::{Buffer, Error, Flaw, Payload};
 
-/// The memory that a value's collections may take, for each byte of the service's `max_len`. An
-/// empty string grows by six.
-const GROWTH: usize = 8;
+const LEVELS: u32 = 128;
+const STACK: usize = 32 << 10;
+/// The heap that a value may be charged, for each byte of the service's `max_len`. A list of empty
+/// strings is charged twelve.
+const GROWTH: usize = 16;
 
 /// The bytes that are still to be read.
 struct Rest<'de>(&'de [u8]);
@@ -44,29 +46,36 @@ impl<'de> Source<'de> for Rest<'de> {
     }
 }
 
-/// The bytes of a payload in this domain's own memory, where they cannot change. A long one is
-/// copied to `heap`, and its buffer is then no longer needed.
+/// Gives `read` the bytes of a payload in this domain's own memory, where they cannot change, or
+/// why there are none. A buffer is freed first.
 #[inline(always)]
-pub(super) fn private<'a>(
-    payload: &'a mut Payload,
-    heap: &'a mut Vec<u8>,
+pub(super) fn with_private<T>(
+    payload: &mut Payload,
     max_len: usize,
     blame: fn(Flaw) -> Error,
-) -> Result<&'a [u8], Error> {
-    if payload.len() > max_len {
-        return Err(blame(Flaw::Oversized));
-    }
-    if payload.short().is_ok() {
-        return Ok(payload.short().unwrap_or_default());
-    }
-    copy(&core::mem::replace(payload, Payload::EMPTY), heap)?;
-    Ok(heap)
+    read: impl FnOnce(Result<&[u8], Error>) -> T,
+) -> T {
+    let heap;
+    read(match payload.take_buffer() {
+        None => payload
+            .short()
+            .ok()
+            .filter(|bytes| bytes.len() <= max_len)
+            .ok_or_else(|| blame(Flaw::Oversized)),
+        Some(buffer) if buffer.len() > max_len => Err(blame(Flaw::Oversized)),
+        Some(buffer) => {
+            heap = copy(buffer);
+            heap.as_deref().map_err(|&error| error)
+        }
+    })
 }
 
-fn copy(payload: &Payload, heap: &mut Vec<u8>) -> Result<(), Error> {
-    heap.try_reserve_exact(payload.len()).map_err(|_| Error::OutOfMemory)?;
-    heap.resize(payload.len(), 0);
-    payload.copy_to(heap).map(drop)
+#[inline(never)]
+fn copy(buffer: Buffer) -> Result<Vec<u8>, Error> {
+    let mut heap = Vec::new();
+    heap.try_reserve_exact(buffer.len()).map_err(|_| Error::OutOfMemory)?;
+    heap.resize(buffer.len(), 0);
+    buffer.copy_to(&mut heap).map(|_| heap)
 }
 
 /// Reads one value, which must use all of `bytes`.
@@ -75,7 +84,10 @@ pub(super) fn decode<'de, T: Deserialize<'de>>(
     bytes: &'de [u8],
     max_len: usize,
 ) -> Result<T, Flaw> {
-    let mut walk = Walk::new(Rest(bytes), max_len.saturating_mul(GROWTH));
+    let mut walk = Walk::new(
+        Rest(bytes),
+        Budget { levels: LEVELS, heap: max_len.saturating_mul(GROWTH), stack: STACK },
+    );
     let value = T::deserialize(&mut walk)?;
     walk.source.0.is_empty().then_some(value).ok_or(Flaw::Malformed)
 }

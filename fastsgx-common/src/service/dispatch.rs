@@ -1,16 +1,17 @@
 //! The callee's side of a typed call.
 
-use alloc::vec::Vec;
 use core::fmt;
 use core::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::decode::{decode, private};
-use super::encode::Scratch;
+use super::decode::{decode, with_private};
+use super::encode::encode;
 use super::invocation::{bad_reply, bad_request, Invocation, Method, PREFIX};
 use crate::call::ReplyTo;
+use crate::filter::Filter;
+use crate::worker::Patience;
 use crate::{Eid, Error, Flaw, Mid, Request, Worker};
 
 /// Turns requests into calls of a service's methods. The attribute `service` writes one for its
@@ -38,9 +39,15 @@ pub trait Dispatcher {
     /// Those of [`Worker::recv_request`]. No request ends it.
     fn serve(&mut self, worker: &mut Worker) -> Result<(), Error> {
         loop {
-            let request = worker.recv_request(None, None)?;
-            let _ = self.dispatch(worker, request);
+            self.serve_one(worker)?;
         }
+    }
+
+    /// Like [`serve`](Self::serve) and with the same errors, for the next request only.
+    #[inline(always)]
+    fn serve_one(&mut self, worker: &mut Worker) -> Result<(), Error> {
+        let serve = |worker: &mut Worker, request| _ = self.dispatch(worker, request);
+        worker.take_request(Filter::ANY.of_requests(), Patience::Endless, serve)
     }
 }
 
@@ -89,8 +96,8 @@ pub struct Responder<R> {
 
 impl<R: Serialize> Responder<R> {
     /// Gives the caller `result`, and says whether the caller gets it, as [`Worker::reply`] does.
-    pub fn reply(self, worker: &mut Worker, result: &R) -> bool {
-        self.answer(worker, result).unwrap_or(false)
+    pub fn reply(mut self, worker: &mut Worker, result: &R) -> bool {
+        answer(worker, &mut self.reply_to, result, self.max_len).unwrap_or(false)
     }
 
     /// Has another call answer this one, straight to the caller. Says whether it was sent.
@@ -107,14 +114,25 @@ impl<R: Serialize> Responder<R> {
     pub fn is_awaited(&self) -> bool {
         self.reply_to.is_awaited()
     }
+}
 
-    #[inline(always)]
-    fn answer(mut self, worker: &mut Worker, result: &R) -> Result<bool, Error> {
-        match Scratch::new().encode(result, self.max_len, bad_reply) {
-            Ok(bytes) => worker.answer(&mut self.reply_to, bytes),
-            Err(error) => Err(self.reply_to.fail(error)),
-        }
-    }
+#[inline(always)]
+fn answer(
+    worker: &mut Worker,
+    reply_to: &mut ReplyTo,
+    result: &impl Serialize,
+    max_len: usize,
+) -> Result<bool, Error> {
+    encode(
+        result,
+        max_len,
+        bad_reply,
+        #[inline(always)]
+        |bytes| match bytes {
+            Ok(bytes) => worker.answer(reply_to, bytes),
+            Err(error) => Err(reply_to.fail(error)),
+        },
+    )
 }
 
 impl<R> fmt::Debug for Responder<R> {
@@ -126,7 +144,8 @@ impl<R> fmt::Debug for Responder<R> {
 /// A request for this service, whose method has yet to be found.
 pub struct Incoming<'a> {
     worker: &'a mut Worker,
-    reply_to: ReplyTo,
+    reply_to: &'a mut ReplyTo,
+    max_len: usize,
     prefix: u64,
     arguments: &'a [u8],
 }
@@ -140,22 +159,29 @@ pub fn dispatch(
     max_len: usize,
     route: impl FnOnce(Incoming<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let (mut reply_to, mut heap) = (request.reply_to, Vec::new());
+    let reply_to = &mut request.reply_to;
     if request.mid != service {
         return Err(reply_to.fail(bad_request(Flaw::UnknownService)));
     }
-    let bytes =
-        private(&mut request.payload, &mut heap, max_len.saturating_add(PREFIX), bad_request)
-            .map_err(|error| reply_to.fail(error))?;
-    let Some(prefix) = bytes.get(..PREFIX).and_then(|prefix| prefix.try_into().ok()) else {
-        return Err(reply_to.fail(bad_request(Flaw::Malformed)));
-    };
-    route(Incoming {
-        worker,
-        reply_to,
-        prefix: u64::from_le_bytes(prefix),
-        arguments: &bytes[PREFIX..],
-    })
+    with_private(
+        &mut request.payload,
+        max_len.saturating_add(PREFIX),
+        bad_request,
+        #[inline(always)]
+        |bytes| {
+            let bytes = bytes.map_err(|error| reply_to.fail(error))?;
+            let Some(prefix) = bytes.get(..PREFIX).and_then(|prefix| prefix.try_into().ok()) else {
+                return Err(reply_to.fail(bad_request(Flaw::Malformed)));
+            };
+            route(Incoming {
+                worker,
+                reply_to,
+                max_len,
+                prefix: u64::from_le_bytes(prefix),
+                arguments: &bytes[PREFIX..],
+            })
+        },
+    )
 }
 
 impl<'a> Incoming<'a> {
@@ -166,49 +192,50 @@ impl<'a> Incoming<'a> {
     }
 
     /// Tells the caller that there is no such method.
-    pub fn refuse_method(mut self) -> Result<(), Error> {
+    pub fn refuse_method(self) -> Result<(), Error> {
         Err(self.reply_to.fail(bad_request(Flaw::UnknownMethod)))
     }
 
     /// Runs a method that returns its result.
     #[inline(always)]
     pub fn answer<A: Deserialize<'a>, R: Serialize>(
-        self,
+        mut self,
         method: &Method,
         run: impl FnOnce(&mut Context<'_>, A) -> R,
     ) -> Result<(), Error> {
-        let (mut context, arguments, responder) = self.open(method)?;
-        let result = run(&mut context, arguments);
-        responder.answer(context.worker, &result).map(drop)
+        let arguments = self.decode(method)?;
+        let result =
+            run(&mut Context { worker: self.worker, caller: self.reply_to.caller }, arguments);
+        answer(self.worker, self.reply_to, &result, self.max_len).map(drop)
     }
 
     /// Runs a method that takes a responder.
     #[inline(always)]
     pub fn hand_over<A: Deserialize<'a>, R>(
-        self,
+        mut self,
         method: &Method,
         run: impl FnOnce(&mut Context<'_>, A, Responder<R>),
     ) -> Result<(), Error> {
-        let (mut context, arguments, responder) = self.open(method)?;
-        run(&mut context, arguments, responder);
+        let arguments = self.decode(method)?;
+        let responder = Responder {
+            reply_to: self.reply_to.take(),
+            max_len: self.max_len,
+            result: PhantomData,
+        };
+        run(
+            &mut Context { worker: self.worker, caller: self.reply_to.caller },
+            arguments,
+            responder,
+        );
         Ok(())
     }
 
     #[inline(always)]
-    fn open<A: Deserialize<'a>, R>(
-        self,
-        method: &Method,
-    ) -> Result<(Context<'a>, A, Responder<R>), Error> {
-        let (Incoming { worker, mut reply_to, prefix, arguments }, max_len) =
-            (self, method.max_len);
-        let arguments = if prefix == method.prefix() {
-            decode(arguments, max_len)
-        } else {
-            Err(Flaw::OtherTypes)
-        };
-        let arguments = arguments.map_err(|flaw| reply_to.fail(bad_request(flaw)))?;
-        let context = Context { worker, caller: reply_to.caller };
-        Ok((context, arguments, Responder { reply_to, max_len, result: PhantomData }))
+    fn decode<A: Deserialize<'a>>(&mut self, method: &Method) -> Result<A, Error> {
+        let is_agreed = self.prefix == method.prefix();
+        let arguments =
+            if is_agreed { decode(self.arguments, self.max_len) } else { Err(Flaw::OtherTypes) };
+        arguments.map_err(|flaw| self.reply_to.fail(bad_request(flaw)))
     }
 }
 

@@ -9,48 +9,43 @@ use alloc::vec::Vec;
 
 use serde::ser::{self, Serialize};
 
+use crate::memory::{Short, SHORT};
 use crate::{Error, Flaw};
 
-/// Room for the bytes of one request or reply.
-pub(super) struct Scratch {
-    stack: [u8; 128],
-    heap: Vec<u8>,
-}
-
-impl Scratch {
-    #[inline(always)]
-    pub(super) fn new() -> Self {
-        Scratch { stack: [0; 128], heap: Vec::new() }
-    }
-
-    #[inline(always)]
-    pub(super) fn encode(
-        &mut self,
-        value: &impl Serialize,
-        max_len: usize,
-        blame: fn(Flaw) -> Error,
-    ) -> Result<&[u8], Error> {
-        let len = write(value, &mut self.stack).map_err(blame)?;
-        match self.stack.get(..len) {
-            _ if len > max_len.min(u32::MAX as usize) => Err(blame(Flaw::Oversized)),
-            Some(bytes) => Ok(bytes),
-            None => write_again(value, &mut self.heap, len, blame),
-        }
+/// Gives `send` the bytes of a value, or why there are none.
+#[inline(always)]
+pub(super) fn encode<T>(
+    value: &impl Serialize,
+    max_len: usize,
+    blame: fn(Flaw) -> Error,
+    send: impl FnOnce(Result<&[u8], Error>) -> T,
+) -> T {
+    let mut short = Short([0; SHORT]);
+    match write(value, &mut short.0) {
+        Ok(len) if len <= SHORT.min(max_len) => send(Ok(&short.0[..len])),
+        len => encode_long(value, len, max_len, blame, send),
     }
 }
 
 #[inline(never)]
-fn write_again<'a>(
+fn encode_long<T>(
     value: &impl Serialize,
-    heap: &'a mut Vec<u8>,
-    len: usize,
+    len: Result<usize, Flaw>,
+    max_len: usize,
     blame: fn(Flaw) -> Error,
-) -> Result<&'a [u8], Error> {
-    heap.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
-    heap.resize(len, 0);
-    // A value behind a lock may have changed since it was measured.
-    let len = write(value, heap).map_err(blame)?;
-    heap.get(..len).ok_or(blame(Flaw::Unsupported))
+    send: impl FnOnce(Result<&[u8], Error>) -> T,
+) -> T {
+    let mut heap = Vec::new();
+    let written = len.map_err(blame).and_then(|len| {
+        if len > max_len.min(u32::MAX as usize) {
+            return Err(blame(Flaw::Oversized));
+        }
+        heap.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
+        heap.resize(len, 0);
+        write(value, &mut heap).map_err(blame)
+    });
+    // A value behind a lock may have grown since it was measured.
+    send(written.and_then(|len| heap.get(..len).ok_or(blame(Flaw::Unsupported))))
 }
 
 /// Writes what fits, and gives the length of all.

@@ -9,9 +9,11 @@
 
 use serde::Deserialize;
 
-use super::walk::{Fork, Source, Walk};
+use super::walk::{Budget, Fork, Source, Walk};
 use crate::Flaw;
 
+/// Sizes may differ between compilers, so only levels can end a walk.
+const BUDGET: Budget = Budget { levels: 32, heap: usize::MAX, stack: usize::MAX };
 const WALKS: u64 = 256;
 /// After this many forks a walk chooses what is empty or first, so that recursive types end.
 const MOST_FORKS: u32 = 64;
@@ -57,7 +59,7 @@ impl<'de> Source<'de> for Tracer {
 fn trace<'de, T: Deserialize<'de>>(hash: u64) -> u64 {
     (0..WALKS).fold(hash, |hash, seed| {
         let tracer = Tracer { hash, dice: mix(seed, u64::MAX), forks: 0 };
-        let mut walk = Walk::new(tracer, usize::MAX);
+        let mut walk = Walk::new(tracer, BUDGET);
         let is_whole = T::deserialize(&mut walk).is_ok();
         mix(walk.source.hash, is_whole.into())
     })

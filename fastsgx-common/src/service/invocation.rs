@@ -1,6 +1,5 @@
 //! The caller's side of a typed call.
 
-use alloc::vec::Vec;
 use core::fmt;
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -9,8 +8,9 @@ use core::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::Serialize;
 
-use super::decode::{decode, private};
-use super::encode::Scratch;
+use super::decode::{decode, with_private};
+use super::encode::encode;
+use crate::worker::Patience;
 use crate::{Call, Eid, Error, Flaw, Mid, Payload, Worker};
 
 /// The bytes before a request's arguments: the hash of the method's name, and its fingerprint.
@@ -29,7 +29,7 @@ pub(super) fn bad_reply(flaw: Flaw) -> Error {
 pub struct Method {
     service: Mid,
     name: u32,
-    pub(super) max_len: usize,
+    max_len: usize,
     trace: fn() -> u32,
     /// Zero until it is first needed. Every thread would store the same.
     fingerprint: AtomicU32,
@@ -75,16 +75,21 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
     ///
     /// Those of [`Worker::call`], and [`Error::BadRequest`], [`Error::BadReply`] and
     /// [`Error::OutOfMemory`]. An error of the method's own is part of `R`.
-    #[inline]
+    #[inline(always)]
     pub fn call(self, worker: &mut Worker) -> Result<R, Error> {
-        let mut reply = self.send(|to, mid, bytes| worker.call(to, mid, bytes))?;
-        read(&mut reply, self.method.max_len)
+        let call = self.send(
+            #[inline(always)]
+            |to, mid, bytes| worker.start(to, mid, bytes, 0, &mut Patience::Endless),
+        )?;
+        self.pending(call).collect(worker)
     }
 
     /// Like [`call`](Self::call), but gives the call up with [`Error::TimedOut`] after `timeout`.
     pub fn call_timeout(self, worker: &mut Worker, timeout: Duration) -> Result<R, Error> {
-        let mut reply = self.send(|to, mid, bytes| worker.call_timeout(to, mid, bytes, timeout))?;
-        read(&mut reply, self.method.max_len)
+        read(
+            self.send(|to, mid, bytes| worker.call_timeout(to, mid, bytes, timeout))?,
+            self.method.max_len,
+        )
     }
 
     /// Sends the request, and leaves its result to be collected later.
@@ -92,9 +97,13 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
     /// # Errors
     ///
     /// Those of [`Worker::start_call`], and [`Error::BadRequest`].
-    #[inline]
+    #[inline(always)]
     pub fn start(self, worker: &mut Worker) -> Result<Pending<R>, Error> {
-        self.send(|to, mid, bytes| worker.start_call(to, mid, bytes)).map(|call| self.pending(call))
+        self.send(
+            #[inline(always)]
+            |to, mid, bytes| worker.start_call(to, mid, bytes),
+        )
+        .map(|call| self.pending(call))
     }
 
     /// Like [`start`](Self::start), but gives [`Error::Full`] instead of waiting.
@@ -130,21 +139,33 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
         send: impl FnOnce(Eid, Mid, &[u8]) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let request = (self.method.prefix(), &self.arguments);
-        let (mut scratch, max_len) = (Scratch::new(), self.method.max_len.saturating_add(PREFIX));
-        send(self.to, self.method.service, scratch.encode(&request, max_len, bad_request)?)
+        let max_len = self.method.max_len.saturating_add(PREFIX);
+        encode(
+            &request,
+            max_len,
+            bad_request,
+            #[inline(always)]
+            |bytes| send(self.to, self.method.service, bytes?),
+        )
     }
 
     /// What reads the reply to this call.
     #[doc(hidden)]
     pub fn reader(&self) -> impl FnOnce(Payload) -> Result<R, Error> + Send {
         let max_len = self.method.max_len;
-        move |mut reply| read(&mut reply, max_len)
+        move |reply| read(reply, max_len)
     }
 }
 
 #[inline(always)]
-fn read<R: DeserializeOwned>(reply: &mut Payload, max_len: usize) -> Result<R, Error> {
-    decode(private(reply, &mut Vec::new(), max_len, bad_reply)?, max_len).map_err(bad_reply)
+fn read<R: DeserializeOwned>(mut reply: Payload, max_len: usize) -> Result<R, Error> {
+    with_private(
+        &mut reply,
+        max_len,
+        bad_reply,
+        #[inline(always)]
+        |bytes| decode(bytes?, max_len).map_err(bad_reply),
+    )
 }
 
 /// A typed call that was started. Dropping it gives the call up, as with a [`Call`].
@@ -166,15 +187,21 @@ impl<R: DeserializeOwned> Pending<R> {
     /// # Errors
     ///
     /// Those of [`Invocation::call`].
-    #[inline]
+    #[inline(always)]
     pub fn collect(self, worker: &mut Worker) -> Result<R, Error> {
-        read(&mut worker.collect(self.call)?, self.max_len)
+        let max_len = self.max_len;
+        worker.finish(
+            self.call,
+            Patience::Endless,
+            #[inline(always)]
+            move |reply| read(reply, max_len),
+        )
     }
 
     /// Like [`collect`](Self::collect), but gives the call up with [`Error::TimedOut`] after
     /// `timeout`.
     pub fn collect_timeout(self, worker: &mut Worker, timeout: Duration) -> Result<R, Error> {
-        read(&mut worker.collect_timeout(self.call, timeout)?, self.max_len)
+        read(worker.collect_timeout(self.call, timeout)?, self.max_len)
     }
 }
 

@@ -1,6 +1,8 @@
 //! A deserializer for the format of [`super::encode`]. It bounds the depth, which costs stack, and
 //! the elements, which cost heap and time.
 
+use core::mem::{self, size_of};
+
 use serde::de::value::U32Deserializer;
 use serde::de::{self, DeserializeSeed, Visitor};
 
@@ -8,7 +10,19 @@ use crate::Flaw;
 
 type Result<T> = core::result::Result<T, Flaw>;
 
-const MAX_DEPTH: u32 = 128;
+/// A collection is charged for twice its length, since it grows by doubling, and for this many
+/// elements at least, which fill a node of a B-tree.
+const FEWEST_ELEMENTS: usize = 12;
+
+/// What a walk may still use.
+pub(super) struct Budget {
+    /// Levels of nesting.
+    pub(super) levels: u32,
+    /// Bytes of collections and boxes.
+    pub(super) heap: usize,
+    /// Bytes of elements and boxed values that are unfinished, and so lie on the stack.
+    pub(super) stack: usize,
+}
 
 /// The forks in a type, at which the bytes choose.
 #[derive(Clone, Copy)]
@@ -36,9 +50,9 @@ pub(super) trait Source<'de> {
 
 pub(super) struct Walk<S> {
     pub(super) source: S,
-    depth: u32,
-    /// The bytes that collections may still take.
-    budget: usize,
+    budget: Budget,
+    /// The size of the place where the next value goes. A larger one must be behind a pointer.
+    place: usize,
 }
 
 impl de::Error for Flaw {
@@ -51,21 +65,38 @@ impl de::StdError for Flaw {}
 
 impl<'de, S: Source<'de>> Walk<S> {
     #[inline(always)]
-    pub(super) fn new(source: S, budget: usize) -> Self {
-        Walk { source, depth: 0, budget }
+    pub(super) fn new(source: S, budget: Budget) -> Self {
+        Walk { source, budget, place: usize::MAX }
     }
 
     #[inline(always)]
     fn nest<T>(&mut self, kind: &str, walk: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.depth == MAX_DEPTH {
-            return Err(Flaw::TooDeep);
-        }
+        self.budget.levels = self.budget.levels.checked_sub(1).ok_or(Flaw::TooDeep)?;
         self.source.meet(kind);
-        self.depth += 1;
-        let value = walk(self);
-        self.depth -= 1;
+        let is_boxed = mem::replace(&mut self.place, size_of::<T>()) < size_of::<T>();
+        if is_boxed {
+            self.spend::<T>(1)?;
+        }
+        let value = self.hold(is_boxed, walk);
+        self.budget.levels += 1;
         self.source.meet("end");
         value
+    }
+
+    /// Reads a value. Only one that `is_apart` from its parent can make a type recursive.
+    #[inline(always)]
+    fn hold<T>(&mut self, is_apart: bool, walk: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let size = if is_apart { size_of::<T>() } else { 0 };
+        self.budget.stack = self.budget.stack.checked_sub(size).ok_or(Flaw::TooDeep)?;
+        let value = walk(self);
+        self.budget.stack += size;
+        value
+    }
+
+    #[inline(always)]
+    fn seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<T::Value> {
+        self.place = size_of::<T::Value>();
+        seed.deserialize(self)
     }
 
     #[inline(always)]
@@ -79,20 +110,20 @@ impl<'de, S: Source<'de>> Walk<S> {
     /// Makes room for `count` values of type `T`. One of no size still costs time.
     #[inline(always)]
     fn spend<T>(&mut self, count: usize) -> Result<()> {
-        let cost = count.saturating_mul(core::mem::size_of::<T>().max(1));
-        self.budget = self.budget.checked_sub(cost).ok_or(Flaw::Oversized)?;
+        let cost = count.saturating_mul(size_of::<T>().max(1));
+        self.budget.heap = self.budget.heap.checked_sub(cost).ok_or(Flaw::Oversized)?;
         Ok(())
     }
 
     #[inline(always)]
     fn fields<V: Visitor<'de>>(&mut self, left: usize, visitor: V) -> Result<V::Value> {
-        self.nest("fields", |walk| visitor.visit_seq(Elements { walk, left, unpaid: [0; 2] }))
+        self.nest("fields", |walk| visitor.visit_seq(Elements { walk, left, unpaid: None }))
     }
 
     #[inline(always)]
     fn elements(&mut self) -> Result<Elements<'_, S>> {
         let left = self.source.choose(Fork::Length)? as usize;
-        Ok(Elements { walk: self, left, unpaid: [left; 2] })
+        Ok(Elements { walk: self, left, unpaid: Some([FEWEST_ELEMENTS.max(2 * left); 2]) })
     }
 }
 
@@ -244,18 +275,22 @@ impl<'de, S: Source<'de>> de::Deserializer<'de> for &mut Walk<S> {
 struct Elements<'a, S> {
     walk: &'a mut Walk<S>,
     left: usize,
-    /// The elements or keys, and the values, that were not charged yet. The first of each pays for
-    /// all, before anything in it can nest.
-    unpaid: [usize; 2],
+    /// For a collection, the elements or keys, and the values, that were not charged yet. The first
+    /// of each pays for all, before anything in it can nest.
+    unpaid: Option<[usize; 2]>,
 }
 
 impl<'de, S: Source<'de>> Elements<'_, S> {
     #[inline(always)]
     fn read<T: DeserializeSeed<'de>>(&mut self, half: usize, seed: T) -> Result<T::Value> {
-        if self.unpaid[half] != 0 {
-            self.walk.spend::<T::Value>(core::mem::take(&mut self.unpaid[half]))?;
+        if let Some(unpaid) = self.unpaid.as_mut().filter(|unpaid| unpaid[half] != 0) {
+            self.walk.spend::<T::Value>(mem::take(&mut unpaid[half]))?;
         }
-        seed.deserialize(&mut *self.walk)
+        self.walk.hold(
+            self.unpaid.is_some(),
+            #[inline(always)]
+            |walk| walk.seed(seed),
+        )
     }
 }
 
@@ -269,10 +304,11 @@ impl<'de, S: Source<'de>> de::SeqAccess<'de> for Elements<'_, S> {
         self.read(0, seed).map(Some)
     }
 
-    /// A collection reserves this much before its first element is charged.
+    /// A collection reserves this much before its first element shows its size. serde keeps that
+    /// below 1 MiB, and this keeps elements of up to 4 KiB within the budget.
     #[inline]
     fn size_hint(&self) -> Option<usize> {
-        Some(self.left).filter(|&left| left <= self.walk.budget)
+        Some(self.left.min(self.walk.budget.heap / 4096))
     }
 }
 
@@ -313,7 +349,7 @@ impl<'de, S: Source<'de>> de::VariantAccess<'de> for Variant<'_, S> {
 
     #[inline]
     fn newtype_variant_seed<T: DeserializeSeed<'de>>(self, seed: T) -> Result<T::Value> {
-        seed.deserialize(self.walk)
+        self.walk.seed(seed)
     }
 
     #[inline]

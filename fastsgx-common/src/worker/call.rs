@@ -3,11 +3,14 @@
 use core::time::Duration;
 
 use super::wait::{Goal, Patience};
-use super::Worker;
+use super::{out_of_line, Worker};
 use crate::call::{Body, Cell, Ticket};
 use crate::memory::SHORT;
 use crate::queue::{Header, Kind, Load, Look, Slot};
 use crate::{Call, Eid, Error, Mid, Payload};
+
+/// How many requests ahead a series of calls asks for their cache lines.
+const LOOK_AHEAD: u32 = 4;
 
 impl Worker {
     /// Sends a request to a domain, and waits for its reply.
@@ -26,7 +29,7 @@ impl Worker {
     /// # Errors
     ///
     /// Those of [`start_call`](Self::start_call) and of [`collect`](Self::collect).
-    #[inline]
+    #[inline(always)]
     pub fn call(&mut self, to: Eid, mid: Mid, bytes: &[u8]) -> Result<Payload, Error> {
         self.call_within(to, mid, bytes, Patience::Endless)
     }
@@ -58,14 +61,14 @@ impl Worker {
     ///
     /// Those of [`send_bytes`](Self::send_bytes), and [`Error::TooManyCalls`]. After an error, the
     /// request was not sent.
-    #[inline]
+    #[inline(always)]
     pub fn start_call(&mut self, to: Eid, mid: Mid, bytes: &[u8]) -> Result<Call, Error> {
-        self.start(to, mid, bytes, &mut Patience::Endless)
+        self.start_among_others(to, mid, bytes, Patience::Endless)
     }
 
     /// Like [`start_call`](Self::start_call), but gives [`Error::Full`] instead of waiting.
     pub fn try_start_call(&mut self, to: Eid, mid: Mid, bytes: &[u8]) -> Result<Call, Error> {
-        self.start(to, mid, bytes, &mut Patience::None)
+        self.start_among_others(to, mid, bytes, Patience::None)
     }
 
     /// Waits for the reply to a call of this domain.
@@ -78,15 +81,15 @@ impl Worker {
     /// [`reply`](Self::reply) or [`forward`](Self::forward). [`Error::OtherDomain`].
     ///
     /// After an error the request may have been served, or may yet be.
-    #[inline]
+    #[inline(always)]
     pub fn collect(&mut self, call: Call) -> Result<Payload, Error> {
-        self.finish(call, &mut Patience::Endless)
+        self.finish(call, Patience::Endless, Ok)
     }
 
     /// Like [`collect`](Self::collect), but gives the call up with [`Error::TimedOut`] after
     /// `timeout`. To look without giving up, use [`Call::is_ready`].
     pub fn collect_timeout(&mut self, call: Call, timeout: Duration) -> Result<Payload, Error> {
-        self.finish(call, &mut timeout.into())
+        self.finish(call, timeout.into(), Ok)
     }
 
     /// Sends a request that needs no reply. It waits if the destination is full.
@@ -111,23 +114,41 @@ impl Worker {
         bytes: &[u8],
         mut patience: Patience,
     ) -> Result<Payload, Error> {
-        let call = self.start(to, mid, bytes, &mut patience)?;
-        self.finish(call, &mut patience)
+        let call = self.start(to, mid, bytes, 0, &mut patience)?;
+        self.finish(call, patience, Ok)
     }
 
+    /// A worker with many calls in flight will probably start more, half as many at least.
     #[inline(always)]
-    fn start(
+    fn start_among_others(
         &mut self,
         to: Eid,
         mid: Mid,
         bytes: &[u8],
+        mut patience: Patience,
+    ) -> Result<Call, Error> {
+        let followers = self.desk.open() / 2;
+        if followers != 0 {
+            self.routes.to(to).producer.prefetch_request(&self.memory, LOOK_AHEAD);
+        }
+        self.start(to, mid, bytes, followers, &mut patience)
+    }
+
+    #[inline(always)]
+    pub(crate) fn start(
+        &mut self,
+        to: Eid,
+        mid: Mid,
+        bytes: &[u8],
+        followers: usize,
         patience: &mut Patience,
     ) -> Result<Call, Error> {
         let (call, ticket) = Call::new(&mut self.desk, to)?;
-        self.push_request(to, (self.eid, mid, ticket), bytes, patience)?;
+        self.push_request(to, (self.eid, mid, ticket.with_followers(followers)), bytes, patience)?;
         Ok(call)
     }
 
+    #[inline(always)]
     pub(super) fn push_request(
         &mut self,
         to: Eid,
@@ -136,10 +157,26 @@ impl Worker {
         patience: &mut Patience,
     ) -> Result<(), Error> {
         let header = Header::new(Kind::Request, caller, mid);
+        let slot = Slot { header, word: ticket.with_tag(bytes.len() as u64).0 };
+        if bytes.len() <= SHORT && self.push_leased(to, Load::request(slot, bytes)) {
+            return Ok(());
+        }
+        self.push_request_slowly(to, (header, ticket), bytes, patience)
+    }
+
+    #[inline(never)]
+    fn push_request_slowly(
+        &mut self,
+        to: Eid,
+        (header, ticket): (Header, Ticket),
+        bytes: &[u8],
+        patience: &mut Patience,
+    ) -> Result<(), Error> {
         let slot = |tag| Slot { header, word: ticket.with_tag(tag).0 };
         if bytes.len() <= SHORT {
-            let load = Load::request(slot(bytes.len() as u64), bytes);
-            return self.push_either_way(to, load, patience);
+            return self
+                .push(to, Load::request(slot(bytes.len() as u64), bytes), patience)
+                .map(drop);
         }
         let (pool, name) = self.store_buffer(to, 0, bytes, patience)?;
         Body::Buffer(name).encode(|tag, annex| {
@@ -147,24 +184,38 @@ impl Worker {
         })
     }
 
+    /// Waits for a reply, and gives it to `read`. Each path has its own copy of that, so a short
+    /// reply can stay in registers.
     #[inline(always)]
-    fn finish(&mut self, call: Call, patience: &mut Patience) -> Result<Payload, Error> {
+    pub(crate) fn finish<T>(
+        &mut self,
+        call: Call,
+        patience: Patience,
+        read: impl FnOnce(Payload) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let cell = call.cell(&self.desk)?;
-        if self.is_stopped() || !self.await_reply(cell, *patience) {
-            return self.finish_slowly(call, cell, patience);
+        if !self.is_stopped() && self.await_reply(cell, patience) {
+            let (tag, at) = cell.reply(&self.memory);
+            if tag <= SHORT as u64 {
+                let reply = Payload::read_short(&self.memory, tag, at);
+                self.received.add(1);
+                call.close(&mut self.desk);
+                return read(reply);
+            }
         }
-        self.received.add(1);
-        call.take_reply(&mut self.desk)
+        out_of_line(move || read(self.finish_slowly(call, cell, patience)?))
     }
 
     /// Spins briefly, and says whether the reply has come. In steady traffic every wait ends here.
-    #[inline]
+    #[inline(always)]
     fn await_reply(&mut self, cell: Cell, patience: Patience) -> bool {
         if cell.has_ended(&self.memory) {
             return true;
         }
         let has_come = patience.may_wait() && self.pace.spin_until(|| cell.has_ended(&self.memory));
         if has_come {
+            // The next request's cache lines can travel while this worker reads the reply.
+            self.routes.to(self.last_to).producer.prefetch_request(&self.memory, 0);
             self.pace.spinning_paid_off();
         }
         has_come
@@ -173,12 +224,12 @@ impl Worker {
     #[inline(never)]
     fn finish_slowly(
         &mut self,
-        mut call: Call,
+        call: Call,
         cell: Cell,
-        patience: &mut Patience,
+        mut patience: Patience,
     ) -> Result<Payload, Error> {
         self.domain.region.check_process()?;
-        let outcome = self.wait(Goal::Reply(cell), patience, |worker, look| {
+        let outcome = self.wait(Goal::Reply(cell), &mut patience, |worker, look| {
             if cell.has_ended(&worker.memory) {
                 return Ok(Some(()));
             }
@@ -188,7 +239,11 @@ impl Worker {
             Ok(None)
         });
         let reply = match outcome {
-            Ok(()) => call.take_reply(&mut self.desk),
+            Ok(()) => {
+                let reply = Payload::read_reply(self.desk.stock(), cell.reply(&self.memory));
+                call.close(&mut self.desk);
+                reply
+            }
             Err(error) => call.give_up().ok_or(error)?,
         };
         self.received.add(1);

@@ -17,6 +17,8 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use pace::Pace;
 use routes::Routes;
+#[cfg(feature = "service")]
+pub(crate) use wait::Patience;
 pub use watch::{Alarm, Interest};
 
 use crate::backlog::Round;
@@ -175,6 +177,13 @@ impl Worker {
         // SeqCst: pairs with `Region::retire`.
         self.running.load(SeqCst) == RETIRING
     }
+}
+
+/// Keeps a rare path out of its caller's code.
+#[cold]
+#[inline(never)]
+fn out_of_line<T>(run: impl FnOnce() -> T) -> T {
+    run()
 }
 
 impl Drop for Worker {

@@ -12,6 +12,30 @@ const MAX_LEAD: u64 = 2;
 /// The most credit of a pool's worker, whose load is expected to pause.
 const POOL_CREDIT: u32 = MAX_CREDIT / 32;
 
+/// The fewest requests that are worth waiting for, to take them together.
+const SERIES: u32 = 6;
+
+/// What a worker knows of the requests that will come next.
+#[derive(Debug, Default)]
+pub(super) struct Series {
+    /// How many the last caller expected to follow.
+    pub(super) followers: u32,
+    /// How many are known to be there.
+    pub(super) gathered: u32,
+}
+
+impl Series {
+    #[inline(always)]
+    pub(super) fn is_due(&self) -> bool {
+        self.followers >= SERIES && self.gathered == 0
+    }
+
+    #[inline(always)]
+    pub(super) fn take(&mut self, followers: u32) {
+        *self = Series { followers, gathered: self.gathered.saturating_sub(1) };
+    }
+}
+
 /// What one worker has learnt about its traffic.
 #[derive(Debug)]
 pub(super) struct Pace {
@@ -27,6 +51,7 @@ pub(super) struct Pace {
     received_before_stream: u64,
     /// What it had received when a send last met a sleeper.
     received_at_wake: u64,
+    pub(super) series: Series,
 }
 
 impl Pace {
@@ -41,6 +66,7 @@ impl Pace {
             received: 0,
             received_before_stream: 0,
             received_at_wake: 0,
+            series: Series::default(),
         }
     }
 
@@ -54,6 +80,14 @@ impl Pace {
             core::hint::spin_loop();
         }
         false
+    }
+
+    /// Like `spin_until`, for a quarter as long.
+    #[inline(always)]
+    pub(super) fn spin_briefly(&self, done: impl Fn() -> bool) {
+        (0..self.pauses_per_micro / 4)
+            .take_while(|_| !done())
+            .for_each(|_| core::hint::spin_loop());
     }
 
     /// Whether a wait that has spun for `spun` goes on spinning.

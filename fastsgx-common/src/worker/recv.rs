@@ -170,11 +170,9 @@ impl Worker {
         outcome
     }
 
-    /// Whether a receive that finds nothing ends this worker. A receive of particular messages may
-    /// be a step of some work, and so may a call or a request that is still open.
+    /// Whether a receive that finds nothing ends this worker.
     fn may_retire(&self, filter: Filter) -> bool {
-        let awaits_work = filter == Filter::ANY || filter.wants_requests();
-        awaits_work && self.is_retiring() && self.desk.is_clear()
+        filter.awaits_work() && self.is_retiring() && self.desk.open() == 0
     }
 
     /// Takes the first message that matches, or says why none can come.

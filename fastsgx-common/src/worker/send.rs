@@ -196,7 +196,7 @@ impl Worker {
 
     /// The common case: one compare-and-swap on the queue, and a look for sleepers.
     #[inline(always)]
-    fn push_leased(&mut self, to: Eid, load: Load<'_>) -> bool {
+    pub(super) fn push_leased(&mut self, to: Eid, load: Load<'_>) -> bool {
         let Some(route) = self.routes.get(to) else { return false };
         self.last_to = to;
         if self.alive.load(Relaxed) == 0 || !route.producer.push_leased(&self.memory, load) {

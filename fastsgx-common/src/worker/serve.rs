@@ -3,12 +3,12 @@
 use core::time::Duration;
 
 use super::wait::Patience;
-use super::Worker;
-use crate::call::{Body, Cell, ReplyTo};
+use super::{out_of_line, Worker};
+use crate::call::{Body, Cell, ReplyTo, Ticket};
 use crate::filter::Filter;
 use crate::memory::SHORT;
-use crate::queue::{Header, Slot};
-use crate::{Eid, Error, Mid, Request};
+use crate::queue::{Header, Kind, Slot};
+use crate::{Eid, Error, Mid, Payload, Request};
 
 /// How long a reply waits for a buffer. Those in use may hold replies that the caller will collect
 /// only after this one.
@@ -35,14 +35,14 @@ impl Worker {
     /// # Errors
     ///
     /// Those of [`recv`](Self::recv).
-    #[inline]
+    #[inline(always)]
     pub fn recv_request(
         &mut self,
         from: impl Into<Option<Eid>>,
         mid: impl Into<Option<Mid>>,
     ) -> Result<Request, Error> {
         let filter = self.filter(from.into(), mid.into())?;
-        self.take_request(filter.of_requests(), Patience::Endless)
+        self.take_request(filter.of_requests(), Patience::Endless, |_, request| request)
     }
 
     /// Like [`recv_request`](Self::recv_request), but gives `None` instead of waiting.
@@ -52,7 +52,7 @@ impl Worker {
         mid: impl Into<Option<Mid>>,
     ) -> Result<Option<Request>, Error> {
         let filter = self.filter(from.into(), mid.into())?;
-        match self.take_request(filter.of_requests(), Patience::None) {
+        match self.take_request(filter.of_requests(), Patience::None, |_, request| request) {
             Err(Error::Full) => Ok(None),
             other => other.map(Some),
         }
@@ -66,13 +66,13 @@ impl Worker {
         timeout: Duration,
     ) -> Result<Request, Error> {
         let filter = self.filter(from.into(), mid.into())?;
-        self.take_request(filter.of_requests(), timeout.into())
+        self.take_request(filter.of_requests(), timeout.into(), |_, request| request)
     }
 
     /// Answers a request with a copy of `bytes`.
     ///
-    /// It gives `false` if the reply was discarded: the caller wanted none, had given up or has
-    /// failed. After `true`, collecting the call gives this reply, even if a timeout has passed.
+    /// It gives `false` if the reply was discarded: the caller wanted none, or had given up.
+    /// After `true`, collecting the call gives this reply, even if a timeout has passed.
     ///
     /// More than 64 bytes need a buffer of the caller's domain. If it has none to spare for a
     /// second, the caller gets [`Error::Full`] and this gives `false`.
@@ -80,7 +80,7 @@ impl Worker {
     /// # Errors
     ///
     /// [`Error::TooLarge`], which the caller gets too; [`Error::OtherDomain`].
-    #[inline]
+    #[inline(always)]
     pub fn reply(&mut self, mut request: Request, bytes: &[u8]) -> Result<bool, Error> {
         drop(request.payload);
         self.answer(&mut request.reply_to, bytes)
@@ -112,28 +112,77 @@ impl Worker {
         self.hand_on(&mut request.reply_to, to, mid, bytes)
     }
 
-    #[inline]
-    fn take_request(&mut self, filter: Filter, patience: Patience) -> Result<Request, Error> {
+    /// Waits for a request, and gives it to `serve`. Each path has its own copy of that, so a short
+    /// request need not be moved.
+    #[inline(always)]
+    pub(crate) fn take_request<T>(
+        &mut self,
+        filter: Filter,
+        patience: Patience,
+        serve: impl FnOnce(&mut Self, Request) -> T,
+    ) -> Result<T, Error> {
         if !self.serves {
-            self.domain.region.check_process()?;
-            self.domain.region.add_server();
-            self.serves = true;
+            self.begin_serving()?;
         }
         if self.consumer.reach() != 0 {
+            if self.pace.series.is_due() && patience.may_wait() {
+                self.gather();
+            }
             let mut slot = self.consumer.ready(&self.memory);
             if slot.header == Header::EMPTY && patience.may_wait() {
                 slot = self.await_request();
             }
-            if filter.matches(slot.header) && !self.is_stopped() && self.consumer.take_fast(1) {
-                self.after_take(1);
-                return Request::open(&mut self.desk, slot, self.consumer.last_annex());
+            let ticket = Ticket(slot.word);
+            let is_short = slot.header.is(Kind::Request) && ticket.tag() <= SHORT as u64;
+            if is_short && filter.matches_label(slot.header) && !self.is_stopped() {
+                if let Ok(cell) = ticket.cell(&self.domain.region, slot.header.sender()) {
+                    // The reply's cache line can travel while this worker serves the request.
+                    cell.into_iter().for_each(|cell| self.memory.prefetch_for_write(cell.at));
+                    if self.consumer.take_fast(1) {
+                        self.after_take(1);
+                        self.pace.series.take(ticket.followers());
+                        let payload = Payload::read_short(
+                            &self.memory,
+                            ticket.tag(),
+                            self.consumer.last_annex(),
+                        );
+                        let request = Request::new(&mut self.desk, slot, cell, payload);
+                        return Ok(serve(self, request));
+                    }
+                }
             }
         }
-        self.receive_slowly(filter, patience)
+        out_of_line(move || {
+            self.receive_slowly(filter, patience).map(|request| serve(self, request))
+        })
+    }
+
+    /// Lets a caller with many calls in flight get ahead, and then asks
+    /// for the cache lines of all its requests at once. Right behind it, this worker would fight
+    /// it for each line.
+    #[inline(never)]
+    fn gather(&mut self) {
+        let (memory, consumer) = (&self.memory, &self.consumer);
+        let wanted = self.pace.series.followers.min(consumer.reach());
+        self.pace.spin_briefly(|| consumer.ahead(memory, wanted - 1).0.header != Header::EMPTY);
+        let slots = (0..wanted).map(|place| consumer.ahead(memory, place));
+        self.pace.series.gathered = 0;
+        for (_, annex) in slots.take_while(|(slot, _)| slot.header != Header::EMPTY) {
+            memory.prefetch(annex);
+            self.pace.series.gathered += 1;
+        }
+    }
+
+    #[cold]
+    fn begin_serving(&mut self) -> Result<(), Error> {
+        self.domain.region.check_process()?;
+        self.domain.region.add_server();
+        self.serves = true;
+        Ok(())
     }
 
     /// Spins briefly on an empty slot, and copies it. In steady traffic every wait ends here.
-    #[inline]
+    #[inline(always)]
     fn await_request(&mut self) -> Slot {
         let annex = self.consumer.next_annex();
         // The annex is another cache line. Fetching it all along keeps it from costing a second miss.
@@ -147,30 +196,43 @@ impl Worker {
         self.consumer.ready(&self.memory)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn answer(&mut self, reply_to: &mut ReplyTo, bytes: &[u8]) -> Result<bool, Error> {
-        self.domain.region.check_process()?;
         let Some(cell) = reply_to.cell(&self.desk)? else { return Ok(false) };
-        let is_delivered = if bytes.len() <= SHORT {
-            cell.answer(&self.domain.region, Body::Short(bytes))
-        } else {
-            match self.answer_with_buffer(reply_to.caller, cell, bytes) {
-                Ok(is_delivered) => is_delivered,
-                Err(error @ (Error::Full | Error::PeerGone(_) | Error::Stopped)) => {
-                    reply_to.fail(error);
-                    false
-                }
-                Err(error) => return Err(reply_to.fail(error)),
-            }
-        };
+        if bytes.len() > SHORT || self.is_stopped() {
+            return self.answer_slowly(reply_to, cell, bytes);
+        }
+        let is_delivered = cell.answer(&self.domain.region, Body::Short(bytes));
         self.sent.add(is_delivered.into());
         reply_to.release(&mut self.desk);
         Ok(is_delivered)
     }
 
     #[inline(never)]
-    fn answer_with_buffer(&mut self, caller: Eid, cell: Cell, bytes: &[u8]) -> Result<bool, Error> {
-        if cell.has_ended(&self.memory) {
+    fn answer_slowly(
+        &mut self,
+        reply_to: &mut ReplyTo,
+        cell: Cell,
+        bytes: &[u8],
+    ) -> Result<bool, Error> {
+        self.domain.region.check_process()?;
+        let is_delivered = match self.write_reply(reply_to.caller, cell, bytes) {
+            Ok(is_delivered) => is_delivered,
+            Err(error @ (Error::Full | Error::PeerGone(_) | Error::Stopped)) => {
+                reply_to.fail(error);
+                false
+            }
+            Err(error) => return Err(reply_to.fail(error)),
+        };
+        self.sent.add(is_delivered.into());
+        reply_to.release(&mut self.desk);
+        Ok(is_delivered)
+    }
+
+    fn write_reply(&mut self, caller: Eid, cell: Cell, bytes: &[u8]) -> Result<bool, Error> {
+        if bytes.len() <= SHORT {
+            return Ok(cell.answer(&self.domain.region, Body::Short(bytes)));
+        } else if cell.has_ended(&self.memory) {
             return Ok(false);
         }
         let (pool, name) = match self.store_buffer(caller, 0, bytes, &mut REPLY_PATIENCE.into()) {
@@ -192,7 +254,7 @@ impl Worker {
         bytes: &[u8],
     ) -> Result<(), Error> {
         let cell = reply_to.cell(&self.desk)?;
-        let label = (reply_to.caller, mid, reply_to.ticket);
+        let label = (reply_to.caller, mid, reply_to.ticket.with_followers(0));
         let mut send = || {
             self.routes.open(&self.domain.region, self.seat, to)?;
             if let Some(cell) = cell {

@@ -18,7 +18,7 @@ const CLOCK_EVERY: u32 = 1000;
 
 /// How long a call may wait.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Patience {
+pub(crate) enum Patience {
     /// Not at all: a `try_` call.
     None,
     /// For these nanoseconds, counted from the first reading of the clock.

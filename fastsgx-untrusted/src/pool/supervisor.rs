@@ -123,8 +123,10 @@ impl<F: Fn() -> Result<WorkerHandle, HostError>> Rounds<F> {
             Some(Change::Shrink(workers)) => {
                 for member in Vec::from_iter(staying).into_iter().skip(fewest).rev().take(workers) {
                     member.is_retiring = true;
-                    member.handle.retire();
                 }
+                // Also those that stayed for a call or a request, which another worker may have ended.
+                let retiring = state.members.iter().filter(|member| member.is_retiring);
+                retiring.for_each(|member| member.handle.retire());
             }
             None => {}
         }
