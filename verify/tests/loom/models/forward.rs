@@ -5,9 +5,9 @@ use std::sync::Arc;
 use crate::dialogue::{answer, collect_now, for_calls, hand_on, serve, SECOND, SMALL};
 use crate::explore::{explore, race2, race3};
 use crate::parties::{idle_server, under_way, Callee, Caller};
-use crate::region::{Health, Region};
+use crate::region::{Health, Region, Seat};
 use crate::rig::ENCLAVE;
-use crate::{Eid, Error, Worker};
+use crate::{Eid, Error, Mid, Worker};
 
 fn fail((region, eid): &mut (Arc<Region>, Eid)) {
     region.set_health(*eid, Health::Failed).unwrap();
@@ -111,5 +111,23 @@ fn a_forward_that_is_overtaken_leaves_the_last_holder() {
         assert!(!call.is_ready(), "the call depends on its relay");
         serve(&mut caller.worker);
         assert_eq!(collect_now(&mut caller.worker, call), Ok(SMALL + 1));
+    });
+}
+
+/// The relay waits for room that never comes, until the caller has given up and stops it.
+#[test]
+fn a_forward_that_waits_on_a_deserted_domain_wakes_the_caller() {
+    explore(for_calls(1, 8), |rig| {
+        let (mut caller, relay) = under_way(rig, SMALL);
+        caller.worker.try_send(SECOND, Mid(0), 0).unwrap();
+        rig.region.set_health(SECOND, Health::Deserted).unwrap();
+        let ((caller, _), _) = race2(
+            ((caller, rig.region.clone()), |(caller, region)| {
+                caller.collect();
+                region.stop(Seat(1));
+            }),
+            (relay, |relay| _ = relay.forward(SECOND)),
+        );
+        assert_eq!(caller.outcome, Some(Err(Error::PeerGone(SECOND))));
     });
 }
