@@ -3,6 +3,7 @@
 mod harness;
 
 mod forged;
+mod greedy;
 mod invariants;
 mod live;
 mod random;
