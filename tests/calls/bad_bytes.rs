@@ -177,6 +177,14 @@ fn collections_take_at_most_eight_times_max_len() {
 }
 
 #[on_every_enclave]
+fn what_boxes_hold_counts_towards_their_collection() {
+    let mut rig = services();
+    let mut take = |len| GUARDED.take_boxes(&vec![Box::new(None); len]).call(&mut rig.host);
+    assert_eq!(take(10), Ok(10));
+    assert_eq!(request_flaw(take(1000)), Flaw::Oversized);
+}
+
+#[on_every_enclave]
 fn a_length_that_is_merely_claimed_costs_neither_memory_nor_time() {
     let mut rig = services();
     let [units, _] = rig.parts(LOOPED.take_units(vec![]));
