@@ -80,6 +80,17 @@ fn it_grows_to_its_maximum_and_shrinks_to_its_minimum() {
 }
 
 #[on_every_enclave]
+fn it_grows_while_its_workers_wait_for_particular_messages() {
+    let (mut rig, pool) = pooled(eager(), 1..=3);
+    let calls = [(); 3].map(|()| DESK.fetch().start(&mut rig.host).unwrap());
+    await_size(&pool, 3);
+    rig.post(E1, POST, 0..3);
+    let mut values = calls.map(|call| call.collect(&mut rig.host).unwrap());
+    values.sort_unstable();
+    assert_eq!(values, [0, 1, 2].map(Some));
+}
+
+#[on_every_enclave]
 fn it_keeps_its_workers_while_they_linger_and_starts_none_without_load() {
     let (mut rig, pool) = pooled(config().pool_linger(Duration::MAX), 1..=3);
     sleep(A_WHILE);
