@@ -180,6 +180,17 @@ fn a_worker_stays_for_the_call_that_it_has_deferred() {
 }
 
 #[on_every_enclave]
+fn a_worker_leaves_once_another_has_answered_the_call_that_it_deferred() {
+    // Which worker answers is not the test's choice.
+    for _ in 0..3 {
+        let (mut rig, pool, deferred) = deferred_by_a_spare_worker();
+        DESK.release().call(&mut rig.host).unwrap();
+        assert_eq!(deferred.collect(&mut rig.host), Ok(7));
+        await_size(&pool, 1);
+    }
+}
+
+#[on_every_enclave]
 fn a_pool_that_receives_messages_loses_none() {
     let mut rig = launch(eager().queue_capacity(4), [ECHO]);
     let pool = rig.runtime.new_pool(E1, 1..=3).unwrap();
