@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "nothing implements these traits")]
 
 use fastsgx_untrusted::service;
+use fastsgx_untrusted::service::Dispatcher;
 use serde::{Deserialize, Serialize};
 
 use crate::fixtures::*;
@@ -147,4 +148,31 @@ fn harmless_differences_do_not_count() {
     assert_eq!(request_flaw(values.added().call(&mut rig.host)), Flaw::UnknownMethod);
     assert_eq!(values.withdraw(&101).call(&mut rig.host), Ok(Err(Shortfall(100))));
     assert_eq!(values.add(1, 2).call(&mut rig.host), Ok(3));
+}
+
+/// Serves `take(first, Some(-1))` with a declaration whose last argument is unsigned.
+macro_rules! after {
+    ($first:ident, $value:expr) => {{
+        #[service]
+        trait Late {
+            fn take(&self, _first: $first, _last: Option<u32>) {}
+        }
+        impl Late for () {}
+        let (runtime, mut host) = config().initialize([]).unwrap();
+        runtime.spawn_host_worker(|worker| LateDispatcher(()).serve(worker)).unwrap();
+        assert_eq!(LateClient(HOST).take($value, Some(1)).call(&mut host), Ok(()));
+        {
+            #[service]
+            trait Late {
+                fn take(&self, first: $first, last: Option<i32>);
+            }
+            LateClient(HOST).take($value, Some(-1)).call(&mut host)
+        }
+    }};
+}
+
+#[test]
+fn a_difference_that_follows_many_options_is_refused() {
+    type Options = [[Option<u8>; 32]; 2];
+    assert_eq!(request_flaw(after!(Options, [[None; 32]; 2])), Flaw::OtherTypes);
 }
