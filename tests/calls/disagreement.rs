@@ -176,3 +176,19 @@ fn a_difference_that_follows_many_options_is_refused() {
     type Options = [[Option<u8>; 32]; 2];
     assert_eq!(request_flaw(after!(Options, [[None; 32]; 2])), Flaw::OtherTypes);
 }
+
+#[test]
+fn a_difference_that_follows_a_type_with_rules_of_its_own_is_refused() {
+    #[derive(Serialize, Deserialize)]
+    #[serde(try_from = "[u8; 1]")]
+    struct Even([u8; 1]);
+
+    impl TryFrom<[u8; 1]> for Even {
+        type Error = &'static str;
+
+        fn try_from(number: [u8; 1]) -> Result<Self, Self::Error> {
+            (number[0] % 2 == 0).then_some(Even(number)).ok_or("it is odd")
+        }
+    }
+    assert_eq!(request_flaw(after!(Even, Even([2]))), Flaw::OtherTypes);
+}
