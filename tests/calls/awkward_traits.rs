@@ -152,3 +152,22 @@ fn a_type_that_fails_to_serialize_is_unsupported() {
     let error = vault.swap(None).call(&mut host).unwrap_err();
     assert!(matches!(error, Error::BadReply { flaw: Flaw::Unsupported, .. }), "{error}");
 }
+
+#[test]
+fn types_that_a_macro_passes_in() {
+    macro_rules! declare {
+        ($context:ty, $words:ty, $responder:ty) => {
+            #[service]
+            trait Generated {
+                fn sum(&self, context: $context, words: $words, later: $responder) {
+                    later.reply(context.worker(), &words.iter().sum());
+                }
+            }
+        };
+    }
+    declare!(&mut Context, &[u32], Responder<u32>);
+    impl Generated for Plain {}
+
+    let (_runtime, mut host) = serving(GeneratedDispatcher(Plain));
+    assert_eq!(GeneratedClient(HOST).sum(&[1, 2]).call(&mut host), Ok(3));
+}
