@@ -145,6 +145,17 @@ fn requests_that_precede_shutdown_are_served() {
     server.handle.join().unwrap();
 }
 
+#[on_every_enclave]
+fn a_reply_to_a_caller_that_has_failed_is_discarded() {
+    let (mut rig, [caller, callee]) = puppets(config());
+    for len in LENS {
+        rig.order(&caller, Op::StartCall(E2, A, len, Never));
+        assert_eq!(rig.ask(&callee, &TAKE), Asked(E1, A, len));
+    }
+    rig.crash(caller);
+    assert_eq!(LENS.map(|len| rig.ask(&callee, &Op::Reply(len))), [Discarded, Discarded]);
+}
+
 #[test]
 fn a_worker_of_another_runtime_cannot_collect_reply_or_forward() {
     let [(_ours, mut host), (_theirs, mut stranger)] =
