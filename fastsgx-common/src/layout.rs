@@ -155,7 +155,7 @@ impl Limits {
     }
 
     fn read(memory: &Memory) -> Self {
-        Limits::from_words(memory.load_words(LIMITS))
+        Limits::from_words(core::array::from_fn(|at| memory.load(LIMITS + at, Relaxed)))
     }
 }
 

@@ -3,9 +3,8 @@
 use core::ops::Range;
 use core::sync::atomic::Ordering;
 
-use crate::raw::AtomicU64;
 pub use crate::raw::Memory;
-pub(crate) use crate::raw::{speculation_barrier, Word};
+pub(crate) use crate::raw::{speculation_barrier, AtomicU64, Word};
 
 /// Bytes in a word.
 pub(crate) const WORD: usize = 8;
@@ -61,13 +60,13 @@ impl Memory {
     /// Loads a header with `SeqCst`, and then the word after it.
     #[inline(always)]
     pub(crate) fn load_pair(&self, at: usize) -> [u64; 2] {
-        load_pair(self.pair(at))
+        load_pair(self.group::<2>(at))
     }
 
     /// Stores the word after a header, and then sets the header if it is still zero.
     #[inline(always)]
     pub(crate) fn publish_pair(&self, at: usize, [header, word]: [u64; 2]) -> bool {
-        let pair = self.pair(at);
+        let pair = self.group::<2>(at);
         pair[1].store(word, Ordering::Relaxed);
         pair[0].compare_exchange(0, header, Ordering::SeqCst, Ordering::Relaxed).is_ok()
     }
@@ -94,51 +93,49 @@ impl Memory {
         }
     }
 
-    /// Loads some words, with no ordering.
-    #[inline(always)]
-    pub(crate) fn load_words<const N: usize>(&self, at: usize) -> [u64; N] {
-        core::array::from_fn(|word| self.load(at + word, Ordering::Relaxed))
-    }
-
     /// Copies `bytes` in, and pads the last word with zeros.
     pub(crate) fn write(&self, at: usize, bytes: &[u8]) {
         let words = bytes.len() / WORD;
         self.write_words(at, bytes);
-        self.write_short(at + words, &bytes[words * WORD..]);
+        write_short(core::slice::from_ref(self.word(at + words)), &bytes[words * WORD..]);
     }
 
-    /// Like `write`. It masks each index instead of fencing once, which is faster for a few words.
+    /// The words of an annex.
     #[inline(always)]
-    pub(crate) fn write_short(&self, at: usize, bytes: &[u8]) {
-        let (words, rest) = (bytes.chunks_exact(WORD), bytes.len() % WORD);
-        for (at, word) in (at..).zip(words) {
-            let word = u64::from_le_bytes(core::array::from_fn(|byte| word[byte]));
-            self.store(at, word, Ordering::Relaxed);
-        }
-        if rest != 0 {
-            let last =
-                bytes.iter().rev().take(rest).fold(0, |word, &byte| word << 8 | u64::from(byte));
-            self.store(at + bytes.len() / WORD, last, Ordering::Relaxed);
-        }
+    pub(crate) fn annex(&self, at: usize) -> &[AtomicU64] {
+        self.group::<{ SHORT / WORD }>(at)
     }
+}
 
-    /// Copies out at least `len` bytes, and [`SHORT`] at most.
-    #[inline(always)]
-    pub(crate) fn read_short(&self, at: usize, len: usize) -> Short {
-        let mut bytes = [0; SHORT];
-        let mut copy = |words: Range<usize>| {
-            for word in words {
-                let value = self.load(at + word, Ordering::Relaxed);
-                bytes[word * WORD..][..WORD].copy_from_slice(&value.to_le_bytes());
-            }
-        };
-        // Halves are faster than a loop, and a cell's second half ends in another cache line.
-        copy(0..SHORT / WORD / 2);
-        if len > SHORT / 2 {
-            copy(SHORT / WORD / 2..SHORT / WORD);
-        }
-        Short(bytes)
+/// Copies in as many bytes as fit, and pads the last word with zeros.
+#[inline(always)]
+pub(crate) fn write_short(words: &[AtomicU64], bytes: &[u8]) {
+    for (word, bytes) in words.iter().zip(bytes.chunks_exact(WORD)) {
+        word.store(u64::from_le_bytes(core::array::from_fn(|at| bytes[at])), Ordering::Relaxed);
     }
+    let rest = bytes.chunks_exact(WORD).remainder();
+    if let Some(word) = words.get(bytes.len() / WORD).filter(|_| !rest.is_empty()) {
+        let last = rest.iter().rev().fold(0, |last, &byte| last << 8 | u64::from(byte));
+        word.store(last, Ordering::Relaxed);
+    }
+}
+
+/// Copies out at least `len` bytes, and [`SHORT`] at most.
+#[inline(always)]
+pub(crate) fn read_short(words: &[AtomicU64], len: usize) -> Short {
+    let mut bytes = [0; SHORT];
+    let mut copy = |range: Range<usize>| {
+        for word in range {
+            let value = words[word].load(Ordering::Relaxed);
+            bytes[word * WORD..][..WORD].copy_from_slice(&value.to_le_bytes());
+        }
+    };
+    // Halves are faster than a loop, and a cell's second half ends in another cache line.
+    copy(0..SHORT / WORD / 2);
+    if len > SHORT / 2 {
+        copy(SHORT / WORD / 2..SHORT / WORD);
+    }
+    Short(bytes)
 }
 
 #[inline(always)]

@@ -96,7 +96,7 @@ fn decoded(hidden: &Tokens, method: &Method) -> Tokens {
 }
 
 /// The client's method, and the description that both sides share.
-fn stub(Names { root, hidden, client, .. }: &Names, method: &Method) -> Tokens {
+fn stub(Names { root, hidden, .. }: &Names, method: &Method) -> Tokens {
     let Method { attributes, name, result, .. } = method;
     let (descriptor, conditions, hash) = (descriptor(method), conditions(method), hash(name));
     let decoded = decoded(hidden, method);
@@ -114,14 +114,14 @@ fn stub(Names { root, hidden, client, .. }: &Names, method: &Method) -> Tokens {
         #[inline]
         #[allow(missing_docs, unused_lifetimes)]
         pub fn #name<'a>(&self, #(#inputs),*) -> #root::service::Invocation<(#(#types,)*), #result> {
-            #hidden::invocation(self.0, Self::#descriptor(), (#(#values,)*))
+            #hidden::invocation(self.0, (Self::MID, Self::__MAX_LEN), Self::#descriptor(), (#(#values,)*))
         }
 
         #conditions
         #[inline]
         fn #descriptor() -> &'static #hidden::Method {
             static METHOD: #hidden::Method =
-                #hidden::Method::new(#client::MID, #hash, #client::__MAX_LEN, || {
+                #hidden::Method::new(#hash, || {
                     #hidden::fingerprint::<#decoded, #result>()
                 });
             &METHOD

@@ -10,16 +10,17 @@
 //! A caller that is answered while it spins only ever reads its cell. Rounds wrap at 2^32, so a
 //! late reply could be mistaken only for the call that is exactly that many rounds younger.
 
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use super::Body;
 use crate::fuel::Fuel;
 use crate::layout::LINE;
-use crate::memory::Memory;
+use crate::memory::{write_short, AtomicU64, Memory};
 use crate::region::{Region, Seat};
 use crate::Eid;
 
-/// The words after the state.
+/// Its words.
+const STATE: usize = 0;
 const TAG: usize = 1;
 const BYTES: usize = 2;
 const SLEEPER: usize = LINE - 1;
@@ -64,9 +65,14 @@ impl Cell {
     }
 
     #[inline(always)]
+    fn words(self, memory: &Memory) -> &[AtomicU64; LINE] {
+        memory.group(self.at)
+    }
+
+    #[inline(always)]
     fn state(self, memory: &Memory) -> u64 {
-        // SeqCst: pairs with the swap in `answer`, which follows the reply's stores.
-        memory.load(self.at, SeqCst)
+        // SeqCst: pairs with the round's end, which follows the reply's stores.
+        self.words(memory)[STATE].load(SeqCst)
     }
 
     #[inline(always)]
@@ -77,9 +83,24 @@ impl Cell {
     /// Changes the state, unless the round has ended or `change` declines. Gives the old state.
     #[inline(always)]
     fn update(self, memory: &Memory, change: impl Fn(u64) -> Option<u64>) -> Option<u64> {
-        let (mut state, mut fuel) = (self.fresh(), Fuel::new());
+        let word = &self.words(memory)[STATE];
+        // Loading the state first would cost a second miss.
+        match word.compare_exchange(self.fresh(), change(self.fresh())?, SeqCst, SeqCst) {
+            Ok(state) => Some(state),
+            Err(found) => self.update_from(word, found, change),
+        }
+    }
+
+    #[cold]
+    fn update_from(
+        self,
+        word: &AtomicU64,
+        mut state: u64,
+        change: impl Fn(u64) -> Option<u64>,
+    ) -> Option<u64> {
+        let mut fuel = Fuel::new();
         while (state >> 32) as u32 == self.round {
-            match memory.cas(self.at, state, change(state)?) {
+            match word.compare_exchange(state, change(state)?, SeqCst, SeqCst) {
                 Ok(_) => return Some(state),
                 Err(found) => state = found,
             }
@@ -88,28 +109,54 @@ impl Cell {
         None
     }
 
+    /// Locks the round and writes a reply, unless the round has ended. Gives the state before.
+    #[inline(always)]
+    fn write(self, memory: &Memory, body: Body<'_>) -> Option<u64> {
+        let words = self.words(memory);
+        let state = self.update(memory, |state| (state & LOCKED == 0).then_some(state | LOCKED))?;
+        body.encode(
+            #[inline(always)]
+            |tag, bytes| {
+                words[TAG].store(tag, Relaxed);
+                write_short(&words[BYTES..], bytes);
+            },
+        );
+        Some(state)
+    }
+
     /// Gives the caller its reply, and says whether it still wanted one.
     #[inline(always)]
     pub(crate) fn answer(self, region: &Region, body: Body<'_>) -> bool {
-        let memory = &region.memory;
-        if self.update(memory, |state| (state & LOCKED == 0).then_some(state | LOCKED)).is_none() {
-            return false;
-        }
-        body.encode(|tag, bytes| {
-            memory.store(self.at + TAG, tag, Relaxed);
-            memory.write_short(self.at + BYTES, bytes);
-        });
-        let state = memory.swap(self.at, self.next().fresh());
-        if state & ASLEEP != 0 {
-            self.wake(region);
-        }
+        let Some(before) = self.write(&region.memory, body) else { return false };
+        let state = region.memory.swap(self.at, self.next().fresh());
+        self.wake_if(before, region);
         state & ABANDONED == 0
     }
 
-    /// The tag of the reply that ended this round, and where its bytes are.
+    /// Like `answer`, for a short reply. It saves a locked instruction, and so says `true` also to
+    /// a caller that gives up in these very steps.
     #[inline(always)]
-    pub(crate) fn reply(self, memory: &Memory) -> (u64, usize) {
-        (memory.load(self.at + TAG, Relaxed), self.at + BYTES)
+    pub(crate) fn answer_blindly(self, region: &Region, bytes: &[u8]) -> bool {
+        let state = &self.words(&region.memory)[STATE];
+        let Some(before) = self.write(&region.memory, Body::Short(bytes)) else { return false };
+        // Release: pairs with `state`.
+        state.store(self.next().fresh(), Release);
+        self.wake_if(before, region);
+        true
+    }
+
+    #[inline(always)]
+    fn wake_if(self, state: u64, region: &Region) {
+        if state & ASLEEP != 0 {
+            self.wake(region);
+        }
+    }
+
+    /// The tag of the reply that ended this round, and the words of its bytes.
+    #[inline(always)]
+    pub(crate) fn reply(self, memory: &Memory) -> (u64, &[AtomicU64]) {
+        let words = self.words(memory);
+        (words[TAG].load(Relaxed), &words[BYTES..])
     }
 
     /// Refuses any reply from now on. Gives `false` if one has come already.
@@ -119,10 +166,16 @@ impl Cell {
         self.update(memory, give_up).is_some()
     }
 
-    /// Has the bell of `seat` rung at the next news. The caller must then look once more.
-    pub(crate) fn enrol(self, memory: &Memory, seat: Seat) {
+    /// Has the bell of `seat` rung at the next news. The caller must then look once more. Gives
+    /// `false` if it is too late for that: the reply is being written, or is there.
+    pub(crate) fn enrol(self, memory: &Memory, seat: Seat) -> bool {
         memory.store(self.at + SLEEPER, seat.0.into(), Relaxed);
-        self.update(memory, |state| Some(state | ASLEEP));
+        self.update(memory, |state| (state & LOCKED == 0).then_some(state | ASLEEP)).is_some()
+    }
+
+    /// Whether a seat has enrolled.
+    pub(crate) fn is_watched(self, memory: &Memory) -> bool {
+        self.state(memory) & ASLEEP != 0
     }
 
     #[cold]

@@ -2,9 +2,10 @@
 
 use alloc::vec::Vec;
 use core::fmt;
+use core::sync::atomic::Ordering::Relaxed;
 
 use crate::buffer::BufferRef;
-use crate::memory::{Memory, Short, SHORT};
+use crate::memory::{read_short, AtomicU64, Short, SHORT};
 use crate::stock::Stock;
 use crate::{Buffer, Error, Invariant};
 
@@ -57,31 +58,32 @@ pub struct Payload {
 
 impl Payload {
     /// Undoes [`Body::encode`] for a reply.
-    pub(crate) fn read_reply(stock: &Stock, (tag, at): (u64, usize)) -> Result<Self, Error> {
+    pub(crate) fn read_reply(
+        stock: &Stock,
+        (tag, words): (u64, &[AtomicU64]),
+    ) -> Result<Self, Error> {
         if tag == ERROR {
-            let error = Error::from_words(stock.region.memory.load_words(at));
+            let error = Error::from_words(core::array::from_fn(|at| words[at].load(Relaxed)));
             return Err(error.unwrap_or(Invariant::Header.into()));
         }
-        Payload::read(stock, tag, at)
+        Payload::read(stock, tag, words)
     }
 
     /// Undoes [`Body::encode`] for a request.
-    pub(crate) fn read(stock: &Stock, tag: u64, at: usize) -> Result<Self, Error> {
-        let memory = &stock.region.memory;
-        match tag {
-            _ if tag <= SHORT as u64 => Ok(Payload::read_short(memory, tag, at)),
-            BUFFER => {
-                let (_, buffer) = stock.open_buffer(memory.load_words::<1>(at)[0])?;
+    pub(crate) fn read(stock: &Stock, tag: u64, words: &[AtomicU64]) -> Result<Self, Error> {
+        match tag as usize {
+            len @ 0..=SHORT => Ok(Payload::new(read_short(words, len), len)),
+            _ if tag == BUFFER => {
+                let (_, buffer) = stock.open_buffer(words[0].load(Relaxed))?;
                 Ok(Payload { short: Short([0; SHORT]), len: 0, buffer: Some(buffer) })
             }
             _ => Err(Invariant::Header.into()),
         }
     }
 
-    /// Like `read`, for a tag that is a length.
     #[inline(always)]
-    pub(crate) fn read_short(memory: &Memory, tag: u64, at: usize) -> Self {
-        Payload { short: memory.read_short(at, tag as usize), len: tag as usize, buffer: None }
+    pub(crate) fn new(short: Short, len: usize) -> Self {
+        Payload { short, len, buffer: None }
     }
 
     /// The bytes if they are held in place, or else their buffer.

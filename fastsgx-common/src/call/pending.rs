@@ -68,6 +68,8 @@ impl Call {
         if let Some(claim) = self.claim.take() {
             desk.keep_cell(claim, self.place.next_round());
         }
+        // It owns nothing now, and the compiler would call its drop all the same.
+        core::mem::forget(self);
     }
 
     /// Ends the call. It gives the reply if that has won the race.

@@ -85,6 +85,12 @@ impl ReplyTo {
         })
     }
 
+    #[cfg(feature = "service")]
+    #[inline(always)]
+    pub(crate) fn is_done(&self) -> bool {
+        self.duty.is_none()
+    }
+
     /// Moves the duty out.
     #[cfg(feature = "service")]
     #[inline]
@@ -150,7 +156,7 @@ impl Request {
         }
         let (stock, ticket) = (desk.stock(), Ticket(slot.word));
         let cell = ticket.cell(&stock.region, slot.header.sender())?;
-        let payload = Payload::read(stock, ticket.tag(), annex)?;
+        let payload = Payload::read(stock, ticket.tag(), stock.region.memory.annex(annex))?;
         Ok(Request::new(desk, slot, cell, payload))
     }
 

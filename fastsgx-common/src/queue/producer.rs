@@ -18,7 +18,7 @@ use super::{Cursor, Header, Kind, Load, Pin, Queue, NO_NEXT};
 use crate::allocator::{Role, Segments};
 use crate::fuel::Fuel;
 use crate::layout::{block, Layout};
-use crate::memory::Memory;
+use crate::memory::{write_short, Memory};
 use crate::tuning::LEASE_AFTER;
 use crate::Error;
 
@@ -227,7 +227,7 @@ impl Producer {
             let start = end.with_slot(self.queue.follow(link)?);
             memory.store(self.queue.header_at(start), first.header.0, Relaxed);
             memory.store(self.queue.header_at(start) + 1, first.word, Relaxed);
-            memory.write_short(self.queue.annex_at(start.slot()), annex);
+            write_short(memory.annex(self.queue.annex_at(start.slot())), annex);
             match memory.cas(at, 0, link) {
                 Ok(_) => {
                     self.go_to(start.advance(1, 1));
@@ -254,7 +254,7 @@ impl Producer {
             // Stores miss one after the other, but this overlaps the annex's.
             memory.prefetch_for_write(self.queue.header_at(at));
         }
-        memory.write_short(self.queue.annex_at(at.slot()), load.annex);
+        write_short(memory.annex(self.queue.annex_at(at.slot())), load.annex);
         memory.publish_pair(self.queue.header_at(at), [load.first.header.0, load.first.word])
     }
 

@@ -21,6 +21,8 @@ pub(crate) use cpu::speculation_barrier;
 
 use crate::memory::WORD;
 
+const PAGE: usize = 4096;
+
 /// A handle to the mapped region, which it keeps alive.
 #[derive(Clone, Debug)]
 pub struct Memory {
@@ -47,7 +49,6 @@ impl Memory {
         len: usize,
         owner: Arc<dyn Any + Send + Sync>,
     ) -> Option<Self> {
-        const PAGE: usize = 4096;
         let end = (base as usize).checked_add(len)?;
         let is_sound = base as usize % PAGE == 0
             && len >= PAGE
@@ -75,11 +76,12 @@ impl Memory {
         unsafe { &*self.address(at).cast() }
     }
 
-    /// The even word at `at`, and the one after it.
+    /// The `N` words that `at` is among, which start at a multiple of `N`.
     #[inline(always)]
-    pub(crate) fn pair(&self, at: usize) -> &[AtomicU64; 2] {
-        // SAFETY: as for `word`, since the length is even.
-        unsafe { &*self.address(at & !1).cast() }
+    pub(crate) fn group<const N: usize>(&self, at: usize) -> &[AtomicU64; N] {
+        assert!(N.is_power_of_two() && N * WORD <= PAGE);
+        // SAFETY: as for `word`, since the length is a multiple of a page and so of `N`.
+        unsafe { &*self.address(at & !(N - 1)).cast() }
     }
 
     /// A run of words, or none at all if it passes the end.

@@ -97,7 +97,7 @@ pub struct Responder<R> {
 impl<R: Serialize> Responder<R> {
     /// Gives the caller `result`, and says whether the caller gets it, as [`Worker::reply`] does.
     pub fn reply(mut self, worker: &mut Worker, result: &R) -> bool {
-        answer(worker, &mut self.reply_to, result, self.max_len).unwrap_or(false)
+        answer(worker, &mut self.reply_to, result, self.max_len, true).unwrap_or(false)
     }
 
     /// Has another call answer this one, straight to the caller. Says whether it was sent.
@@ -122,6 +122,7 @@ fn answer(
     reply_to: &mut ReplyTo,
     result: &impl Serialize,
     max_len: usize,
+    is_exact: bool,
 ) -> Result<bool, Error> {
     encode(
         result,
@@ -129,7 +130,7 @@ fn answer(
         bad_reply,
         #[inline(always)]
         |bytes| match bytes {
-            Ok(bytes) => worker.answer(reply_to, bytes),
+            Ok(bytes) => worker.answer(reply_to, bytes, is_exact),
             Err(error) => Err(reply_to.fail(error)),
         },
     )
@@ -163,7 +164,7 @@ pub fn dispatch(
     if request.mid != service {
         return Err(reply_to.fail(bad_request(Flaw::UnknownService)));
     }
-    with_private(
+    let outcome = with_private(
         &mut request.payload,
         max_len.saturating_add(PREFIX),
         bad_request,
@@ -181,7 +182,12 @@ pub fn dispatch(
                 arguments: &bytes[PREFIX..],
             })
         },
-    )
+    );
+    if request.reply_to.is_done() && request.payload.short().is_ok() {
+        // It owns nothing now, and the compiler would call its drop all the same.
+        core::mem::forget(request);
+    }
+    outcome
 }
 
 impl<'a> Incoming<'a> {
@@ -206,7 +212,7 @@ impl<'a> Incoming<'a> {
         let arguments = self.decode(method)?;
         let result =
             run(&mut Context { worker: self.worker, caller: self.reply_to.caller }, arguments);
-        answer(self.worker, self.reply_to, &result, self.max_len).map(drop)
+        answer(self.worker, self.reply_to, &result, self.max_len, false).map(drop)
     }
 
     /// Runs a method that takes a responder.

@@ -2,7 +2,7 @@
 
 use core::fmt;
 use core::marker::PhantomData;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -10,7 +10,8 @@ use serde::Serialize;
 
 use super::decode::{decode, with_private};
 use super::encode::encode;
-use crate::worker::Patience;
+use crate::memory::Short;
+use crate::worker::{Patience, Reader};
 use crate::{Call, Eid, Error, Flaw, Mid, Payload, Worker};
 
 /// The bytes before a request's arguments: the hash of the method's name, and its fingerprint.
@@ -27,28 +28,31 @@ pub(super) fn bad_reply(flaw: Flaw) -> Error {
 /// What a client and a dispatcher both know of one method.
 #[derive(Debug)]
 pub struct Method {
-    service: Mid,
     name: u32,
-    max_len: usize,
     trace: fn() -> u32,
     /// Zero until it is first needed. Every thread would store the same.
-    fingerprint: AtomicU32,
+    prefix: AtomicU64,
 }
 
 impl Method {
     /// `trace` gives its fingerprint.
-    pub const fn new(service: Mid, name: u32, max_len: usize, trace: fn() -> u32) -> Self {
-        Method { service, name, max_len, trace, fingerprint: AtomicU32::new(0) }
+    pub const fn new(name: u32, trace: fn() -> u32) -> Self {
+        Method { name, trace, prefix: AtomicU64::new(0) }
     }
 
     #[inline(always)]
     pub(super) fn prefix(&self) -> u64 {
-        let mut fingerprint = self.fingerprint.load(Relaxed);
-        if fingerprint == 0 {
-            fingerprint = (self.trace)().max(1);
-            self.fingerprint.store(fingerprint, Relaxed);
+        match self.prefix.load(Relaxed) {
+            0 => self.first_prefix(),
+            prefix => prefix,
         }
-        u64::from(fingerprint) << 32 | u64::from(self.name)
+    }
+
+    #[cold]
+    fn first_prefix(&self) -> u64 {
+        let prefix = u64::from((self.trace)()) << 32 | u64::from(self.name);
+        self.prefix.store(prefix, Relaxed);
+        prefix
     }
 }
 
@@ -57,15 +61,21 @@ impl Method {
 #[must_use = "nothing is sent until `call`, `start` or `notify`"]
 pub struct Invocation<A, R> {
     to: Eid,
+    service: Mid,
     method: &'static Method,
     arguments: A,
-    result: PhantomData<fn() -> R>,
+    reader: Typed<R>,
 }
 
 /// Describes a call.
 #[inline(always)]
-pub fn invocation<A, R>(to: Eid, method: &'static Method, arguments: A) -> Invocation<A, R> {
-    Invocation { to, method, arguments, result: PhantomData }
+pub fn invocation<A, R>(
+    to: Eid,
+    (service, max_len): (Mid, usize),
+    method: &'static Method,
+    arguments: A,
+) -> Invocation<A, R> {
+    Invocation { to, service, method, arguments, reader: Typed::new(max_len) }
 }
 
 impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
@@ -86,10 +96,8 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
 
     /// Like [`call`](Self::call), but gives the call up with [`Error::TimedOut`] after `timeout`.
     pub fn call_timeout(self, worker: &mut Worker, timeout: Duration) -> Result<R, Error> {
-        read(
-            self.send(|to, mid, bytes| worker.call_timeout(to, mid, bytes, timeout))?,
-            self.method.max_len,
-        )
+        let reply = self.send(|to, mid, bytes| worker.call_timeout(to, mid, bytes, timeout))?;
+        self.reader.read(reply)
     }
 
     /// Sends the request, and leaves its result to be collected later.
@@ -128,7 +136,7 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
 
     #[inline(always)]
     fn pending(&self, call: Call) -> Pending<R> {
-        Pending { call, max_len: self.method.max_len, result: PhantomData }
+        Pending { call, reader: Typed::new(self.reader.max_len) }
     }
 
     /// Gives `send` the request's destination, identifier and bytes.
@@ -139,41 +147,60 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
         send: impl FnOnce(Eid, Mid, &[u8]) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let request = (self.method.prefix(), &self.arguments);
-        let max_len = self.method.max_len.saturating_add(PREFIX);
+        let max_len = self.reader.max_len.saturating_add(PREFIX);
         encode(
             &request,
             max_len,
             bad_request,
             #[inline(always)]
-            |bytes| send(self.to, self.method.service, bytes?),
+            |bytes| send(self.to, self.service, bytes?),
         )
     }
 
     /// What reads the reply to this call.
     #[doc(hidden)]
     pub fn reader(&self) -> impl FnOnce(Payload) -> Result<R, Error> + Send {
-        let max_len = self.method.max_len;
-        move |reply| read(reply, max_len)
+        let max_len = self.reader.max_len;
+        move |reply| Typed::new(max_len).read(reply)
     }
 }
 
-#[inline(always)]
-fn read<R: DeserializeOwned>(mut reply: Payload, max_len: usize) -> Result<R, Error> {
-    with_private(
-        &mut reply,
-        max_len,
-        bad_reply,
-        #[inline(always)]
-        |bytes| decode(bytes?, max_len).map_err(bad_reply),
-    )
+/// Reads a reply as an `R`.
+struct Typed<R> {
+    max_len: usize,
+    result: PhantomData<fn() -> R>,
+}
+
+impl<R> Typed<R> {
+    #[inline(always)]
+    fn new(max_len: usize) -> Self {
+        Typed { max_len, result: PhantomData }
+    }
+}
+
+impl<R: DeserializeOwned> Reader for Typed<R> {
+    type Output = R;
+
+    #[inline(always)]
+    fn read_short(self, bytes: Short, len: usize) -> Result<R, Error> {
+        if len > self.max_len {
+            return Err(bad_reply(Flaw::Oversized));
+        }
+        decode(&bytes.0[..len], self.max_len).map_err(bad_reply)
+    }
+
+    fn read(self, mut reply: Payload) -> Result<R, Error> {
+        with_private(&mut reply, self.max_len, bad_reply, |bytes| {
+            decode(bytes?, self.max_len).map_err(bad_reply)
+        })
+    }
 }
 
 /// A typed call that was started. Dropping it gives the call up, as with a [`Call`].
 #[must_use = "dropping a call discards its result"]
 pub struct Pending<R> {
     call: Call,
-    max_len: usize,
-    result: PhantomData<fn() -> R>,
+    reader: Typed<R>,
 }
 
 impl<R: DeserializeOwned> Pending<R> {
@@ -189,19 +216,13 @@ impl<R: DeserializeOwned> Pending<R> {
     /// Those of [`Invocation::call`].
     #[inline(always)]
     pub fn collect(self, worker: &mut Worker) -> Result<R, Error> {
-        let max_len = self.max_len;
-        worker.finish(
-            self.call,
-            Patience::Endless,
-            #[inline(always)]
-            move |reply| read(reply, max_len),
-        )
+        worker.finish(self.call, Patience::Endless, self.reader)
     }
 
     /// Like [`collect`](Self::collect), but gives the call up with [`Error::TimedOut`] after
     /// `timeout`.
     pub fn collect_timeout(self, worker: &mut Worker, timeout: Duration) -> Result<R, Error> {
-        read(worker.collect_timeout(self.call, timeout)?, self.max_len)
+        self.reader.read(worker.collect_timeout(self.call, timeout)?)
     }
 }
 

@@ -5,12 +5,35 @@ use core::time::Duration;
 use super::wait::{Goal, Patience};
 use super::{out_of_line, Worker};
 use crate::call::{Body, Cell, Ticket};
-use crate::memory::SHORT;
+use crate::memory::{read_short, Short, SHORT};
 use crate::queue::{Header, Kind, Load, Look, Slot};
 use crate::{Call, Eid, Error, Mid, Payload};
 
 /// How many requests ahead a series of calls asks for their cache lines.
 const LOOK_AHEAD: u32 = 4;
+
+/// Makes something of a reply. A short one has a path of its own, so that it can stay in registers.
+pub(crate) trait Reader {
+    type Output;
+    fn read_short(self, bytes: Short, len: usize) -> Result<Self::Output, Error>;
+    fn read(self, reply: Payload) -> Result<Self::Output, Error>;
+}
+
+/// Leaves a reply as it is.
+struct Whole;
+
+impl Reader for Whole {
+    type Output = Payload;
+
+    #[inline(always)]
+    fn read_short(self, bytes: Short, len: usize) -> Result<Payload, Error> {
+        Ok(Payload::new(bytes, len))
+    }
+
+    fn read(self, reply: Payload) -> Result<Payload, Error> {
+        Ok(reply)
+    }
+}
 
 impl Worker {
     /// Sends a request to a domain, and waits for its reply.
@@ -83,13 +106,13 @@ impl Worker {
     /// After an error the request may have been served, or may yet be.
     #[inline(always)]
     pub fn collect(&mut self, call: Call) -> Result<Payload, Error> {
-        self.finish(call, Patience::Endless, Ok)
+        self.finish(call, Patience::Endless, Whole)
     }
 
     /// Like [`collect`](Self::collect), but gives the call up with [`Error::TimedOut`] after
     /// `timeout`. To look without giving up, use [`Call::is_ready`].
     pub fn collect_timeout(&mut self, call: Call, timeout: Duration) -> Result<Payload, Error> {
-        self.finish(call, timeout.into(), Ok)
+        self.finish(call, timeout.into(), Whole)
     }
 
     /// Sends a request that needs no reply. It waits if the destination is full.
@@ -115,7 +138,7 @@ impl Worker {
         mut patience: Patience,
     ) -> Result<Payload, Error> {
         let call = self.start(to, mid, bytes, 0, &mut patience)?;
-        self.finish(call, patience, Ok)
+        self.finish(call, patience, Whole)
     }
 
     /// A worker with many calls in flight will probably start more, half as many at least.
@@ -184,26 +207,24 @@ impl Worker {
         })
     }
 
-    /// Waits for a reply, and gives it to `read`. Each path has its own copy of that, so a short
-    /// reply can stay in registers.
     #[inline(always)]
-    pub(crate) fn finish<T>(
+    pub(crate) fn finish<R: Reader>(
         &mut self,
         call: Call,
         patience: Patience,
-        read: impl FnOnce(Payload) -> Result<T, Error>,
-    ) -> Result<T, Error> {
+        reader: R,
+    ) -> Result<R::Output, Error> {
         let cell = call.cell(&self.desk)?;
         if !self.is_stopped() && self.await_reply(cell, patience) {
-            let (tag, at) = cell.reply(&self.memory);
-            if tag <= SHORT as u64 {
-                let reply = Payload::read_short(&self.memory, tag, at);
+            let (tag, words) = cell.reply(&self.memory);
+            if let len @ 0..=SHORT = tag as usize {
+                let bytes = read_short(words, len);
                 self.received.add(1);
                 call.close(&mut self.desk);
-                return read(reply);
+                return reader.read_short(bytes, len);
             }
         }
-        out_of_line(move || read(self.finish_slowly(call, cell, patience)?))
+        out_of_line(move || reader.read(self.finish_slowly(call, cell, patience)?))
     }
 
     /// Spins briefly, and says whether the reply has come. In steady traffic every wait ends here.

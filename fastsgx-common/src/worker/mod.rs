@@ -17,9 +17,9 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use pace::Pace;
 use routes::Routes;
-#[cfg(feature = "service")]
-pub(crate) use wait::Patience;
 pub use watch::{Alarm, Interest};
+#[cfg(feature = "service")]
+pub(crate) use {call::Reader, wait::Patience};
 
 use crate::backlog::Round;
 use crate::call::Desk;

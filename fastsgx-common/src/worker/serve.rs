@@ -6,7 +6,7 @@ use super::wait::Patience;
 use super::{out_of_line, Worker};
 use crate::call::{Body, Cell, ReplyTo, Ticket};
 use crate::filter::Filter;
-use crate::memory::SHORT;
+use crate::memory::{read_short, SHORT};
 use crate::queue::{Header, Kind, Slot};
 use crate::{Eid, Error, Mid, Payload, Request};
 
@@ -83,7 +83,7 @@ impl Worker {
     #[inline(always)]
     pub fn reply(&mut self, mut request: Request, bytes: &[u8]) -> Result<bool, Error> {
         drop(request.payload);
-        self.answer(&mut request.reply_to, bytes)
+        self.answer(&mut request.reply_to, bytes, true)
     }
 
     /// Hands a request on to another domain with a new `mid` and new `bytes`. That domain's reply
@@ -141,11 +141,9 @@ impl Worker {
                     if self.consumer.take_fast(1) {
                         self.after_take(1);
                         self.pace.series.take(ticket.followers());
-                        let payload = Payload::read_short(
-                            &self.memory,
-                            ticket.tag(),
-                            self.consumer.last_annex(),
-                        );
+                        let (annex, len) =
+                            (self.memory.annex(self.consumer.last_annex()), ticket.tag() as usize);
+                        let payload = Payload::new(read_short(annex, len), len);
                         let request = Request::new(&mut self.desk, slot, cell, payload);
                         return Ok(serve(self, request));
                     }
@@ -196,13 +194,23 @@ impl Worker {
         self.consumer.ready(&self.memory)
     }
 
+    /// Like `reply`. Unless `is_exact`, the result may be `true` for a caller that has just given up.
     #[inline(always)]
-    pub(crate) fn answer(&mut self, reply_to: &mut ReplyTo, bytes: &[u8]) -> Result<bool, Error> {
+    pub(crate) fn answer(
+        &mut self,
+        reply_to: &mut ReplyTo,
+        bytes: &[u8],
+        is_exact: bool,
+    ) -> Result<bool, Error> {
         let Some(cell) = reply_to.cell(&self.desk)? else { return Ok(false) };
         if bytes.len() > SHORT || self.is_stopped() {
             return self.answer_slowly(reply_to, cell, bytes);
         }
-        let is_delivered = cell.answer(&self.domain.region, Body::Short(bytes));
+        let is_delivered = if is_exact {
+            cell.answer(&self.domain.region, Body::Short(bytes))
+        } else {
+            cell.answer_blindly(&self.domain.region, bytes)
+        };
         self.sent.add(is_delivered.into());
         reply_to.release(&mut self.desk);
         Ok(is_delivered)

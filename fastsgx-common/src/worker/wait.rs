@@ -16,6 +16,9 @@ const FIRST_CLOCK: u32 = 50;
 /// The most microseconds of spinning between two readings of the clock.
 const CLOCK_EVERY: u32 = 1000;
 
+/// The sleep of a caller whose reply is half written, and which nobody will wake.
+const NAP: Duration = Duration::from_micros(200);
+
 /// How long a call may wait.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Patience {
@@ -139,7 +142,9 @@ impl Worker {
                 continue;
             }
 
-            self.enrol(goal);
+            if !self.enrol(goal) {
+                time_left = Some(time_left.map_or(NAP, |left| left.min(NAP)));
+            }
             let outcome = attempt(self, Look::Exact);
             let rung =
                 matches!(outcome, Ok(None)) && !self.is_stopped() && self.sleep(goal, time_left);
@@ -159,12 +164,14 @@ impl Worker {
         }
     }
 
-    fn enrol(&self, goal: Goal) {
+    /// Says whether the bell will ring.
+    fn enrol(&self, goal: Goal) -> bool {
         let region = &*self.domain.region;
         region.arm(self.seat);
         match goal {
             Goal::Set { base, awaited, filter } => {
-                region.sleepers(base, awaited).enrol(self.seat, filter)
+                region.sleepers(base, awaited).enrol(self.seat, filter);
+                true
             }
             Goal::Reply(cell) => cell.enrol(&self.memory, self.seat),
         }

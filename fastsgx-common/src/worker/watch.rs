@@ -79,13 +79,22 @@ impl Worker {
         }
     }
 
-    /// Spins for a microsecond at most, and says whether the call is ready. If it is not, the bell
-    /// rings once it is.
+    /// Spins for a microsecond at most, until the call's reply has come.
+    pub fn await_briefly(&self, call: &Call) {
+        if let Ok(cell) = call.cell(&self.desk) {
+            self.pace.spin_until(|| cell.has_ended(&self.memory));
+        }
+    }
+
+    /// Says whether the call is ready. If it is not, the bell rings once it is, or when this
+    /// should be asked again.
     pub fn watch_call(&self, call: &Call) -> bool {
         let Ok(cell) = call.cell(&self.desk) else { return true };
-        if !self.pace.spin_until(|| cell.has_ended(&self.memory)) {
-            cell.enrol(&self.memory, self.seat);
+        let will_ring = cell.is_watched(&self.memory) || cell.enrol(&self.memory, self.seat);
+        let is_ready = call.is_ready();
+        if !will_ring && !is_ready {
+            self.domain.region.ring(self.seat);
         }
-        call.is_ready()
+        is_ready
     }
 }

@@ -48,8 +48,10 @@ impl State {
 
     /// The tasks that should try again, now that the bell has rung.
     fn take_due(&mut self) -> Vec<Waker> {
-        let waiting =
-            self.calls.values_mut().filter(|(call, waker)| waker.is_some() && call.is_ready());
+        let waiting = self
+            .calls
+            .values_mut()
+            .filter(|(call, waker)| waker.is_some() && self.worker.watch_call(call));
         let mut due = Vec::from_iter(waiting.filter_map(|(_, waker)| waker.take()));
         for (interest, wakers) in self.watches.drain(..) {
             self.worker.unwatch(interest);
@@ -175,11 +177,14 @@ impl Reactor {
             let key = entry.key(&mut state);
             let is_ready;
             (is_ready, call, _old_waker) = match new.take() {
-                Some(call) => (state.worker.watch_call(&call), call, None),
+                Some(call) => {
+                    state.worker.await_briefly(&call);
+                    (state.worker.watch_call(&call), call, None)
+                }
                 None => {
                     let (call, waker) =
                         state.calls.remove(&key).expect("only its future takes a call");
-                    (call.is_ready(), call, waker)
+                    (state.worker.watch_call(&call), call, waker)
                 }
             };
             if is_ready {

@@ -109,9 +109,9 @@ impl Memory {
         &TABLE[at.min(LEN.get())]
     }
 
-    pub(crate) fn pair(&self, at: usize) -> &[AtomicU64; 2] {
-        assert_eq!(at % 2, 0, "a slot starts at an odd word");
-        self.run(at, 2).try_into().unwrap()
+    pub(crate) fn group<const N: usize>(&self, at: usize) -> &[AtomicU64; N] {
+        assert_eq!(at % N, 0, "a slot, an annex or a cell is misaligned");
+        self.run(at, N).try_into().unwrap()
     }
 
     pub(crate) fn run(&self, at: usize, words: usize) -> &[AtomicU64] {
