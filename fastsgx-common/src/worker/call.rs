@@ -151,10 +151,12 @@ impl Worker {
         mut patience: Patience,
     ) -> Result<Call, Error> {
         let followers = self.desk.open() / 2;
+        let call = self.start(to, mid, bytes, followers, &mut patience);
         if followers != 0 {
+            // Before the push, its compare-and-swap would wait for these lines too.
             self.routes.to(to).producer.prefetch_request(&self.memory, LOOK_AHEAD);
         }
-        self.start(to, mid, bytes, followers, &mut patience)
+        call
     }
 
     #[inline(always)]

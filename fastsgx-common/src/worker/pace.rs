@@ -82,10 +82,10 @@ impl Pace {
         false
     }
 
-    /// Like `spin_until`, for a quarter as long.
+    /// Like `spin_until`, for half as long.
     #[inline(always)]
     pub(super) fn spin_briefly(&self, done: impl Fn() -> bool) {
-        (0..self.pauses_per_micro / 4)
+        (0..self.pauses_per_micro / 2)
             .take_while(|_| !done())
             .for_each(|_| core::hint::spin_loop());
     }

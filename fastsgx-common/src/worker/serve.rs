@@ -165,8 +165,13 @@ impl Worker {
         self.pace.spin_briefly(|| consumer.ahead(memory, wanted - 1).0.header != Header::EMPTY);
         let slots = (0..wanted).map(|place| consumer.ahead(memory, place));
         self.pace.series.gathered = 0;
-        for (_, annex) in slots.take_while(|(slot, _)| slot.header != Header::EMPTY) {
+        for (slot, annex) in slots.take_while(|(slot, _)| slot.header != Header::EMPTY) {
             memory.prefetch(annex);
+            if let Ok(Some(cell)) =
+                Ticket(slot.word).cell(&self.domain.region, slot.header.sender())
+            {
+                memory.prefetch_for_write(cell.at);
+            }
             self.pace.series.gathered += 1;
         }
     }
