@@ -72,6 +72,6 @@ mutant "a cell is reused under a late reply" call/cell.rs \
 mutant "no second look at who holds a request" call/pending.rs \
     'holders().any(|eid| eid == gone)' 'true' \
     a_domain_that_has_handed_on_may_go 'depends on its relay'
-mutant "a cell that seemed free is taken unchecked" call/desk.rs \
+mutant "a cell that seemed free is taken unchecked" call/cell_map.rs \
     '& 1 << bit != 0 {' '& 0 != 0 {' \
     two_workers_never_get_one_cell 'two calls share a cell'

@@ -31,21 +31,27 @@ EOF
     cargo run --quiet --release
 }
 
-echo "-- the README's sample is examples/ping_pong"
-diff <(sed -n '/^```rust$/,/^```$/{/^```/!p}' "$checkout/README.md") <(tail -q -n +3 "$sample/enclave/src/lib.rs" "$sample/main.rs")
+# shows PAGE FOLDER: the page's Rust code is the enclave and the host in that folder
+shows() {
+    echo "-- $1 shows ${2#"$checkout"/}"
+    diff <(sed -n '/^```rust$/,/^```$/{/^```/!p}' "$checkout/$1") <(tail -q -n +3 "$2/enclave/src/lib.rs" "$2/main.rs")
+}
+shows README.md "$sample"
+shows docs/porting.md "$checkout/examples/porting/typed"
 
 echo "-- from a git URL"
 run_sample from-git "{ git = 'file://$checkout', rev = '$(git -C "$checkout" rev-parse HEAD)' }" </dev/null
 
 echo "-- from cargo package"
 cd "$checkout"
-cargo package --quiet --no-verify --target-dir "$scratch/packaged" -p fastsgx-common -p fastsgx-trusted -p fastsgx-untrusted
+cargo package --quiet --no-verify --target-dir "$scratch/packaged" -p fastsgx-common -p fastsgx-macros -p fastsgx-trusted -p fastsgx-untrusted
 for crate in "$scratch"/packaged/package/*.crate; do
     tar -xf "$crate" -C "$scratch"
 done
 run_sample from-package "'$version'" <<EOF
 [patch.crates-io]
 fastsgx-common = { path = "../fastsgx-common-$version" }
+fastsgx-macros = { path = "../fastsgx-macros-$version" }
 fastsgx-trusted = { path = "../fastsgx-trusted-$version" }
 fastsgx-untrusted = { path = "../fastsgx-untrusted-$version" }
 EOF
@@ -54,6 +60,7 @@ echo "-- the enclave's crates on $("$OLDEST_RUST/rustc" --version)"
 project oldest <<EOF
 fastsgx-trusted = { path = "$checkout/fastsgx-trusted" }
 test-enclave = { path = "$checkout/tests/enclave" }
+notes-enclave = { path = "$checkout/examples/porting/typed/enclave" }
 maps-enclave = { path = "$checkout/examples/maps/enclave" }
 ping-pong-enclave = { path = "$sample/enclave" }
 EOF
@@ -61,6 +68,6 @@ echo '#![no_std]' >src/lib.rs
 PATH="$OLDEST_RUST:$PATH" cargo build --quiet
 
 echo "-- the host's crate on the same Rust, which a Teaclave host needs"
-project oldest-host <<<"fastsgx-untrusted = { path = '$checkout/fastsgx-untrusted' }"
+project oldest-host <<<"fastsgx-untrusted = { path = '$checkout/fastsgx-untrusted', features = ['service'] }"
 echo 'pub use fastsgx_untrusted::*;' >src/lib.rs
 PATH="$OLDEST_RUST:$PATH" cargo build --quiet

@@ -77,6 +77,8 @@ fi
 
 with_sdk cargo fastsgx run --locked --sim -p ping-pong-enclave --example ping_pong
 with_sdk cargo fastsgx run --locked --sim -p maps-enclave --example maps -- --quick
+with_sdk cargo fastsgx run --locked --sim -p key-value-enclave --example key_value
+with_sdk cargo fastsgx run --locked --sim -p notes-enclave --example notes
 with_sdk make -C examples/c_enclave SGX_MODE=SIM
 with_sdk cargo run --locked --release -p baselines -- --sim --quick
 with_sdk make -C examples/porting/edl SGX_MODE=SIM SWITCHLESS=intel

@@ -4,28 +4,7 @@
 
 mod support;
 
-use std::panic::{catch_unwind, AssertUnwindSafe};
-
 use support::*;
-
-/// Runs `child` in a new process with a copy of `state`, checks that it passed, and returns `state`.
-fn in_child<T>(state: T, child: impl FnOnce(T)) -> T {
-    // SAFETY: every other thread is asleep and holds no lock.
-    let pid = unsafe { libc::fork() };
-    assert!(pid >= 0, "fork failed");
-    if pid == 0 {
-        // SAFETY: the call has no precondition. Its signal ends a child that hangs.
-        unsafe { libc::alarm(PATIENCE.as_secs() as u32) };
-        let failed = catch_unwind(AssertUnwindSafe(|| child(state))).is_err();
-        // SAFETY: the child ends here, without running the parent's exit handlers.
-        unsafe { libc::_exit(failed.into()) };
-    }
-    let mut status = 0;
-    // SAFETY: `status` is a valid place for the result.
-    assert_eq!(unsafe { libc::waitpid(pid, &mut status, 0) }, pid);
-    assert_eq!(status, 0, "the child failed; --nocapture shows why");
-    state
-}
 
 struct Inherited {
     rig: Rig,

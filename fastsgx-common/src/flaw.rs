@@ -17,7 +17,8 @@ pub enum Flaw {
     /// The bytes exceed the service's `max_len`, or their collections and boxes could take more
     /// than 16 times that in memory.
     Oversized,
-    /// The value nests more than 128 levels deep, or through more than 32 KiB of elements and boxes.
+    /// The value nests more than 64 levels deep, or through more than 32 KiB of elements and boxes.
+    /// The list of arguments is one level.
     TooDeep,
     /// A type failed to serialize, or needs a format that describes itself.
     Unsupported,
@@ -40,7 +41,7 @@ impl fmt::Display for Flaw {
             Flaw::OtherTypes => "the callee declares the method with other arguments or another result; build both sides from one declaration",
             Flaw::Malformed => "its bytes are no value of the declared types",
             Flaw::Oversized => "it is too large for the service; send less, or raise `max_len` in #[service(max_len = ...)]",
-            Flaw::TooDeep => "it nests more than 128 levels deep, or through more than 32 KiB of elements and boxes",
+            Flaw::TooDeep => "it nests more than 64 levels deep, or through more than 32 KiB of elements and boxes",
             Flaw::Unsupported => "one of its types failed to serialize, or uses serde's untagged, tag, flatten or skip_serializing_if, which need a format that describes itself",
         })
     }

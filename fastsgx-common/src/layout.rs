@@ -30,6 +30,10 @@ const PAGE: usize = 512;
 /// The most calls of one domain that a large quota makes room for. An index has 21 bits.
 const MAX_CALLS: usize = 1 << 20;
 
+/// The annex of a segment's slot `n` is its annex `n` times this. In order, a receiver's prefetcher
+/// would take the lines that the sender is about to write.
+pub const ANNEX_STEP: u32 = 397;
+
 /// The smallest size class of buffers, in bytes.
 const MIN_CLASS: usize = 64;
 /// The words before a buffer's bytes. They hold its free-list link, its state and its message's value.

@@ -194,6 +194,7 @@ impl Region {
         Ok(())
     }
 
+    #[inline]
     pub(crate) fn health(&self, base: usize) -> Health {
         // SeqCst: pairs with `set_health`, which comes after the enclave's last send.
         match self.memory.load(base + block::HEALTH, SeqCst) {

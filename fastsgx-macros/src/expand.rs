@@ -83,16 +83,16 @@ fn conditions(method: &Method) -> Tokens {
     quote!(#(#conditions)*)
 }
 
-/// The tuple that the dispatcher decodes.
-fn decoded(hidden: &Tokens, method: &Method) -> Tokens {
-    let types = method.arguments().map(|argument| match &argument.passing {
+/// The types that the dispatcher decodes.
+fn decoded(hidden: &Tokens, method: &Method) -> Vec<Type> {
+    let decoded = |argument: &Argument| match &argument.passing {
         Passing::AsDeclared | Passing::Bytes => argument.declared.clone(),
         Passing::Lent(target) => match &**target {
             Type::Slice(syn::TypeSlice { elem, .. }) => parse_quote!(#hidden::Vec<#elem>),
             target => target.clone(),
         },
-    });
-    quote!((#(#types,)*))
+    };
+    method.arguments().map(decoded).collect()
 }
 
 /// The client's method, and the description that both sides share.
@@ -122,7 +122,7 @@ fn stub(Names { root, hidden, .. }: &Names, method: &Method) -> Tokens {
         fn #descriptor() -> &'static #hidden::Method {
             static METHOD: #hidden::Method =
                 #hidden::Method::new(#hash, || {
-                    #hidden::fingerprint::<#decoded, #result>()
+                    #hidden::fingerprint(&[#(#hidden::trace::<#decoded>,)* #hidden::trace::<#result>])
                 });
             &METHOD
         }
@@ -153,7 +153,7 @@ fn arm(Names { hidden, service, client, .. }: &Names, method: &Method) -> Tokens
         };
     quote! {
         #conditions
-        #hash => incoming.#run::<#decoded, #result>(
+        #hash => incoming.#run::<(#(#decoded,)*), #result>(
             #client::#descriptor(),
             |#[allow(unused_variables)] #context, (#(#bound,)*), #last| {
                 #service::#name(&mut self.0, #(#passed),*)

@@ -3,6 +3,7 @@
 use quote::{format_ident, ToTokens};
 use syn::ext::IdentExt;
 use syn::parse::Parser;
+use syn::visit_mut::{self, VisitMut};
 use syn::{
     parse_quote, Attribute, Error, Expr, FnArg, GenericArgument, Ident, ItemTrait, Pat,
     PathArguments, Result, ReturnType, TraitItem, TraitItemFn, Type, Visibility,
@@ -99,9 +100,23 @@ impl Service {
     }
 }
 
+/// Removes the invisible brackets that `macro_rules!` puts round a type.
+struct Ungroup;
+
+impl VisitMut for Ungroup {
+    fn visit_type_mut(&mut self, declared: &mut Type) {
+        while let Type::Group(group) = declared {
+            *declared = (*group.elem).clone();
+        }
+        visit_mut::visit_type_mut(self, declared);
+    }
+}
+
 impl Method {
     fn parse(method: &TraitItemFn) -> Result<Self> {
-        let signature = &method.sig;
+        let mut signature = method.sig.clone();
+        Ungroup.visit_signature_mut(&mut signature);
+        let signature = &signature;
         if let Some(word) = &signature.asyncness {
             return refuse(
                 word,

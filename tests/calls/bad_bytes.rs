@@ -12,7 +12,7 @@ const GUARDED: GuardedClient = GuardedClient(E1);
 /// Its requests come back to the test, which reads them or answers them with bytes of its own.
 const LOOPED: GuardedClient = GuardedClient(HOST);
 
-/// The most elements that fit in eight times the service's limit.
+/// The most elements that fit in 16 times the service's limit, since each is charged twice.
 const MOST_SPARSE: usize = 8 * MAX_LEN / size_of::<Sparse>();
 
 /// Bytes that start with `u32::MAX`, whether numbers have a fixed width or a varying one.
@@ -140,22 +140,22 @@ fn a_result_that_fits_no_buffer_gives_the_caller_too_large() {
 }
 
 #[on_every_enclave]
-fn values_nest_128_levels_deep_and_no_more() {
+fn values_nest_64_levels_deep_and_no_more() {
     let mut rig = services();
     // The list of arguments is a level too.
-    assert_eq!(GUARDED.take_nest(&Nest::of(127)).call(&mut rig.host), Ok(127));
-    for levels in [128, 250] {
+    assert_eq!(GUARDED.take_nest(&Nest::of(63)).call(&mut rig.host), Ok(63));
+    for levels in [64, 250] {
         assert_eq!(
             request_flaw(GUARDED.take_nest(&Nest::of(levels)).call(&mut rig.host)),
             Flaw::TooDeep
         );
     }
-    assert_eq!(reply_flaw(GUARDED.make_nest(129).call(&mut rig.host)), Flaw::TooDeep);
-    assert_eq!(GUARDED.make_nest(128).call(&mut rig.host), Ok(Nest::of(128)));
+    assert_eq!(reply_flaw(GUARDED.make_nest(65).call(&mut rig.host)), Flaw::TooDeep);
+    assert_eq!(GUARDED.make_nest(64).call(&mut rig.host), Ok(Nest::of(64)));
 }
 
 #[on_every_enclave]
-fn collections_take_at_most_eight_times_max_len() {
+fn collections_take_at_most_16_times_max_len() {
     let mut rig = services();
     let host = &mut rig.host;
     assert_eq!(GUARDED.take_units(vec![(); 8 * MAX_LEN]).call(host), Ok(8 * MAX_LEN));

@@ -188,5 +188,5 @@ fn errors_are_those_of_the_blocking_forms() {
         request_flaw(block_on(worker.invoke(guarded.take_bytes(&body(PAGE))))),
         Flaw::Oversized
     );
-    assert_eq!(reply_flaw(block_on(worker.invoke(guarded.make_nest(129)))), Flaw::TooDeep);
+    assert_eq!(reply_flaw(block_on(worker.invoke(guarded.make_nest(65)))), Flaw::TooDeep);
 }

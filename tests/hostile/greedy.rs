@@ -13,8 +13,8 @@ use crate::harness::region::{World, SMALL};
 use crate::harness::service::{number, Method, Role, Stage};
 use crate::harness::zoo::MAX_LEN;
 
-/// What `Flaw::Oversized` allows, twice for a vector that grows, and the request's own copy.
-const MOST_HEAP: usize = (2 * 8 + 1) * MAX_LEN;
+/// What `Flaw::Oversized` allows, and the request's own copy.
+const MOST_HEAP: usize = (16 + 1) * MAX_LEN;
 
 #[track_caller]
 fn assert_frugal(method: Method, bytes: &[u8]) {
@@ -62,8 +62,8 @@ fn a_deep_value_of_a_large_type_fits_an_enclaves_stack() {
         let limits = Limits { max_buffer_len: 2 * MAX_LEN, ..SMALL };
         let world = World::new(&Layout::new(limits).unwrap());
         let [mut host, mut enclave] = [0, 1].map(|number| world.worker(Eid(number), Seat(number)));
-        // Sixty pages that each have a next, then zeros for the last. The bytes end too soon.
-        let pages = [vec![1; 60], vec![0; 1 + 4096]].concat();
+        // Thirty pages that each have a next, then zeros for the last. The bytes end too soon.
+        let pages = [vec![1; 30], vec![0; 1 + 4096]].concat();
         let read = BookClient(Eid(1)).read(Page::default());
         read.send(|to, mid, good| host.try_notify(to, mid, &[&good[..8], &pages].concat()))
             .unwrap();

@@ -55,32 +55,35 @@ fn list(elements: Vec<u8>) -> Vec<u8> {
 #[test]
 fn the_costliest_values_stay_within_the_stack_and_the_heap() {
     use {Flaw::*, Method::*};
-    let (budget, [zero, one]) = (8 * MAX_LEN, [0, 1].map(number));
+    let (budget, [zero, one]) = (16 * MAX_LEN, [0, 1].map(number));
     let (boxed, listed) = (number(4), list(one.clone()));
     let map = [number(3), one.clone(), vec![0]].concat();
     let named = [number(5), zero.clone(), vec![1]].concat();
     // What the maps leave of the budget still lets the last length reserve all that serde will.
     let with_boxes = |count| {
-        let (maps, boxes) = (vec![chain(&map, 37); 6], vec![chain(&boxed, 111); count]);
+        let (maps, boxes) = (vec![chain(&map, 15); 6], vec![chain(&boxed, 47); count]);
         pairs(&[maps, boxes, vec![list(number(21_845))]].concat())
     };
     let all = (0..).map(with_boxes).take_while(|all| all.len() <= MAX_LEN).last().unwrap();
     let units = |count| [one.clone(), number(count), zero.repeat(2)].concat();
     let cases = [
-        ("deep boxes", Tree, chain(&boxed, 126), None),
-        ("deep maps", Tree, chain(&map, 63), None),
-        ("deep structs", Tree, chain(&named, 42), None),
+        ("deep boxes", Tree, chain(&boxed, 62), None),
+        ("deep maps", Tree, chain(&map, 31), None),
+        ("deep structs", Tree, chain(&named, 20), None),
         ("endless boxes", Tree, chain(&boxed, 1000), Some(TooDeep)),
         ("endless pairs", Tree, chain(&one, 1000), Some(TooDeep)),
         ("endless lists", Tree, chain(&listed, 500), Some(TooDeep)),
-        ("nested vectors", Rows, many(682, &[&one[..], &zero].concat()), None),
-        ("maps of one entry", Maps, many(668, &[&one[..], &[0], &zero].concat()), None),
-        ("chains of such maps", Tree, list(many(11, &chain(&map, 59))), None),
-        ("chains of boxes", Tree, list(many(MAX_LEN, &chain(&boxed, 123))), None),
-        ("boxes of one byte", Boxes, many(MAX_LEN, &[0]), None),
+        ("nested vectors", Rows, many(190, &[&one[..], &zero].concat()), None),
+        ("too many of them", Rows, many(682, &[&one[..], &zero].concat()), Some(Oversized)),
+        ("maps of one entry", Maps, many(180, &[&one[..], &[0], &zero].concat()), None),
+        ("too many such maps", Maps, many(668, &[&one[..], &[0], &zero].concat()), Some(Oversized)),
+        ("chains of such maps", Tree, list(many(16, &chain(&map, 27))), Some(Oversized)),
+        ("chains of boxes", Tree, list(many(MAX_LEN, &chain(&boxed, 59))), None),
+        ("boxes of one byte", Boxes, many(700, &[0]), None),
+        ("too many boxes", Boxes, many(MAX_LEN, &[0]), Some(Oversized)),
         ("a length and no elements", Tree, list(number(budget)), Some(Oversized)),
         ("maps, boxes and then a length", Tree, all, Some(Oversized)),
-        ("units", Empties, units(budget - 24), None),
+        ("units", Empties, units(budget / 2 - 512), None),
         ("endless units", Empties, units(u32::MAX as usize), Some(Oversized)),
         ("a byte too many", Boxes, vec![0; MAX_LEN + 1], Some(Oversized)),
     ];

@@ -1,10 +1,9 @@
 //! Typed calls against a raw round trip, and many in flight against one at a time.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use fastsgx_untrusted::service::Dispatcher;
+use fastsgx_untrusted::service::{Dispatcher, Pending};
 use fastsgx_untrusted::{service, Eid, Mid, Worker};
 
 use super::{Findings, Section};
@@ -64,20 +63,24 @@ impl Work<Worker> for Typed {
             let (left, right) = operands(number);
             AdderClient(ENCLAVE).add(left, right)
         };
-        if self == Typed::OneAtATime {
-            let start = Instant::now();
-            numbers.for_each(|number| check(number, add(number).call(worker).expect("call")));
-            return start.elapsed();
-        }
-        let (mut flying, mut unsent) = (VecDeque::with_capacity(IN_FLIGHT), numbers.clone());
-        let start = Instant::now();
-        for number in numbers {
-            let starts = self == Typed::Window || flying.is_empty();
-            for next in unsent.by_ref().take(if starts { IN_FLIGHT - flying.len() } else { 0 }) {
-                flying.push_back(add(next).start(worker).expect("start"));
+        let mut flying: [Option<(u64, Pending<u64>)>; IN_FLIGHT] = Default::default();
+        let collect = |place: &mut Option<(u64, Pending<u64>)>, worker: &mut Worker| {
+            if let Some((number, call)) = place.take() {
+                check(number, call.collect(worker).expect("collect"));
             }
-            let oldest = flying.pop_front().expect("a call is in flight");
-            check(number, oldest.collect(worker).expect("collect"));
+        };
+        let start = Instant::now();
+        if self == Typed::OneAtATime {
+            numbers.for_each(|number| check(number, add(number).call(worker).expect("call")));
+        } else {
+            for (number, place) in numbers.zip((0..IN_FLIGHT).cycle()) {
+                if self == Typed::Bursts && place == 0 {
+                    flying.iter_mut().for_each(|place| collect(place, worker));
+                }
+                collect(&mut flying[place], worker);
+                flying[place] = Some((number, add(number).start(worker).expect("start")));
+            }
+            flying.iter_mut().for_each(|place| collect(place, worker));
         }
         start.elapsed()
     }

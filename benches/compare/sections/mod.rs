@@ -5,6 +5,7 @@ mod calls;
 mod filter;
 mod idle;
 mod memory;
+mod pool;
 mod round_trip;
 mod stream;
 mod token;
@@ -38,7 +39,7 @@ pub struct Section {
 pub const CHARTED: [&str; 2] = [round_trip::SECTION.name, stream::SECTION.name];
 
 /// In running order. Memory comes first, while the process has no freed pages to reuse.
-pub static ALL: [Section; 8] = [
+pub static ALL: [Section; 9] = [
     memory::SECTION,
     round_trip::SECTION,
     stream::SECTION,
@@ -47,4 +48,5 @@ pub static ALL: [Section; 8] = [
     filter::SECTION,
     buffer::SECTION,
     calls::SECTION,
+    pool::SECTION,
 ];

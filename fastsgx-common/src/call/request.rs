@@ -79,10 +79,15 @@ impl ReplyTo {
     pub(crate) fn is_awaited(&self) -> bool {
         self.duty.as_ref().is_some_and(|(claim, cell)| {
             let region = &*claim.region;
-            let has_failed =
-                region.block(self.caller).is_ok_and(|base| region.health(base) == Health::Failed);
-            is_alive(&region.memory) && !cell.has_ended(&region.memory) && !has_failed
+            is_alive(&region.memory)
+                && !cell.has_ended(&region.memory)
+                && !self.has_lost_caller(region)
         })
+    }
+
+    #[inline]
+    pub(crate) fn has_lost_caller(&self, region: &Region) -> bool {
+        region.block(self.caller).is_ok_and(|base| region.health(base) == Health::Failed)
     }
 
     #[cfg(feature = "service")]

@@ -18,7 +18,7 @@ pub(crate) use slot::{Cursor, Header, Kind, Load, Slot};
 
 use crate::allocator::{Hazard, Role, Segments};
 use crate::fuel::Fuel;
-use crate::layout::{block, Layout};
+use crate::layout::{block, Layout, ANNEX_STEP};
 use crate::memory::{Memory, SHORT, WORD};
 use crate::{Error, Invariant};
 
@@ -73,8 +73,7 @@ impl Queue {
     /// A slot's annex. It is written before the slot is published, and lives as long as the slot.
     #[inline(always)]
     fn annex_at(&self, slot: u32) -> usize {
-        // In order, a receiver's prefetcher would take the lines that the sender is about to write.
-        let scattered = slot & !self.link | slot.wrapping_mul(397) & self.link;
+        let scattered = slot & !self.link | slot.wrapping_mul(ANNEX_STEP) & self.link;
         self.annexes + SHORT / WORD * scattered as usize
     }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::walk::{Budget, Fork, Source, Walk};
 use crate::{Buffer, Error, Flaw, Payload};
 
-const LEVELS: u32 = 128;
+const LEVELS: u32 = 64;
 const STACK: usize = 32 << 10;
 /// The heap that a value may be charged, for each byte of the service's `max_len`. A list of empty
 /// strings is charged twelve.

@@ -203,7 +203,7 @@ impl<'a> Incoming<'a> {
     }
 
     /// Runs a method that returns its result.
-    #[inline(always)]
+    #[inline]
     pub fn answer<A: Deserialize<'a>, R: Serialize>(
         mut self,
         method: &Method,
@@ -216,7 +216,7 @@ impl<'a> Incoming<'a> {
     }
 
     /// Runs a method that takes a responder.
-    #[inline(always)]
+    #[inline]
     pub fn hand_over<A: Deserialize<'a>, R>(
         mut self,
         method: &Method,

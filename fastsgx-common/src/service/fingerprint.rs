@@ -5,7 +5,7 @@
 //! and every name of a field or a variant that it meets. The names of types do not count.
 //!
 //! Walks choose at random from a fixed seed, so equal types always give equal hashes. A type that
-//! refuses a made-up value ends that walk, and so hides the types that come after it.
+//! refuses every made-up value hides the types that follow it in the same argument.
 
 use serde::Deserialize;
 
@@ -16,12 +16,14 @@ use crate::Flaw;
 const BUDGET: Budget = Budget { levels: 32, heap: usize::MAX, stack: usize::MAX };
 const WALKS: u64 = 256;
 /// After this many forks a walk chooses what is empty or first, so that recursive types end.
-const MOST_FORKS: u32 = 64;
+const MOST_FORKS: u32 = 1024;
 
 struct Tracer {
     hash: u64,
     dice: u64,
     forks: u32,
+    /// The value of every integer. It differs from walk to walk, since types may refuse some.
+    number: u8,
 }
 
 fn mix(state: u64, value: u64) -> u64 {
@@ -30,9 +32,8 @@ fn mix(state: u64, value: u64) -> u64 {
 }
 
 impl<'de> Source<'de> for Tracer {
-    /// Every integer is one, which few types refuse.
     fn take<const N: usize>(&mut self) -> Result<[u8; N], Flaw> {
-        Ok(core::array::from_fn(|at| u8::from(at == 0)))
+        Ok(core::array::from_fn(|at| if at == 0 { self.number } else { 0 }))
     }
 
     fn take_string(&mut self) -> Result<&'de [u8], Flaw> {
@@ -56,16 +57,17 @@ impl<'de> Source<'de> for Tracer {
     }
 }
 
-fn trace<'de, T: Deserialize<'de>>(hash: u64) -> u64 {
+/// Adds a type to a hash.
+pub fn trace<'de, T: Deserialize<'de>>(hash: u64) -> u64 {
     (0..WALKS).fold(hash, |hash, seed| {
-        let tracer = Tracer { hash, dice: mix(seed, u64::MAX), forks: 0 };
+        let tracer = Tracer { hash, dice: mix(seed, u64::MAX), forks: 0, number: seed as u8 % 4 };
         let mut walk = Walk::new(tracer, BUDGET);
         let is_whole = T::deserialize(&mut walk).is_ok();
         mix(walk.source.hash, is_whole.into())
     })
 }
 
-/// The hash of a method whose arguments are the tuple `A` and whose result is `R`.
-pub fn fingerprint<'de, A: Deserialize<'de>, R: Deserialize<'de>>() -> u32 {
-    (trace::<R>(trace::<A>(0)) >> 32) as u32
+/// The hash of a method, from the `trace` of each argument and of its result.
+pub fn fingerprint(traces: &[fn(u64) -> u64]) -> u32 {
+    (traces.iter().fold(0, |hash, trace| trace(hash)) >> 32) as u32
 }

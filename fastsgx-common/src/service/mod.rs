@@ -64,6 +64,6 @@ pub mod __private {
 
     pub use super::dispatch::{dispatch, Incoming};
     pub use super::encode::Bytes;
-    pub use super::fingerprint::fingerprint;
+    pub use super::fingerprint::{fingerprint, trace};
     pub use super::invocation::{invocation, Method};
 }

@@ -44,7 +44,7 @@ pub(super) trait Source<'de> {
     fn choose(&mut self, fork: Fork) -> Result<u32>;
 
     /// The walk has come to a kind of value, or to the name of a field or a variant.
-    #[inline(always)]
+    #[inline]
     fn meet(&mut self, _name: &str) {}
 }
 
@@ -64,12 +64,12 @@ impl de::Error for Flaw {
 impl de::StdError for Flaw {}
 
 impl<'de, S: Source<'de>> Walk<S> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn new(source: S, budget: Budget) -> Self {
         Walk { source, budget, place: usize::MAX }
     }
 
-    #[inline(always)]
+    #[inline]
     fn nest<T>(&mut self, kind: &str, walk: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.budget.levels = self.budget.levels.checked_sub(1).ok_or(Flaw::TooDeep)?;
         self.source.meet(kind);
@@ -84,7 +84,7 @@ impl<'de, S: Source<'de>> Walk<S> {
     }
 
     /// Reads a value. Only one that `is_apart` from its parent can make a type recursive.
-    #[inline(always)]
+    #[inline]
     fn hold<T>(&mut self, is_apart: bool, walk: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let size = if is_apart { size_of::<T>() } else { 0 };
         self.budget.stack = self.budget.stack.checked_sub(size).ok_or(Flaw::TooDeep)?;
@@ -93,13 +93,13 @@ impl<'de, S: Source<'de>> Walk<S> {
         value
     }
 
-    #[inline(always)]
+    #[inline]
     fn seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<T::Value> {
         self.place = size_of::<T::Value>();
         seed.deserialize(self)
     }
 
-    #[inline(always)]
+    #[inline]
     fn flag(&mut self) -> Result<bool> {
         match self.source.choose(Fork::Flag)? {
             flag @ (0 | 1) => Ok(flag == 1),
@@ -108,19 +108,19 @@ impl<'de, S: Source<'de>> Walk<S> {
     }
 
     /// Makes room for `count` values of type `T`. One of no size still costs time.
-    #[inline(always)]
+    #[inline]
     fn spend<T>(&mut self, count: usize) -> Result<()> {
         let cost = count.saturating_mul(size_of::<T>().max(1));
         self.budget.heap = self.budget.heap.checked_sub(cost).ok_or(Flaw::Oversized)?;
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn fields<V: Visitor<'de>>(&mut self, left: usize, visitor: V) -> Result<V::Value> {
         self.nest("fields", |walk| visitor.visit_seq(Elements { walk, left, unpaid: None }))
     }
 
-    #[inline(always)]
+    #[inline]
     fn elements(&mut self) -> Result<Elements<'_, S>> {
         let left = self.source.choose(Fork::Length)? as usize;
         Ok(Elements { walk: self, left, unpaid: Some([FEWEST_ELEMENTS.max(2 * left); 2]) })
@@ -129,7 +129,7 @@ impl<'de, S: Source<'de>> Walk<S> {
 
 macro_rules! numbers {
     ($($method:ident $visit:ident $number:ident)*) => {$(
-        #[inline(always)]
+        #[inline]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
             self.source.meet(stringify!($number));
             visitor.$visit($number::from_le_bytes(self.source.take()?))
@@ -139,7 +139,7 @@ macro_rules! numbers {
 
 macro_rules! aliases {
     ($($method:ident $same:ident)*) => {$(
-        #[inline(always)]
+        #[inline]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
             self.$same(visitor)
         }
@@ -230,7 +230,7 @@ impl<'de, S: Source<'de>> de::Deserializer<'de> for &mut Walk<S> {
         self.nest("map", |walk| visitor.visit_map(walk.elements()?))
     }
 
-    #[inline(always)]
+    #[inline]
     fn deserialize_tuple<V: Visitor<'de>>(self, len: usize, visitor: V) -> Result<V::Value> {
         self.fields(len, visitor)
     }
@@ -281,23 +281,19 @@ struct Elements<'a, S> {
 }
 
 impl<'de, S: Source<'de>> Elements<'_, S> {
-    #[inline(always)]
+    #[inline]
     fn read<T: DeserializeSeed<'de>>(&mut self, half: usize, seed: T) -> Result<T::Value> {
         if let Some(unpaid) = self.unpaid.as_mut().filter(|unpaid| unpaid[half] != 0) {
             self.walk.spend::<T::Value>(mem::take(&mut unpaid[half]))?;
         }
-        self.walk.hold(
-            self.unpaid.is_some(),
-            #[inline(always)]
-            |walk| walk.seed(seed),
-        )
+        self.walk.hold(self.unpaid.is_some(), |walk| walk.seed(seed))
     }
 }
 
 impl<'de, S: Source<'de>> de::SeqAccess<'de> for Elements<'_, S> {
     type Error = Flaw;
 
-    #[inline(always)]
+    #[inline]
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>> {
         let Some(left) = self.left.checked_sub(1) else { return Ok(None) };
         self.left = left;

@@ -71,8 +71,8 @@ impl Worker {
 
     /// Answers a request with a copy of `bytes`.
     ///
-    /// It gives `false` if the reply was discarded: the caller wanted none, or had given up.
-    /// After `true`, collecting the call gives this reply, even if a timeout has passed.
+    /// It gives `false` if the reply was discarded: the caller wanted none, had given up or has
+    /// failed. After `true`, collecting the call gives this reply, even if a timeout has passed.
     ///
     /// More than 64 bytes need a buffer of the caller's domain. If it has none to spare for a
     /// second, the caller gets [`Error::Full`] and this gives `false`.
@@ -208,7 +208,9 @@ impl Worker {
         is_exact: bool,
     ) -> Result<bool, Error> {
         let Some(cell) = reply_to.cell(&self.desk)? else { return Ok(false) };
-        if bytes.len() > SHORT || self.is_stopped() {
+        if is_exact && reply_to.has_lost_caller(&self.domain.region) {
+            return Ok(false);
+        } else if bytes.len() > SHORT || self.is_stopped() {
             return self.answer_slowly(reply_to, cell, bytes);
         }
         let is_delivered = if is_exact {

@@ -16,14 +16,14 @@ pub const TAG_BUFFER: u64 = 65;
 pub const TAG_ERROR: u64 = 66;
 
 /// In a ticket, for a request that wants no reply.
-pub const NO_CELL: u64 = (1 << 25) - 1;
+pub const NO_CELL: u64 = (1 << 21) - 1;
 /// Where a cell's state has the eids, plus one, of the request's holder and of its last relay.
 pub const HOLDER: u32 = 4;
 pub const HANDER: u32 = 18;
 
-/// The second word of a request's slot.
+/// The second word of a request's slot. The bits above a tag say how many requests will follow.
 pub fn ticket(round: u64, cell: u64, tag: u64) -> u64 {
-    round << 32 | (cell & NO_CELL) << 7 | tag & 0x7f
+    round << 32 | (cell & NO_CELL) << 11 | tag & 0x7ff
 }
 
 pub fn header(kind: u64, from: u64, mid: u64) -> u64 {
@@ -107,6 +107,12 @@ impl Map {
     /// The slots in one domain's pool of segments.
     pub fn slots(&self) -> usize {
         self.segments.count * self.limits.segment_slots
+    }
+
+    /// The first word of a slot's annex.
+    pub fn annex(&self, slot: usize) -> usize {
+        let slots = self.limits.segment_slots;
+        self.annexes.at(slot - slot % slots + slot * internal::ANNEX_STEP as usize % slots)
     }
 
     /// The header word of a slot.

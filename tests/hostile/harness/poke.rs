@@ -102,8 +102,8 @@ impl Aim<'_, '_> {
         let caller = self.map.domains.at(from as usize % self.map.domains.count);
         let round = self.round_near(caller + self.map.cells.at(cell as usize % end));
         let mut poke = vec![
-            (self.base + self.map.annexes.at(slot), word),
-            (at + 1, map::ticket(round, cell, tag)),
+            (self.base + self.map.annex(slot), word),
+            (at + 1, map::ticket(round, cell, tag | self.input.pick([0, 0, 6, 15]) << 7)),
             (at, map::header(map::REQUEST, from, self.input.around(4))),
         ];
         poke.truncate(self.input.pick([3, 3, 2, 1]));

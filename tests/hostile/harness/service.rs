@@ -18,7 +18,7 @@ use super::zoo::{Keeper, ZooClient, ZooDispatcher, MAX_LEN};
 const STACK: usize = 256 << 10;
 /// The most heap that one request or reply may hold at once, in multiples of the service's
 /// `max_len`. It depends on the types, so it holds for [`super::zoo`] only.
-const HEAP_MULTIPLE: usize = 340;
+const HEAP_MULTIPLE: usize = 20;
 
 const ENCLAVE: Eid = Eid(1);
 /// The hash of a method's name, and that of its types.

@@ -152,7 +152,12 @@ pub(crate) fn update(at: usize, update: Update, order: Ordering) -> u64 {
 pub(crate) struct Host([(Mutex<()>, Condvar); 4]);
 
 impl Platform for Host {
-    fn sleep(&self, seat: Seat, _: Option<Duration>) -> Cpu {
+    fn sleep(&self, seat: Seat, nap: Option<Duration>) -> Cpu {
+        // No model has a timeout, so this is a caller whose reply is half written.
+        if nap.is_some() {
+            loom::thread::yield_now();
+            return Cpu::Spare;
+        }
         let (bell, (lock, woken)) = (Bell::new(&Memory, seat), &self.0[seat.0 as usize]);
         if bell.park() {
             let guard = lock.lock().unwrap();
