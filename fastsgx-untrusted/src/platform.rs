@@ -5,8 +5,11 @@
 //! call, so it does not leave its enclave. It also shows whether any thread wanted the core.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::hint::spin_loop;
-use std::thread::yield_now;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Mutex, PoisonError};
+use std::thread::{self, yield_now, Thread};
 use std::time::{Duration, Instant};
 
 use fastsgx_common::internal::{Bell, Cpu, Memory, Platform, Seat};
@@ -34,11 +37,32 @@ pub(crate) struct HostPlatform {
     /// The longest sleep, in case a waker stalled before it rang.
     longest_sleep: Option<Duration>,
     epoch: Instant,
+    /// The thread to unpark when the worker in a seat next wakes, and whether there is any.
+    observers: Mutex<BTreeMap<Seat, Thread>>,
+    has_observers: AtomicBool,
 }
 
 impl HostPlatform {
     pub(crate) fn new(memory: Memory, longest_sleep: Option<Duration>) -> Self {
-        HostPlatform { memory, longest_sleep, epoch: Instant::now() }
+        let (observers, has_observers) = Default::default();
+        HostPlatform { memory, longest_sleep, epoch: Instant::now(), observers, has_observers }
+    }
+
+    /// Has this thread unparked when the worker in `seat` next wakes. The caller must then look
+    /// whether that still sleeps.
+    pub(crate) fn observe(&self, seat: Seat) {
+        let mut observers = self.observers.lock().unwrap_or_else(PoisonError::into_inner);
+        observers.insert(seat, thread::current());
+        // SeqCst, here and in `tell_observer`: either the worker sees this, or the look sees it woken.
+        self.has_observers.store(true, SeqCst);
+    }
+
+    fn tell_observer(&self, seat: Seat) {
+        if self.has_observers.load(SeqCst) {
+            let mut observers = self.observers.lock().unwrap_or_else(PoisonError::into_inner);
+            observers.remove(&seat).into_iter().for_each(|observer| observer.unpark());
+            self.has_observers.store(!observers.is_empty(), SeqCst);
+        }
     }
 }
 
@@ -76,6 +100,7 @@ impl Platform for HostPlatform {
         if bell.park() {
             sys::futex_wait(bell, timeout.map(|timeout| timeout.saturating_sub(start.elapsed())));
         }
+        self.tell_observer(seat);
         cpu
     }
 

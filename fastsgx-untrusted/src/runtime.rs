@@ -26,6 +26,7 @@ pub struct Runtime {
     enclaves: Vec<Loaded>,
     /// The address of the region.
     address: usize,
+    platform: Arc<HostPlatform>,
     pools: Mutex<Vec<Supervisor>>,
     pool_linger: Duration,
     /// `None` once it has shut down.
@@ -63,6 +64,7 @@ impl Runtime {
             host: Domain::new(Arc::clone(&region))?,
             roster: Roster::new(region),
             address,
+            platform,
             pools: Mutex::default(),
             pool_linger: config.pool_linger,
             shutdown_timeout: Some(config.shutdown_timeout),
@@ -131,7 +133,13 @@ impl Runtime {
         workers: RangeInclusive<usize>,
         start_worker: impl Fn() -> Result<WorkerHandle, HostError> + Send + 'static,
     ) -> Result<WorkerPool, HostError> {
-        let terms = Terms { eid, workers, linger: self.pool_linger, start_worker };
+        let terms = Terms {
+            eid,
+            workers,
+            linger: self.pool_linger,
+            platform: Arc::clone(&self.platform),
+            start_worker,
+        };
         let (supervisor, pool) = Supervisor::start(&self.roster, terms)?;
         let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
         pools.retain(|other| !other.is_finished());

@@ -144,6 +144,14 @@ pub(crate) fn preemptions() -> i64 {
     usage.ru_nivcsw
 }
 
+/// The CPU time that this process has used.
+pub(crate) fn process_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes one `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
 /// The kernel's number for this thread.
 pub(crate) fn thread_id() -> i64 {
     // SAFETY: it takes no arguments.

@@ -1,22 +1,32 @@
 //! When a pool grows and shrinks.
 //!
-//! It grows when work has waited through a whole tick with no worker asleep, and by as many
-//! workers as could take that work, up to double. It does not grow for waits that a wake-up would
-//! outlast, or for work so short that workers would only fight over the queue. It shrinks when
-//! nothing has had to wait for a while, by the workers that slept all that time, or else by one.
+//! It is short-handed when work waits with no worker asleep, unless the wait is shorter than a
+//! wake-up or the work is so short that workers would only fight over the queue. After two such
+//! ticks in a row it grows by as many workers as could take that work, up to double.
+//!
+//! It shrinks when it has not been short-handed for a while, by the workers that slept all that
+//! time, or else by one. If the work is short and the workers leave their callers no core, it does
+//! not wait for that. Nor does it keep more than two workers a core while the process has no CPU
+//! to spare, unless all work has stopped.
 
 use std::time::Duration;
 
-const BUSY_TICK: Duration = Duration::from_millis(1);
-/// With no traffic, ticks double up to this.
-const QUIET_TICK: Duration = Duration::from_millis(12);
+/// Ticks are this short while it may have to grow, and otherwise double up to the longest.
+const SHORTEST_TICK: Duration = Duration::from_millis(1);
+const LONGEST_TICK: Duration = Duration::from_millis(12);
+/// A worker that was about to sleep can find work after all, and then tells nobody.
+const LONGEST_REST: Duration = Duration::from_millis(200);
+/// The kernel counts CPU time too coarsely for less.
+const CPU_WINDOW: Duration = Duration::from_millis(8);
 const SHORTEST_WAIT: Duration = Duration::from_micros(20);
-const SHORTEST_WORK: Duration = Duration::from_micros(2);
+const SHORTEST_WORK: Duration = Duration::from_micros(4);
 
 /// What a pool saw at the end of a tick.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sample {
     pub(super) elapsed: Duration,
+    /// The CPU time that the process used meanwhile.
+    pub(super) cpu: Duration,
     /// What the domain received in that time.
     pub(super) taken: u64,
     pub(super) waiting: u64,
@@ -32,42 +42,73 @@ pub(super) enum Change {
 
 #[derive(Debug)]
 pub(super) struct Governor {
+    most: usize,
+    cores: usize,
     linger: Duration,
     pub(super) tick: Duration,
-    was_behind: bool,
+    was_short_handed: bool,
+    /// Whether the cores were busy in the last window, and the time and CPU time of the next.
+    is_saturated: bool,
+    window: [Duration; 2],
     /// The time since the last change or sign of too few workers, and the fewest asleep in it.
     calm: Duration,
     fewest_asleep: usize,
 }
 
 impl Governor {
-    pub(super) fn new(linger: Duration) -> Self {
+    pub(super) fn new(most: usize, cores: usize, linger: Duration) -> Self {
+        let (tick, calm) = (SHORTEST_TICK, Duration::ZERO);
         Governor {
+            most,
+            cores,
             linger,
-            tick: BUSY_TICK,
-            was_behind: false,
-            calm: Duration::ZERO,
+            tick,
+            was_short_handed: false,
+            is_saturated: false,
+            window: [Duration::ZERO; 2],
+            calm,
             fewest_asleep: usize::MAX,
         }
     }
 
-    pub(super) fn decide(&mut self, sample: Sample) -> Option<Change> {
-        let Sample { elapsed, taken, waiting, workers, asleep } = sample;
-        let is_behind = waiting != 0 && asleep == 0;
-        self.tick = if is_behind || taken != 0 { BUSY_TICK } else { QUIET_TICK.min(2 * self.tick) };
+    fn note_cpu(&mut self, elapsed: Duration, cpu: Duration) {
+        let [elapsed, cpu] = [self.window[0] + elapsed, self.window[1] + cpu];
+        self.window = [elapsed, cpu];
+        if elapsed >= CPU_WINDOW {
+            self.is_saturated = cpu >= elapsed * self.cores as u32 * 3 / 4;
+            self.window = [Duration::ZERO; 2];
+        }
+    }
 
+    /// How long a pool whose workers all sleep can go unwatched, unless one wakes.
+    pub(super) fn rest(&self) -> Duration {
+        self.linger.saturating_sub(self.calm).clamp(LONGEST_TICK, LONGEST_REST)
+    }
+
+    pub(super) fn decide(&mut self, sample: Sample) -> Option<Change> {
+        let Sample { elapsed, cpu, taken, waiting, workers, asleep } = sample;
+        self.note_cpu(elapsed, cpu);
+        let most =
+            if self.is_saturated && taken != 0 { self.most.min(2 * self.cores) } else { self.most };
         // By Little's law, each of `count` things lasts `elapsed * count / taken`.
         let lasts = |count: u64, least: Duration| {
             elapsed.as_nanos() * u128::from(count) >= least.as_nanos() * u128::from(taken)
         };
-        let is_short_handed = std::mem::replace(&mut self.was_behind, is_behind)
-            && is_behind
-            && lasts(waiting, SHORTEST_WAIT)
-            && lasts(workers as u64, SHORTEST_WORK);
+        let is_work_short = !lasts(workers.min(self.cores) as u64, SHORTEST_WORK);
+        let is_short_handed =
+            waiting != 0 && asleep == 0 && lasts(waiting, SHORTEST_WAIT) && !is_work_short;
+        let may_grow = is_short_handed && workers < most;
+        self.tick = if may_grow { SHORTEST_TICK } else { LONGEST_TICK.min(2 * self.tick) };
+
         self.calm = self.calm.saturating_add(elapsed);
         self.fewest_asleep = self.fewest_asleep.min(asleep);
-        let change = if is_short_handed {
-            Change::Grow(workers.min(waiting as usize))
+        let was_short_handed = std::mem::replace(&mut self.was_short_handed, is_short_handed);
+        let change = if is_work_short && workers >= self.cores.max(2) {
+            Change::Shrink(workers + 1 - self.cores)
+        } else if workers > most {
+            Change::Shrink(workers - most)
+        } else if was_short_handed && is_short_handed {
+            Change::Grow(workers.min(waiting as usize).min(most - workers))
         } else if self.calm >= self.linger {
             Change::Shrink(self.fewest_asleep.max(1))
         } else {
@@ -82,12 +123,16 @@ impl Governor {
 mod tests {
     use super::*;
 
-    const LINGER: Duration = Duration::from_millis(10);
+    /// For a pool of up to 16 on 4 cores.
+    fn governor() -> Governor {
+        Governor::new(16, 4, 10 * SHORTEST_TICK)
+    }
 
     /// The changes in ten ticks of a millisecond.
     fn changes(taken: u64, waiting: u64, workers: usize, asleep: usize) -> Vec<Change> {
-        let (mut governor, elapsed) = (Governor::new(LINGER), BUSY_TICK);
-        let sample = Sample { elapsed, taken, waiting, workers, asleep };
+        let sample =
+            Sample { elapsed: SHORTEST_TICK, cpu: Duration::ZERO, taken, waiting, workers, asleep };
+        let mut governor = governor();
         (0..10).filter_map(|_| governor.decide(sample)).collect()
     }
 
@@ -105,6 +150,22 @@ mod tests {
     }
 
     #[test]
+    fn short_work_gets_its_callers_a_core_at_once() {
+        assert_eq!(changes(2000, 30, 8, 0), [Change::Shrink(5); 10]);
+    }
+
+    #[test]
+    fn busy_cores_get_two_workers_each_unless_work_has_stopped() {
+        let (elapsed, cpu) = (CPU_WINDOW, 4 * CPU_WINDOW);
+        let (mut governor, busy) =
+            (governor(), Sample { elapsed, cpu, taken: 80, waiting: 30, workers: 12, asleep: 0 });
+        assert_eq!(governor.decide(busy), Some(Change::Shrink(4)));
+        assert_eq!(governor.decide(Sample { workers: 6, ..busy }), Some(Change::Grow(2)));
+        assert_eq!(governor.decide(Sample { taken: 0, ..busy }), Some(Change::Grow(4)));
+        assert_eq!(governor.decide(Sample { cpu: elapsed, ..busy }), Some(Change::Grow(4)));
+    }
+
+    #[test]
     fn it_sheds_the_workers_that_slept_throughout() {
         assert_eq!(changes(0, 0, 8, 8), [Change::Shrink(8)]);
         // What waits beside a sleeper is something that no worker wants.
@@ -112,12 +173,21 @@ mod tests {
     }
 
     #[test]
-    fn ticks_lengthen_in_a_pause_and_shorten_at_once() {
-        let mut governor = Governor::new(LINGER);
-        let quiet = Sample { elapsed: BUSY_TICK, taken: 0, waiting: 0, workers: 1, asleep: 1 };
-        (0..5).for_each(|_| _ = governor.decide(quiet));
-        assert_eq!(governor.tick, QUIET_TICK);
-        governor.decide(Sample { taken: 1, ..quiet });
-        assert_eq!(governor.tick, BUSY_TICK);
+    fn ticks_are_short_only_while_it_may_have_to_grow() {
+        let mut governor = governor();
+        let behind = Sample {
+            elapsed: SHORTEST_TICK,
+            cpu: Duration::ZERO,
+            taken: 0,
+            waiting: 1,
+            workers: 1,
+            asleep: 0,
+        };
+        for other in [Sample { waiting: 0, ..behind }, Sample { workers: 16, ..behind }] {
+            (0..5).for_each(|_| _ = governor.decide(other));
+            assert_eq!(governor.tick, LONGEST_TICK);
+            governor.decide(behind);
+            assert_eq!(governor.tick, SHORTEST_TICK);
+        }
     }
 }

@@ -5,6 +5,7 @@ mod supervisor;
 
 use std::fmt;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::Thread;
 
 use crate::roster::Roster;
 use crate::{Eid, Error, HostError, WorkerHandle};
@@ -17,6 +18,7 @@ struct State {
     /// How the first worker that failed ended.
     failure: Option<HostError>,
     is_over: bool,
+    supervisor: Option<Thread>,
 }
 
 struct Member {
@@ -40,6 +42,7 @@ impl Shared {
     /// No worker starts or retires from now on.
     fn end(&self, state: &mut State) {
         state.is_over = true;
+        state.supervisor.iter().for_each(Thread::unpark);
         self.ended.notify_all();
     }
 }

@@ -1,14 +1,15 @@
 //! The thread that starts, retires and joins a pool's workers.
 
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread::JoinHandle;
+use std::sync::{Arc, Condvar, Mutex};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::governor::{Change, Governor, Sample};
 use super::{Member, Shared, State, WorkerPool};
+use crate::platform::HostPlatform;
 use crate::roster::Roster;
-use crate::{sys, Eid, Error, HostError, WorkerHandle};
+use crate::{sys, Counters, Eid, Error, HostError, WorkerHandle};
 
 /// After a worker could not start or has ended by itself, none is started for this long.
 const RESPITE: Duration = Duration::from_millis(50);
@@ -18,6 +19,7 @@ pub(crate) struct Terms<F> {
     pub(crate) eid: Eid,
     pub(crate) workers: RangeInclusive<usize>,
     pub(crate) linger: Duration,
+    pub(crate) platform: Arc<HostPlatform>,
     pub(crate) start_worker: F,
 }
 
@@ -73,6 +75,18 @@ impl Supervisor {
     }
 }
 
+struct Reading {
+    time: Instant,
+    cpu: Duration,
+    counters: Counters,
+}
+
+impl Reading {
+    fn new(counters: Counters) -> Self {
+        Reading { time: Instant::now(), cpu: sys::process_time(), counters }
+    }
+}
+
 struct Rounds<F> {
     shared: Arc<Shared>,
     terms: Terms<F>,
@@ -86,13 +100,14 @@ impl<F: Fn() -> Result<WorkerHandle, HostError>> Rounds<F> {
     }
 
     fn supervise(&mut self) -> Result<(), Error> {
-        let (shared, mut governor) = (Arc::clone(&self.shared), Governor::new(self.terms.linger));
-        let read = || Ok::<_, Error>((Instant::now(), shared.roster.region.counters(shared.eid)?));
-        let (mut state, mut before) = (shared.lock()?, read()?);
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let mut governor = Governor::new(*self.terms.workers.end(), cores, self.terms.linger);
+        let shared = Arc::clone(&self.shared);
+        let read = || shared.roster.region.counters(shared.eid).map(Reading::new);
+        let mut before = read()?;
+        shared.lock()?.supervisor = Some(thread::current());
         loop {
-            let waited =
-                shared.ended.wait_timeout_while(state, governor.tick, |state| !state.is_over);
-            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+            let mut state = shared.lock()?;
             if shared.roster.has_failed(shared.eid) {
                 shared.end(&mut state);
             }
@@ -102,32 +117,38 @@ impl<F: Fn() -> Result<WorkerHandle, HostError>> Rounds<F> {
             self.join_ended(&mut state);
             let now = read()?;
             let change = governor.decide(Sample {
-                elapsed: now.0 - before.0,
-                taken: now.1.received.wrapping_sub(before.1.received),
-                waiting: now.1.queue_depth,
+                elapsed: now.time - before.time,
+                cpu: now.cpu.saturating_sub(before.cpu),
+                taken: now.counters.received.wrapping_sub(before.counters.received),
+                waiting: now.counters.queue_depth,
                 workers: state.members.len(),
                 asleep: state.members.iter().filter(|member| member.handle.is_idle()).count(),
             });
             self.apply(&mut state, change);
+            let is_quiet =
+                now.counters.received == before.counters.received && self.leave_watch(&state);
+            drop(state);
             before = now;
+            thread::park_timeout(if is_quiet { governor.rest() } else { governor.tick });
         }
+    }
+
+    /// Has this thread unparked when a worker wakes, and says whether all that it needs sleep.
+    fn leave_watch(&self, state: &State) -> bool {
+        let sleeps_on = |Member { handle, .. }: &Member| {
+            handle.roster.with_seat(handle.id, |_, seat| self.terms.platform.observe(seat));
+            handle.is_idle()
+        };
+        state.members.len() >= *self.terms.workers.start() && state.members.iter().all(sleeps_on)
     }
 
     fn apply(&mut self, state: &mut State, change: Option<Change>) {
         let (fewest, most) = (*self.terms.workers.start(), *self.terms.workers.end());
         let (live, room) = (state.members.len(), most - state.members.len());
-        let staying = state.members.iter_mut().filter(|member| !member.is_retiring);
         let mut more = fewest.saturating_sub(live);
         match change {
             Some(Change::Grow(workers)) => more = more.max(workers.min(room)),
-            Some(Change::Shrink(workers)) => {
-                for member in Vec::from_iter(staying).into_iter().skip(fewest).rev().take(workers) {
-                    member.is_retiring = true;
-                }
-                // Also those that stayed for a call or a request, which another worker may have ended.
-                let retiring = state.members.iter().filter(|member| member.is_retiring);
-                retiring.for_each(|member| member.handle.retire());
-            }
+            Some(Change::Shrink(workers)) => retire(&mut state.members, workers, fewest),
             None => {}
         }
         // With no TCS, seat or thread to be had, the pool makes do with what it has.
@@ -155,4 +176,14 @@ impl<F: Fn() -> Result<WorkerHandle, HostError>> Rounds<F> {
             state.failure = state.failure.take().or(failure);
         }
     }
+}
+
+/// Has `workers` leave, the newest first, and `fewest` stay.
+fn retire(members: &mut [Member], workers: usize, fewest: usize) {
+    let leaving = members.iter().filter(|member| member.is_retiring).count();
+    let more = workers.min(members.len().saturating_sub(fewest)).saturating_sub(leaving);
+    let staying = members.iter_mut().rev().filter(|member| !member.is_retiring);
+    staying.take(more).for_each(|member| member.is_retiring = true);
+    // Also those that stayed for a call or a request, which another worker may have ended.
+    members.iter().filter(|member| member.is_retiring).for_each(|member| member.handle.retire());
 }
