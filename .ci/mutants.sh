@@ -69,6 +69,9 @@ mutant "a reply ignores that its caller gave up" call/cell.rs \
 mutant "a cell is reused under a late reply" call/cell.rs \
     '(state & LOCKED == 0).then_some(Cell {' 'true.then_some(Cell {' \
     a_reply_races_with_its_caller_giving_up "got another's reply"
+mutant "a caller sleeps on a reply that is half written" call/cell.rs \
+    '(state & LOCKED == 0).then_some(state | ASLEEP)' 'Some(state | ASLEEP)' \
+    a_reply_arrives_whole 'deadlock'
 mutant "no second look at who holds a request" call/pending.rs \
     'holders().any(|eid| eid == gone)' 'true' \
     a_domain_that_has_handed_on_may_go 'depends on its relay'

@@ -1,1 +1,6 @@
 //! The root package holds the examples, benchmarks and black-box tests.
+
+/// Compiles and runs the manual's code.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/calls.md")]
+struct Calls;

@@ -46,6 +46,13 @@ impl Callee {
         self.is_delivered = answer(self.worker.as_mut().unwrap(), self.request.take().unwrap());
     }
 
+    /// As a dispatcher sends a method's result.
+    pub(crate) fn reply_blindly(&mut self) {
+        let (worker, mut request) = (self.worker.as_mut().unwrap(), self.request.take().unwrap());
+        let reply = crate::dialogue::body(crate::dialogue::number(&request.payload) + 1);
+        self.is_delivered = worker.answer(&mut request.reply_to, &reply, false).unwrap();
+    }
+
     pub(crate) fn forward(&mut self, to: Eid) -> Result<(), Error> {
         hand_on(self.worker.as_mut().unwrap(), self.request.take().unwrap(), to)
     }

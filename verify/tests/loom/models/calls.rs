@@ -54,13 +54,14 @@ fn an_annex_is_not_reused_under_its_reader() {
 
 #[test]
 fn a_reply_arrives_whole_and_wakes_its_caller() {
-    for len in [SMALL, LARGE] {
+    let (exact, blind): (fn(&mut Callee), fn(&mut Callee)) = (Callee::reply, Callee::reply_blindly);
+    for (len, reply) in [(SMALL, exact), (LARGE, exact), (SMALL, blind)] {
         explore(for_calls(8, 8), move |rig| {
             // The cell holds an older reply.
             let (mut caller, mut server) = (rig.sender(), rig.receiver());
             round_trip(&mut caller, &mut server, 20);
             let (caller, callee) = (Caller::new(caller, len), Callee::new(rig, server));
-            let (caller, callee) = race2((caller, Caller::collect), (callee, Callee::reply));
+            let (caller, callee) = race2((caller, Caller::collect), (callee, reply));
             assert_eq!((caller.outcome, callee.is_delivered), (Some(Ok(len + 1)), true));
         });
     }
@@ -110,16 +111,18 @@ fn a_reply_races_with_its_caller_giving_up() {
 /// The late reply also meets the next call's own, which another server writes.
 #[test]
 fn a_late_reply_does_not_tear_the_next() {
-    explore(for_calls(8, 8), |rig| {
-        let (caller, late) = under_way(rig, SMALL);
-        race2(
-            (late, Callee::reply),
-            ((caller, rig.receiver()), |(caller, server)| {
-                caller.call = None;
-                round_trip(&mut caller.worker, server, 12);
-            }),
-        );
-    });
+    for reply in [Callee::reply, Callee::reply_blindly] {
+        explore(for_calls(8, 8), move |rig| {
+            let (caller, late) = under_way(rig, SMALL);
+            race2(
+                (late, reply),
+                ((caller, rig.receiver()), |(caller, server)| {
+                    caller.call = None;
+                    round_trip(&mut caller.worker, server, 12);
+                }),
+            );
+        });
+    }
 }
 
 /// Both take a new cell, and in the second round one of them frees a cell first.

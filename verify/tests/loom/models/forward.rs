@@ -34,7 +34,7 @@ fn a_domain_that_has_handed_on_may_go() {
         // With no reply, which could overtake a wrong verdict and hide it.
         explore(for_calls(8, 8), move |rig| {
             let (caller, relay) = under_way(rig, SMALL);
-            race2(
+            let _ = race2(
                 ((relay, end), |(relay, end)| {
                     relay.forward(SECOND).unwrap();
                     end(relay);

@@ -71,16 +71,17 @@ fn a_watcher_that_loses_interest_passes_its_wake_up_on() {
 fn the_end_of_a_call_rings_for_its_watcher() {
     fn watch(Caller { worker, call, outcome }: &mut Caller) {
         let call = call.take().unwrap();
-        let mut is_ready = worker.watch_call(&call);
-        while !is_ready {
+        while !worker.watch_call(&call) {
             worker.alarm().wait();
-            is_ready = call.is_ready();
+            // While the reply is half written, the bell rings at once.
+            loom::thread::yield_now();
         }
         *outcome = Some(collect_now(worker, call));
     }
     let gone = Err(Error::PeerGone(ENCLAVE));
-    let ends: [(fn(&mut Callee), _); 4] = [
+    let ends: [(fn(&mut Callee), _); 5] = [
         (Callee::reply, Ok(SMALL + 1)),
+        (Callee::reply_blindly, Ok(SMALL + 1)),
         (|callee| callee.worker = None, gone),
         (|callee| callee.region.set_health(ENCLAVE, Health::Failed).unwrap(), gone),
         (|callee| callee.region.shut_down(), Err(Error::Stopped)),
