@@ -20,8 +20,8 @@ struct Console(Sender<Eid>);
 
 impl Log for Console {
     fn line(&mut self, context: &mut Context, text: &str) {
-        println!("{}: {}", context.caller(), text.escape_debug());
-        self.0.send(context.caller()).expect("the main thread outlives the log");
+        println!("{}: {}", context.caller_eid(), text.escape_debug());
+        self.0.send(context.caller_eid()).expect("the main thread outlives the log");
     }
 }
 

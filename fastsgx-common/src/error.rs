@@ -17,7 +17,7 @@ pub enum Error {
     /// The worker was stopped, or the runtime is shutting down.
     Stopped,
     /// That enclave has failed, or its last worker ended with an error. For a call, also: no worker
-    /// takes requests there any more, and one that did has ended without being stopped.
+    /// takes requests there any more, and one has failed, or has ended from serving without being stopped.
     PeerGone(Eid),
     /// The bytes exceed `Config::max_buffer_len`, or the slice given to
     /// [`copy_to`](crate::Buffer::copy_to).
@@ -50,6 +50,8 @@ pub enum Error {
     OutOfMemory,
     /// The callee dropped the request without a reply.
     Unanswered,
+    /// The call was served, but the caller's domain had no buffer for its reply.
+    ReplyLost,
     /// The domain has no place for another reply, until a call is collected or dropped.
     #[non_exhaustive]
     TooManyCalls {
@@ -119,6 +121,7 @@ impl Error {
             Error::OtherDomain => [14, 0, 0],
             Error::BadRequest { flaw } => [15, flaw as u64, 0],
             Error::BadReply { flaw } => [16, flaw as u64, 0],
+            Error::ReplyLost => [17, 0, 0],
         }
     }
 
@@ -144,6 +147,7 @@ impl Error {
             14 => Error::OtherDomain,
             15 => Error::BadRequest { flaw: Flaw::from_word(first)? },
             16 => Error::BadReply { flaw: Flaw::from_word(first)? },
+            17 => Error::ReplyLost,
             _ => return None,
         })
     }
@@ -191,6 +195,9 @@ impl fmt::Display for Error {
                 "the heap is used up; enlarge it, or receive with a wider filter so that fewer messages are passed over",
             ),
             Error::Unanswered => f.write_str("the callee dropped the request without a reply"),
+            Error::ReplyLost => f.write_str(
+                "the call was served, but no buffer was free for its reply; collect and drop replies sooner, or raise Config::buffer_quota",
+            ),
             Error::TooManyCalls { limit } => write!(
                 f,
                 "all {limit} places for replies are in use; collect or drop some calls, or raise Config::queue_capacity"

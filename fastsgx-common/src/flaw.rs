@@ -8,10 +8,12 @@ use core::fmt;
 pub enum Flaw {
     /// The worker that took the request serves no trait of that name.
     UnknownService,
+    /// Two of its dispatchers serve traits of that name.
+    AmbiguousService,
     /// The service has no method of that name.
     UnknownMethod,
     /// The two sides declare the method with different arguments or results.
-    OtherTypes,
+    TypeMismatch,
     /// The bytes are no value of the declared types, or go on after one.
     Malformed,
     /// The bytes exceed the service's `max_len`, or their collections and boxes could take more
@@ -27,8 +29,16 @@ pub enum Flaw {
 impl Flaw {
     pub(crate) fn from_word(word: u64) -> Option<Self> {
         use Flaw::*;
-        let all =
-            [UnknownService, UnknownMethod, OtherTypes, Malformed, Oversized, TooDeep, Unsupported];
+        let all = [
+            UnknownService,
+            AmbiguousService,
+            UnknownMethod,
+            TypeMismatch,
+            Malformed,
+            Oversized,
+            TooDeep,
+            Unsupported,
+        ];
         all.into_iter().find(|&flaw| flaw as u64 == word)
     }
 }
@@ -37,8 +47,9 @@ impl fmt::Display for Flaw {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Flaw::UnknownService => "the callee serves no trait of that name; check the eid, and give each serving worker all of its domain's dispatchers",
+            Flaw::AmbiguousService => "the callee serves two traits of that name; give one #[service(name = \"...\")]",
             Flaw::UnknownMethod => "the callee's trait has no method of that name; build both sides from one declaration",
-            Flaw::OtherTypes => "the callee declares the method with other arguments or another result; build both sides from one declaration",
+            Flaw::TypeMismatch => "the callee declares the method with other arguments or another result; build both sides from one declaration",
             Flaw::Malformed => "its bytes are no value of the declared types",
             Flaw::Oversized => "it is too large for the service; send less, or raise `max_len` in #[service(max_len = ...)]",
             Flaw::TooDeep => "it nests more than 64 levels deep, or through more than 32 KiB of elements and boxes",

@@ -61,7 +61,7 @@ pub mod block {
     pub const SLEEPERS: usize = 2 * LINE;
     pub const HEALTH: usize = SLEEPERS + 3;
     pub const LIVE_WORKERS: usize = SLEEPERS + 4;
-    /// Twice the workers that take requests, plus one if such a worker has ended unasked.
+    /// Twice the workers that take requests, plus one if one has ended unasked or any has failed.
     pub const SERVERS: usize = SLEEPERS + 5;
     /// A word for each size class: not zero if a sender has found it empty since the last free.
     pub const REFUSED: usize = 3 * LINE;

@@ -211,6 +211,15 @@ impl Region {
         }
     }
 
+    /// Says that a worker has failed, perhaps on its way to serve. Unless another serves, calls fail.
+    pub fn doubt_server(&self, eid: Eid) {
+        let Ok(base) = self.block(eid) else { return };
+        self.memory.set_bit(base + block::SERVERS, 0);
+        if !self.may_serve(base) {
+            self.seats().for_each(|seat| self.ring(seat));
+        }
+    }
+
     /// Counts a worker of this domain that takes requests.
     pub(crate) fn add_server(&self) {
         self.memory.fetch_add(self.base + block::SERVERS, 2);

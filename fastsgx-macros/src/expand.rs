@@ -17,7 +17,7 @@ struct Names {
 }
 
 pub fn service(root: &Tokens, service: &Service) -> Tokens {
-    let Service { visibility, name, max_len, methods } = service;
+    let Service { visibility, name, mid, max_len, methods } = service;
     let (client, dispatcher) = (format_ident!("{name}Client"), format_ident!("{name}Dispatcher"));
     let hidden = quote!(#root::service::__private);
     let names = Names {
@@ -30,7 +30,6 @@ pub fn service(root: &Tokens, service: &Service) -> Tokens {
     let arms = methods.iter().map(|method| arm(&names, method));
     let client_doc = format!("Describes calls to the [`{name}`] that this domain serves.");
     let dispatcher_doc = format!("Serves requests with this implementation of [`{name}`].");
-    let mid = hash(name);
     quote! {
         #[doc = #client_doc]
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]

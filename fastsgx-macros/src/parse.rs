@@ -5,7 +5,7 @@ use syn::ext::IdentExt;
 use syn::parse::Parser;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    parse_quote, Attribute, Error, Expr, FnArg, GenericArgument, Ident, ItemTrait, Pat,
+    parse_quote, Attribute, Error, Expr, FnArg, GenericArgument, Ident, ItemTrait, LitStr, Pat,
     PathArguments, Result, ReturnType, TraitItem, TraitItemFn, Type, Visibility,
 };
 
@@ -17,6 +17,7 @@ const MOST_ARGUMENTS: usize = 16;
 pub struct Service {
     pub visibility: Visibility,
     pub name: Ident,
+    pub mid: u32,
     pub max_len: Expr,
     pub methods: Vec<Method>,
 }
@@ -54,8 +55,12 @@ pub enum Passing {
 
 /// The 32-bit FNV-1a hash, by which a request names its service and its method.
 pub fn hash(name: &Ident) -> u32 {
+    hash_text(&name.unraw().to_string())
+}
+
+fn hash_text(text: &str) -> u32 {
     let step = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
-    name.unraw().to_string().bytes().fold(0x811c_9dc5, step)
+    text.bytes().fold(0x811c_9dc5, step)
 }
 
 fn refuse<T>(tokens: impl ToTokens, reason: &str) -> Result<T> {
@@ -64,12 +69,16 @@ fn refuse<T>(tokens: impl ToTokens, reason: &str) -> Result<T> {
 
 impl Service {
     pub fn parse(options: Tokens, item: Tokens) -> Result<Self> {
-        let mut max_len = parse_quote!(1 << 20);
+        let (mut max_len, mut alias) = (parse_quote!(1 << 20), None);
         let option = syn::meta::parser(|option| {
-            if !option.path.is_ident("max_len") {
-                return Err(option.error("the only option of #[service] is `max_len = BYTES`"));
+            if option.path.is_ident("max_len") {
+                max_len = option.value()?.parse()?;
+            } else if option.path.is_ident("name") {
+                alias = Some(option.value()?.parse::<LitStr>()?.value());
+            } else {
+                return Err(option
+                    .error("#[service] has the options `max_len = BYTES` and `name = \"TEXT\"`"));
             }
-            max_len = option.value()?.parse()?;
             Ok(())
         });
         option.parse2(options)?;
@@ -96,7 +105,8 @@ impl Service {
             }
             methods.push(method);
         }
-        Ok(Service { visibility: item.vis, name: item.ident, max_len, methods })
+        let mid = alias.map_or_else(|| hash(&item.ident), |alias| hash_text(&alias));
+        Ok(Service { visibility: item.vis, name: item.ident, mid, max_len, methods })
     }
 }
 
@@ -190,6 +200,14 @@ impl Method {
 impl Passing {
     fn of(declared: &Type) -> Result<Self> {
         let reference = match declared {
+            Type::Reference(shared)
+                if shared.mutability.is_none() && is_named(&shared.elem, "Context") =>
+            {
+                return refuse(
+                    declared,
+                    "take `&mut Context`; pass a Context type of your own by value",
+                );
+            }
             Type::Reference(reference) if reference.mutability.is_none() => reference,
             Type::Reference(_) => {
                 let reason = "the callee cannot change an argument; return the value, or take `&mut Context` to reach the worker";
@@ -252,6 +270,7 @@ mod tests {
             (quote! { fn get(); }, "&self"),
             (quote! { fn get(&self, out: &mut [u8]); }, "return the value"),
             (quote! { fn get(&self, key: impl Key); }, "name the type"),
+            (quote! { fn get(&self, context: &Context); }, "&mut Context"),
             (quote! { fn get(&self) -> &str; }, "owned"),
             (quote! { fn get(&self, later: Responder<u8>) -> u8; }, "either"),
             (quote! { fn get(&self, #(#seventeen: u8),*); }, "16"),

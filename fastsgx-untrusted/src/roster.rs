@@ -99,8 +99,12 @@ impl Ticket {
     /// first report counts.
     fn finish(&self, state: &mut State, ending: Ending) {
         let (region, eid, health) = (&self.roster.region, self.id.eid, ending.health());
+        let has_run = !ending.is_at_entry();
         if self.ending.set(ending).is_err() {
             return;
+        }
+        if has_run && health != Health::Running {
+            region.doubt_server(eid);
         }
         state.vacate(self.id);
         self.roster.vacated.notify_all();

@@ -28,7 +28,7 @@ fn names_that_are_keywords_or_that_the_attribute_uses_itself() {
         }
 
         fn dispatch(&self, worker: u8, context: u8, request: u8, own: &mut Context) -> [u8; 4] {
-            [worker, context, request, own.caller().0 as u8]
+            [worker, context, request, own.caller_eid().0 as u8]
         }
 
         fn serve(&self, own: &mut Context, responder: u8, incoming: u8, later: Responder<[u8; 2]>) {

@@ -36,7 +36,7 @@ const POINT: Point = Point { x: 1, y: 2 };
 fn assert_other_types<const N: usize>(mut rig: Rig, results: [Result<(), Error>; N]) {
     for (case, result) in results.into_iter().enumerate() {
         assert!(
-            matches!(result, Err(Error::BadRequest { flaw: Flaw::OtherTypes, .. })),
+            matches!(result, Err(Error::BadRequest { flaw: Flaw::TypeMismatch, .. })),
             "{case}: {result:?}"
         );
         assert_mentions(
@@ -174,7 +174,7 @@ macro_rules! after {
 #[test]
 fn a_difference_that_follows_many_options_is_refused() {
     type Options = [[Option<u8>; 32]; 2];
-    assert_eq!(request_flaw(after!(Options, [[None; 32]; 2])), Flaw::OtherTypes);
+    assert_eq!(request_flaw(after!(Options, [[None; 32]; 2])), Flaw::TypeMismatch);
 }
 
 #[test]
@@ -190,5 +190,46 @@ fn a_difference_that_follows_a_type_with_rules_of_its_own_is_refused() {
             (number[0] % 2 == 0).then_some(Even(number)).ok_or("it is odd")
         }
     }
-    assert_eq!(request_flaw(after!(Even, Even([2]))), Flaw::OtherTypes);
+    assert_eq!(request_flaw(after!(Even, Even([2]))), Flaw::TypeMismatch);
+}
+
+#[test]
+fn two_traits_of_one_name_are_refused_until_one_is_given_another() {
+    macro_rules! version {
+        ($module:ident, $number:literal, $($option:tt)*) => {
+            mod $module {
+                #[fastsgx_untrusted::service($($option)*)]
+                pub trait Store {
+                    fn version(&self) -> u8 {
+                        $number
+                    }
+                }
+                impl Store for () {}
+            }
+        };
+    }
+    version!(first, 1,);
+    version!(second, 2,);
+    version!(third, 3, name = "Store 3");
+    let (runtime, mut host) = config().initialize([]).unwrap();
+    let all =
+        (first::StoreDispatcher(()), (second::StoreDispatcher(()), third::StoreDispatcher(())));
+    runtime.spawn_host_worker(move |worker| { all }.serve(worker)).unwrap();
+    let outcome = second::StoreClient(HOST).version().call(&mut host);
+    assert_eq!(request_flaw(outcome), Flaw::AmbiguousService);
+    assert_eq!(third::StoreClient(HOST).version().call(&mut host), Ok(3));
+}
+
+#[test]
+fn a_small_max_len_leaves_room_for_a_small_collection() {
+    #[service(max_len = 64)]
+    trait Small {
+        fn count(&self, rows: Vec<[String; 4]>) -> usize {
+            rows.len()
+        }
+    }
+    impl Small for () {}
+    let (runtime, mut host) = config().initialize([]).unwrap();
+    runtime.spawn_host_worker(|worker| SmallDispatcher(()).serve(worker)).unwrap();
+    assert_eq!(SmallClient(HOST).count(vec![Default::default()]).call(&mut host), Ok(1));
 }

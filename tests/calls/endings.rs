@@ -184,3 +184,37 @@ fn a_worker_of_another_domain_cannot_reply() {
     assert_eq!(host.reply(smuggled.recv().unwrap(), &[]), Err(Error::OtherDomain));
     assert_eq!(bytes(host.collect(call)), Err(Error::Unanswered));
 }
+
+#[test]
+fn a_host_worker_that_fails_before_it_serves_fails_the_calls_that_wait() {
+    let (runtime, mut host) = config().initialize([]).unwrap();
+    let call = host.start_call(HOST, A, &[]).unwrap();
+    runtime.spawn_host_worker(|worker| worker.recv(None, B).and(Err(Error::App(2)))).unwrap();
+    host.send(HOST, B, 0).unwrap();
+    assert_eq!(host.collect(call).unwrap_err(), Error::PeerGone(HOST));
+
+    let serve = |worker: &mut Worker| loop {
+        let request = worker.recv_request(None, None)?;
+        worker.reply(request, b"back")?;
+    };
+    runtime.spawn_host_worker(serve).unwrap();
+    assert_eq!(host.call(HOST, A, &[]).unwrap().to_vec(), b"back");
+}
+
+#[test]
+fn a_caller_that_hoards_replies_makes_a_server_wait_only_once() {
+    let (runtime, mut host) = config().buffer_quota(PAGE).initialize([]).unwrap();
+    let mut server = runtime.host_worker().unwrap();
+    let calls = [(); 3].map(|()| host.start_call(HOST, A, &[]).unwrap());
+    let sleeps = [true, false, false].map(|is_delivered| {
+        let request = server.recv_request(None, None).unwrap();
+        assert_eq!(server.reply(request, &[0; PAGE]), Ok(is_delivered));
+        runtime.counters(HOST).unwrap().sleeps
+    });
+    assert!(sleeps[0] < sleeps[1] && sleeps[1] == sleeps[2], "{sleeps:?}");
+    let lost = Err(Error::ReplyLost);
+    assert_eq!(
+        calls.map(|call| host.collect(call).map(|reply| reply.len())),
+        [Ok(PAGE), lost, lost]
+    );
+}

@@ -147,12 +147,12 @@ fn a_reply_waits_for_a_buffer() {
 }
 
 #[on_every_enclave]
-fn a_reply_that_gets_no_buffer_gives_the_caller_full() {
+fn a_reply_that_gets_no_buffer_is_reported_lost() {
     let (mut rig, [callee]) = puppets(tiny());
     let [first, second] = [1, 2].map(|len| rig.call_held_by(&callee, len));
     rig.order(&callee, Op::Reply(PAGE));
     let held = rig.host.collect(first).unwrap();
     assert_eq!(rig.ask(&callee, &Op::Reply(PAGE)), Discarded);
-    assert_eq!(bytes(rig.host.collect(second)), Err(Error::Full));
+    assert_eq!(bytes(rig.host.collect(second)), Err(Error::ReplyLost));
     assert_eq!(held.to_vec(), body(PAGE));
 }

@@ -70,6 +70,10 @@ fn a_host_pool_replaces_a_worker_that_panics() {
         assert!(IS_REPLACED.swap(true, SeqCst), "the first one panics");
         serve(worker)
     });
+    // Until then, calls give `PeerGone`.
+    eventually("it is replaced", || {
+        ValuesClient(HOST).add(1, 2).call(&mut rig.host) != Err(Error::PeerGone(HOST))
+    });
     assert_serves(&mut rig, HOST);
     drop(rig);
     assert_mentions(pool.unwrap().join().unwrap_err(), &["the first one panics"]);

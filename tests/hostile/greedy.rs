@@ -65,7 +65,7 @@ fn a_deep_value_of_a_large_type_fits_an_enclaves_stack() {
         // Thirty pages that each have a next, then zeros for the last. The bytes end too soon.
         let pages = [vec![1; 30], vec![0; 1 + 4096]].concat();
         let read = BookClient(Eid(1)).read(Page::default());
-        read.send(|to, mid, good| host.try_notify(to, mid, &[&good[..8], &pages].concat()))
+        read.__send(|to, mid, good| host.try_notify(to, mid, &[&good[..8], &pages].concat()))
             .unwrap();
         let request = enclave.try_recv_request(None, None).unwrap().unwrap();
         let (outcome, usage) =

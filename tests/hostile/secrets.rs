@@ -188,7 +188,7 @@ fn a_typed_call_holds_only_the_fields_of_its_values() {
     for tells in [false, true] {
         let ask = |host: &mut Worker, len| {
             let open = VaultClient(Eid(1)).open(len / 3);
-            open.send(|to, mid, bytes| host.try_start_call(to, mid, bytes)).unwrap()
+            open.__send(|to, mid, bytes| host.try_start_call(to, mid, bytes)).unwrap()
         };
         let leaked = leaked_by_calls(ask, |worker, request, _, secret| {
             VaultDispatcher(Keeper(secret, tells)).dispatch(worker, request).unwrap()

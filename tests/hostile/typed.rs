@@ -23,7 +23,7 @@ fn a_service_and_a_client_survive_any_bytes() {
     });
     let flaws = Vec::from_iter(runs.map(|verdict| flaw(verdict.outcome)));
     assert!(flaws.contains(&None), "no input was a value");
-    for flaw in [UnknownService, UnknownMethod, OtherTypes, Malformed, Oversized, TooDeep] {
+    for flaw in [UnknownService, UnknownMethod, TypeMismatch, Malformed, Oversized, TooDeep] {
         assert!(flaws.contains(&Some(flaw)), "no input met {flaw:?}");
     }
 }

@@ -9,7 +9,7 @@ use crate::{Buffer, Error, Flaw, Payload};
 
 const LEVELS: u32 = 64;
 const STACK: usize = 32 << 10;
-/// The heap that a value may be charged, for each byte of the service's `max_len`. A list of empty
+/// The heap that a value may be charged, for each byte of the service's `max_len` or of 1 KiB. A list of empty
 /// strings is charged twelve.
 const GROWTH: usize = 16;
 
@@ -86,7 +86,7 @@ pub(super) fn decode<'de, T: Deserialize<'de>>(
 ) -> Result<T, Flaw> {
     let mut walk = Walk::new(
         Rest(bytes),
-        Budget { levels: LEVELS, heap: max_len.saturating_mul(GROWTH), stack: STACK },
+        Budget { levels: LEVELS, heap: max_len.max(1024).saturating_mul(GROWTH), stack: STACK },
     );
     let value = T::deserialize(&mut walk)?;
     walk.source.0.is_empty().then_some(value).ok_or(Flaw::Malformed)

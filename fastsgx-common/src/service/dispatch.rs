@@ -32,7 +32,7 @@ pub trait Dispatcher {
     ///
     /// It takes every request of the domain, and refuses those for other services. To divide the
     /// services among workers, call [`dispatch`](Self::dispatch) in a loop that receives by the
-    /// client's `MID`.
+    /// client's `MID`, on every one of them.
     ///
     /// # Errors
     ///
@@ -56,11 +56,11 @@ impl<A: Dispatcher, B: Dispatcher> Dispatcher for (A, B) {
         self.0.serves(mid) || self.1.serves(mid)
     }
 
-    fn dispatch(&mut self, worker: &mut Worker, request: Request) -> Result<(), Error> {
-        if self.0.serves(request.mid) {
-            self.0.dispatch(worker, request)
-        } else {
-            self.1.dispatch(worker, request)
+    fn dispatch(&mut self, worker: &mut Worker, mut request: Request) -> Result<(), Error> {
+        match [self.0.serves(request.mid), self.1.serves(request.mid)] {
+            [true, true] => Err(request.reply_to.fail(bad_request(Flaw::AmbiguousService))),
+            [true, false] => self.0.dispatch(worker, request),
+            [false, _] => self.1.dispatch(worker, request),
         }
     }
 }
@@ -79,7 +79,7 @@ impl Context<'_> {
     }
 
     /// The caller's domain, also if another has handed the call on. The host can forge it.
-    pub fn caller(&self) -> Eid {
+    pub fn caller_eid(&self) -> Eid {
         self.caller
     }
 }
@@ -106,7 +106,7 @@ impl<R: Serialize> Responder<R> {
         R: DeserializeOwned,
     {
         let mut reply_to = self.reply_to;
-        let sent = call.send(|to, mid, bytes| worker.hand_on(&mut reply_to, to, mid, bytes));
+        let sent = call.__send(|to, mid, bytes| worker.hand_on(&mut reply_to, to, mid, bytes));
         sent.map_err(|error| reply_to.fail(error)).is_ok()
     }
 
@@ -240,7 +240,7 @@ impl<'a> Incoming<'a> {
     fn decode<A: Deserialize<'a>>(&mut self, method: &Method) -> Result<A, Error> {
         let is_agreed = self.prefix == method.prefix();
         let arguments =
-            if is_agreed { decode(self.arguments, self.max_len) } else { Err(Flaw::OtherTypes) };
+            if is_agreed { decode(self.arguments, self.max_len) } else { Err(Flaw::TypeMismatch) };
         arguments.map_err(|flaw| self.reply_to.fail(bad_request(flaw)))
     }
 }

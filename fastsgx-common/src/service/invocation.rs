@@ -87,7 +87,7 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
     /// [`Error::OutOfMemory`]. An error of the method's own is part of `R`.
     #[inline(always)]
     pub fn call(self, worker: &mut Worker) -> Result<R, Error> {
-        let call = self.send(
+        let call = self.__send(
             #[inline(always)]
             |to, mid, bytes| worker.start(to, mid, bytes, 0, &mut Patience::Endless),
         )?;
@@ -96,7 +96,7 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
 
     /// Like [`call`](Self::call), but gives the call up with [`Error::TimedOut`] after `timeout`.
     pub fn call_timeout(self, worker: &mut Worker, timeout: Duration) -> Result<R, Error> {
-        let reply = self.send(|to, mid, bytes| worker.call_timeout(to, mid, bytes, timeout))?;
+        let reply = self.__send(|to, mid, bytes| worker.call_timeout(to, mid, bytes, timeout))?;
         self.reader.read(reply)
     }
 
@@ -107,7 +107,7 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
     /// Those of [`Worker::start_call`], and [`Error::BadRequest`].
     #[inline(always)]
     pub fn start(self, worker: &mut Worker) -> Result<Pending<R>, Error> {
-        self.send(
+        self.__send(
             #[inline(always)]
             |to, mid, bytes| worker.start_call(to, mid, bytes),
         )
@@ -116,7 +116,7 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
 
     /// Like [`start`](Self::start), but gives [`Error::Full`] instead of waiting.
     pub fn try_start(&self, worker: &mut Worker) -> Result<Pending<R>, Error> {
-        self.send(|to, mid, bytes| worker.try_start_call(to, mid, bytes))
+        self.__send(|to, mid, bytes| worker.try_start_call(to, mid, bytes))
             .map(|call| self.pending(call))
     }
 
@@ -126,12 +126,12 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
     ///
     /// Those of [`Worker::notify`], and [`Error::BadRequest`].
     pub fn notify(self, worker: &mut Worker) -> Result<(), Error> {
-        self.send(|to, mid, bytes| worker.notify(to, mid, bytes))
+        self.__send(|to, mid, bytes| worker.notify(to, mid, bytes))
     }
 
     /// Like [`notify`](Self::notify), but gives [`Error::Full`] instead of waiting.
     pub fn try_notify(&self, worker: &mut Worker) -> Result<(), Error> {
-        self.send(|to, mid, bytes| worker.try_notify(to, mid, bytes))
+        self.__send(|to, mid, bytes| worker.try_notify(to, mid, bytes))
     }
 
     #[inline(always)]
@@ -142,7 +142,7 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
     /// Gives `send` the request's destination, identifier and bytes.
     #[doc(hidden)]
     #[inline(always)]
-    pub fn send<T>(
+    pub fn __send<T>(
         &self,
         send: impl FnOnce(Eid, Mid, &[u8]) -> Result<T, Error>,
     ) -> Result<T, Error> {
@@ -159,7 +159,7 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
 
     /// What reads the reply to this call.
     #[doc(hidden)]
-    pub fn reader(&self) -> impl FnOnce(Payload) -> Result<R, Error> + Send {
+    pub fn __reader(&self) -> impl FnOnce(Payload) -> Result<R, Error> + Send {
         let max_len = self.reader.max_len;
         move |reply| Typed::new(max_len).read(reply)
     }

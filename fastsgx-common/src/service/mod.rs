@@ -43,7 +43,8 @@
 //! | a `&mut` [`Context`] | the callee's worker and its caller; the client leaves it out |
 //! | a [`Responder<R>`], and no result | the method answers later or hands the call on; the client gets an `R` |
 //!
-//! `#[service(max_len = N)]` limits a request or a reply to `N` bytes instead of 1 MiB.
+//! `#[service(max_len = N)]` limits a request or a reply to `N` bytes instead of 1 MiB. A request
+//! names its trait without its module, so give one of two that share a name `name = "..."`.
 
 mod decode;
 mod dispatch;

@@ -17,6 +17,8 @@ pub(super) struct Route {
     /// The buffer that this worker sent there last, and how many messages it had received by then.
     pub(super) last_buffer: Option<Stored>,
     pub(super) received_at_last_buffer: u64,
+    /// Whether the last long reply to that domain found no buffer.
+    pub(super) is_hoarding: bool,
 }
 
 impl Route {
@@ -28,6 +30,7 @@ impl Route {
             sleeping_receivers: SleeperCount::new(&region.memory, base, Awaited::Message),
             last_buffer: None,
             received_at_last_buffer: 0,
+            is_hoarding: false,
         }
     }
 }

@@ -75,7 +75,8 @@ impl Worker {
     /// failed. After `true`, collecting the call gives this reply, even if a timeout has passed.
     ///
     /// More than 64 bytes need a buffer of the caller's domain. If it has none to spare for a
-    /// second, the caller gets [`Error::Full`] and this gives `false`.
+    /// second, the caller gets [`Error::ReplyLost`] and this gives `false`. This worker's next
+    /// replies to that domain then do not wait, until one finds a buffer.
     ///
     /// # Errors
     ///
@@ -155,9 +156,8 @@ impl Worker {
         })
     }
 
-    /// Lets a caller with many calls in flight get ahead, and then asks
-    /// for the cache lines of all its requests at once. Right behind it, this worker would fight
-    /// it for each line.
+    /// Lets a caller with many calls in flight get ahead, and then asks for the cache lines of all
+    /// its requests at once. Right behind it, this worker would fight it for each line.
     #[inline(never)]
     fn gather(&mut self) {
         let (memory, consumer) = (&self.memory, &self.consumer);
@@ -233,7 +233,7 @@ impl Worker {
         self.domain.region.check_process()?;
         let is_delivered = match self.write_reply(reply_to.caller, cell, bytes) {
             Ok(is_delivered) => is_delivered,
-            Err(error @ (Error::Full | Error::PeerGone(_) | Error::Stopped)) => {
+            Err(error @ (Error::ReplyLost | Error::PeerGone(_) | Error::Stopped)) => {
                 reply_to.fail(error);
                 false
             }
@@ -250,10 +250,13 @@ impl Worker {
         } else if cell.has_ended(&self.memory) {
             return Ok(false);
         }
-        let (pool, name) = match self.store_buffer(caller, 0, bytes, &mut REPLY_PATIENCE.into()) {
-            Err(Error::TimedOut) => Err(Error::Full),
-            other => other,
-        }?;
+        self.routes.open(&self.domain.region, self.seat, caller)?;
+        let is_hoarding = self.routes.to(caller).is_hoarding;
+        let mut patience = if is_hoarding { Patience::None } else { REPLY_PATIENCE.into() };
+        let stored = self.store_buffer(caller, 0, bytes, &mut patience);
+        let is_refused = matches!(stored, Err(Error::TimedOut | Error::Full));
+        self.routes.to(caller).is_hoarding = is_refused;
+        let (pool, name) = if is_refused { Err(Error::ReplyLost) } else { stored }?;
         let is_delivered = cell.answer(&self.domain.region, Body::Buffer(name));
         if !is_delivered {
             self.domain.region.free_buffer(&pool, name.index);

@@ -85,8 +85,8 @@ impl AsyncWorker {
         &self,
         call: Invocation<A, R>,
     ) -> Result<R, Error> {
-        let (to, mid, bytes) = call.send(|to, mid, bytes| Ok((to, mid, bytes.to_vec())))?;
-        let read = call.reader();
+        let (to, mid, bytes) = call.__send(|to, mid, bytes| Ok((to, mid, bytes.to_vec())))?;
+        let read = call.__reader();
         read(self.call(to, mid, &bytes).await?)
     }
 
@@ -96,7 +96,7 @@ impl AsyncWorker {
         &self,
         call: Invocation<A, R>,
     ) -> Result<(), Error> {
-        let (to, mid, bytes) = call.send(|to, mid, bytes| Ok((to, mid, bytes.to_vec())))?;
+        let (to, mid, bytes) = call.__send(|to, mid, bytes| Ok((to, mid, bytes.to_vec())))?;
         self.notify(to, mid, &bytes).await
     }
 

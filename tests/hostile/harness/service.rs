@@ -106,7 +106,7 @@ impl Stage {
             Role::Request(mid, kept) => (mid, kept),
             Role::Result => return self.reply_to(call, bytes),
         };
-        let request = call.send(|_, _, good| Ok([&good[..kept], bytes].concat())).unwrap();
+        let request = call.__send(|_, _, good| Ok([&good[..kept], bytes].concat())).unwrap();
         let call = self.host.try_start_call(ENCLAVE, mid, &request).unwrap();
         let verdict = self.dispatch();
         assert!(call.is_ready(), "the caller was left waiting");
@@ -139,7 +139,7 @@ impl Stage {
 /// A length or a variant. On the wire both are a `u32`, so the runtime's own encoder can write it.
 pub fn number(number: usize) -> Vec<u8> {
     let twice = ZooClient(ENCLAVE).add(number as u32, number as u32);
-    twice.send(|_, _, bytes| Ok(bytes[(PREFIX + bytes.len()) / 2..].to_vec())).unwrap()
+    twice.__send(|_, _, bytes| Ok(bytes[(PREFIX + bytes.len()) / 2..].to_vec())).unwrap()
 }
 
 /// A few pieces, so that a short input can stand for a long or a deep value.

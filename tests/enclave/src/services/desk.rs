@@ -47,12 +47,12 @@ struct Deferred(SpinMutex<Vec<(Responder<u64>, u64)>>);
 
 impl Desk for Server {
     fn post(&self, context: &mut Context, value: u64) {
-        let caller = context.caller();
+        let caller = context.caller_eid();
         context.worker().send(caller, POST, value).expect("the caller takes messages");
     }
 
     fn fetch(&self, context: &mut Context) -> Option<u64> {
-        let caller = context.caller();
+        let caller = context.caller_eid();
         context.worker().recv(caller, POST).ok().map(|message| message.value)
     }
 
@@ -74,7 +74,7 @@ impl Desk for Server {
     }
 
     fn relay(&self, context: &mut Context, hops: &[u8], responder: Responder<(u32, u32)>) {
-        let (caller, worker) = (context.caller(), context.worker());
+        let (caller, worker) = (context.caller_eid(), context.worker());
         match hops {
             [] => responder.reply(worker, &(worker.eid().0, caller.0)),
             [next, rest @ ..] => {
