@@ -37,6 +37,6 @@ for pair in intel:sgx fastsgx:fastsgx; do
     fi
     # The simulator finds its own libraries through a DT_RPATH.
     cc -o "$folder/host" calls_u.o host*.o -L"$SGX_SDK/lib64" -Lfastsgx \
-        -Wl,--whole-archive -l"$prefix"_uswitchless -Wl,--no-whole-archive -lsgx_urts_sim -pthread \
+        -Wl,--whole-archive -l"$prefix"_uswitchless -Wl,--no-whole-archive -lsgx_urts_sim -pthread -ldl \
         -Wl,--disable-new-dtags -Xlinker -rpath -Xlinker "$SGX_SDK/lib64" "$@"
 done

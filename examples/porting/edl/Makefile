@@ -45,7 +45,7 @@ stubs: $(OUT)/development.pem
 
 host: stubs $(LIBRARIES)
 	$(CC) $(CFLAGS) host.c $(OUT)/notes_u.c -o $(OUT)/host \
-	    -Wl,--whole-archive $(UNTRUSTED_SWITCHLESS) -Wl,--no-whole-archive -lsgx_urts$(SIM) -pthread
+	    -Wl,--whole-archive $(UNTRUSTED_SWITCHLESS) -Wl,--no-whole-archive -lsgx_urts$(SIM) -pthread -ldl
 
 image: stubs $(LIBRARIES)
 	$(CC) $(CFLAGS) -nostdinc -ffreestanding -fvisibility=hidden -fpie -I$(SGX_SDK)/include/tlibc \
