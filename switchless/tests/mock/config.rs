@@ -63,6 +63,20 @@ fn settings_of_the_other_width_are_refused_with_the_cure() {
     // SAFETY: the source is the larger, and the number that becomes a callback is never called.
     let misread: RawConfig<u32> = unsafe { transmute_copy(&raw([0u64, 1, 1, 500, 0])) };
     assert!(misread.check().unwrap_err().contains("--config-bits 64"));
+
+    // One trusted worker alone, in 64-bit fields, looks like no workers.
+    let error = raw([0u32, 0, 0, 0, 1]).check().unwrap_err();
+    assert!(error.contains("both 0") && error.contains("--config-bits 64"), "{error}");
+}
+
+#[test]
+fn a_mistake_in_both_widths_draws_no_advice_about_the_width() {
+    for numbers in [[0u32; 5], [1, 0, 0, 20_000, 20_000], [9, 1, 1, 0, 0], [0, 2000, 1, 0, 0]] {
+        for error in [raw(numbers).check(), raw(numbers.map(u64::from)).check()] {
+            let error = error.unwrap_err();
+            assert!(!error.contains("--config-bits"), "{error}");
+        }
+    }
 }
 
 #[test]

@@ -69,28 +69,58 @@ impl<N: Copy + Into<u64>> RawConfig<N> {
     pub fn check(&self) -> Result<Config, String> {
         let width = if size_of::<N>() == size_of::<u32>() { Width::Narrow } else { Width::Wide };
         let or = |number: N, default| Some(number.into()).filter(|&n| n != 0).unwrap_or(default);
-        let qwords = or(self.pool_qwords, 1);
         let settings = Settings {
-            pool: qwords.saturating_mul(CALLS_A_QWORD),
+            pool: or(self.pool_qwords, 1).saturating_mul(CALLS_A_QWORD),
             untrusted_workers: self.untrusted_workers.into(),
             trusted_workers: self.trusted_workers.into(),
             retries_before_fallback: or(self.retries_before_fallback, DEFAULT_RETRIES),
             retries_before_sleep: or(self.retries_before_sleep, DEFAULT_RETRIES),
         };
-        let workers = settings.untrusted_workers.max(settings.trusted_workers);
-        let mistake = if settings.pool > MAX_POOL as u64 {
-            let most = MAX_POOL as u64 / CALLS_A_QWORD;
-            format!("switchless_calls_pool_size_qwords is {qwords}; make it at most {most}")
-        } else if workers == 0 {
-            "num_uworkers and num_tworkers are both 0; ask for a worker".into()
-        } else if workers > MAX_WORKERS as u64 {
-            format!("num_uworkers or num_tworkers is {workers}; make it at most {MAX_WORKERS}")
-        } else if self.callbacks.iter().flatten().any(|&f| (f as usize) < LOWEST_FUNCTION) {
-            "callback_func holds something that is no function; set unused entries to NULL".into()
-        } else {
-            return Ok(Config { settings, callbacks: self.callbacks, width });
-        };
-        Err(format!("{mistake}. If the program says otherwise, {}", other_width(width)))
+        let sizes = [self.pool_qwords, self.untrusted_workers, self.trusted_workers];
+        match check_sizes(sizes.map(N::into)).and_then(|()| self.check_callbacks()) {
+            Ok(()) => Ok(Config { settings, callbacks: self.callbacks, width }),
+            Err(mistake) if check_sizes(self.sizes_in_other_width(width)).is_ok() => {
+                Err(format!("{mistake}. If the program says otherwise, {}", other_width(width)))
+            }
+            Err(mistake) => Err(mistake),
+        }
+    }
+
+    fn check_callbacks(&self) -> Result<(), String> {
+        if self.callbacks.iter().flatten().all(|&f| f as usize >= LOWEST_FUNCTION) {
+            return Ok(());
+        }
+        Err("callback_func holds something that is no function; set unused entries to NULL".into())
+    }
+
+    /// The first three fields, if the program wrote these bytes in the width that is not `width`.
+    fn sizes_in_other_width(&self, width: Width) -> [u64; 3] {
+        let [first, second, third, fourth, fifth]: [u64; 5] = [
+            self.pool_qwords,
+            self.untrusted_workers,
+            self.trusted_workers,
+            self.retries_before_fallback,
+            self.retries_before_sleep,
+        ]
+        .map(N::into);
+        let low_half = |number| number & u64::from(u32::MAX);
+        match width {
+            Width::Narrow => [first | second << 32, third | fourth << 32, fifth],
+            Width::Wide => [low_half(first), first >> 32, low_half(second)],
+        }
+    }
+}
+
+fn check_sizes([qwords, untrusted, trusted]: [u64; 3]) -> Result<(), String> {
+    let (most, workers) = (MAX_POOL as u64 / CALLS_A_QWORD, untrusted.max(trusted));
+    if qwords > most {
+        Err(format!("switchless_calls_pool_size_qwords is {qwords}; make it at most {most}"))
+    } else if workers == 0 {
+        Err("num_uworkers and num_tworkers are both 0; ask for a worker".into())
+    } else if workers > MAX_WORKERS as u64 {
+        Err(format!("num_uworkers or num_tworkers is {workers}; make it at most {MAX_WORKERS}"))
+    } else {
+        Ok(())
     }
 }
 
