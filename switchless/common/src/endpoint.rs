@@ -31,6 +31,10 @@ pub trait Side {
     fn wake(&self) -> bool;
     /// Why no call in flight will ever finish, if that is so.
     fn failure(&self) -> Option<Status>;
+    /// Why the other side will make no more calls, if that is so.
+    fn death(&self) -> Option<Status> {
+        self.failure()
+    }
     /// Passes some time while a worker runs a long call.
     fn linger(&self);
 }
@@ -154,7 +158,7 @@ impl<'a> Endpoint<'a> {
         let worker = loan.worker();
         let mut retries = 0;
         while retries < self.settings.retries_before_sleep && self.incoming.is_open() {
-            side.failure().map_or(Ok(()), Err)?;
+            side.death().map_or(Ok(()), Err)?;
             let Some(message) = worker.try_recv(None, None).map_err(|why| self.note(why))? else {
                 retries += 1;
                 spin_loop();

@@ -1,6 +1,7 @@
 //! Enclaves that are destroyed, or crash, during calls.
 
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::Arc;
 use std::thread;
 
 use fastsgx_uswitchless::Kind::{Trusted, Untrusted};
@@ -78,4 +79,26 @@ fn a_call_that_crashes_the_enclave_gives_that_status() {
         }
     });
     assert_eq!(status, Status::ENCLAVE_CRASHED);
+}
+
+#[test]
+fn a_call_that_ends_its_thread_gives_that_status_and_later_ones_fall_back() {
+    const PTHREAD_EXIT: Status = Status(9);
+    let process = Process::new();
+    let enclave = process.create(config([1, 1], [NEVER, NEVER]));
+    enclave.may_fault.store(true, SeqCst);
+    let inside = Arc::clone(&enclave);
+    let caller = thread::spawn(move || {
+        inside.call_at(Trusted, 0, || {
+            inside.thread_exit.set(PTHREAD_EXIT).unwrap();
+            loop {
+                thread::park();
+            }
+        })
+    });
+    wait_until(|| caller.is_finished());
+    assert_eq!(caller.join().unwrap(), PTHREAD_EXIT);
+    assert!(process.machine.warnings.lock().unwrap().contains("pthread_exit"));
+    assert!(!enclave.call(Trusted, || ()));
+    assert!(enclave.call(Untrusted, || ()));
 }

@@ -37,6 +37,8 @@ pub struct Enclave {
     pub has_crashed: AtomicBool,
     /// A worker's ECALL returns as soon as the enclave crashes, even from the middle of a call.
     pub may_fault: AtomicBool,
+    /// With `may_fault`, it also returns this as soon as it is set, as after `pthread_exit`.
+    pub thread_exit: OnceLock<Status>,
     pub is_gone: AtomicBool,
     pub sdk_width: OnceLock<Width>,
     /// What `sl_init_switchless` gives, if the enclave has another library.
@@ -181,7 +183,8 @@ impl Urts for Machine {
         if enclave.may_fault.load(SeqCst) {
             let inside = Arc::clone(&enclave);
             thread::spawn(move || inside.trusted.run_worker());
-            wait_until(|| enclave.has_crashed.load(SeqCst));
+            wait_until(|| enclave.has_crashed.load(SeqCst) || enclave.thread_exit.get().is_some());
+            enclave.thread_exit.get().copied().map_or(Ok(()), Err)?;
         }
         enclave.enter(|| enclave.trusted.run_worker())
     }
@@ -218,6 +221,7 @@ impl Process {
             free_tcs: AtomicIsize::new(1000),
             has_crashed: AtomicBool::new(false),
             may_fault: AtomicBool::new(false),
+            thread_exit: OnceLock::new(),
             is_gone: AtomicBool::new(false),
             sdk_width: OnceLock::new(),
             foreign_init: OnceLock::new(),

@@ -111,3 +111,15 @@ fn workers_that_find_no_tcs_at_first_serve_once_there_is_one() {
         enclave.free_tcs.fetch_add(1, SeqCst);
     });
 }
+
+#[test]
+fn too_few_tcss_draw_one_warning() {
+    for (workers, free_tcs) in [([1, 0], 0), ([0, 4], 1)] {
+        let process = Process::new();
+        let enclave = process.create(config(workers, [NEVER, NEVER]));
+        enclave.free_tcs.store(free_tcs, SeqCst);
+        enclave.start();
+        wait_until(|| enclave.events(Trusted, Event::Idle).len() as u64 + 1 >= workers[1]);
+        assert_eq!(process.machine.warnings.lock().unwrap().matches("raise TCSNum").count(), 1);
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 use std::{ptr, thread};
 
 use fastsgx_common::internal::Seat;
@@ -32,8 +32,9 @@ pub struct Session<U> {
     must_greet: AtomicBool,
     /// The trusted workers that are in the enclave.
     inside: AtomicUsize,
-    /// How a trusted worker's ECALL ended, if the enclave is of no more use.
+    /// How a trusted worker's ECALL ended, if the trusted workers are of no more use.
     failure: OnceLock<Status>,
+    tcs_warning: Once,
     /// Last, because the fields above refer to its board.
     pub(crate) shared: Shared,
 }
@@ -65,6 +66,7 @@ impl<U: Urts> Session<U> {
             must_greet: AtomicBool::new(false),
             inside: AtomicUsize::new(0),
             failure: OnceLock::new(),
+            tcs_warning: Once::new(),
             shared,
         })
     }
@@ -113,7 +115,10 @@ impl<U: Urts> Session<U> {
                 return self.crews().into_iter().for_each(Crew::open);
             }
             // Other threads have taken every TCS, or this one is in an OCALL.
-            Err(Status::OUT_OF_TCS | Status::ECALL_NOT_ALLOWED) => {
+            Err(status @ (Status::OUT_OF_TCS | Status::ECALL_NOT_ALLOWED)) => {
+                if status == Status::OUT_OF_TCS {
+                    self.warn_of_tcs("setting up switchless calls");
+                }
                 // SeqCst: pairs with the swap in `ecall`.
                 return self.must_greet.store(true, SeqCst);
             }
@@ -140,6 +145,16 @@ impl<U: Urts> Session<U> {
         }
     }
 
+    fn warn_of_tcs(&self, who: &str) {
+        self.tcs_warning.call_once(|| {
+            self.urts.warn(format_args!(
+                "{who} found no free TCS, so calls may fall back; raise TCSNum to num_tworkers ({}) \
+                 plus the threads that call the enclave",
+                self.trusted.size
+            ));
+        });
+    }
+
     pub(crate) fn crews(&self) -> [&Crew; 2] {
         [&self.untrusted, &self.trusted]
     }
@@ -152,13 +167,31 @@ impl<U: Urts> Session<U> {
         }
         // SeqCst, here and below: pairs with `failure`.
         self.inside.fetch_add(1, SeqCst);
-        let (Ok(status) | Err(status)) = self.urts.run_worker(self.enclave);
-        if let Status::ENCLAVE_CRASHED | Status::ENCLAVE_LOST | Status::STACK_OVERRUN = status {
-            self.board.ecalls.set_open(false);
-            let _ = self.failure.set(status);
+        match self.urts.run_worker(self.enclave) {
+            Err(Status::OUT_OF_TCS) => self.warn_of_tcs("a trusted worker"),
+            Ok(status @ Status::ENCLAVE_CRASHED) | Err(status) => self.give_up_ecalls(status),
+            Ok(_) => {}
         }
         self.inside.fetch_sub(1, SeqCst);
     }
+
+    /// A worker may have left in the middle of a call, and nothing tells of which. So all workers
+    /// leave, and a call that is unfinished then gets `status`.
+    fn give_up_ecalls(&self, status: Status) {
+        self.board.ecalls.set_open(false);
+        // If the enclave is dead, every later call says so itself.
+        if self.failure.set(status).is_ok() && !is_fatal(status) {
+            self.urts.warn(format_args!(
+                "no more ECALLs will be switchless, because a worker left the enclave with \
+                 {status:?}; a switchless ECALL must return, and not call pthread_exit"
+            ));
+        }
+    }
+}
+
+/// Whether the enclave is of no more use after an ECALL that ended so.
+fn is_fatal(status: Status) -> bool {
+    matches!(status, Status::ENCLAVE_CRASHED | Status::ENCLAVE_LOST | Status::STACK_OVERRUN)
 }
 
 impl<U: Urts> Side for Session<U> {
@@ -183,6 +216,11 @@ impl<U: Urts> Side for Session<U> {
     fn failure(&self) -> Option<Status> {
         // SeqCst: pairs with `serve`.
         self.failure.get().copied().filter(|_| self.inside.load(SeqCst) == 0)
+    }
+
+    /// An enclave that has only lost its trusted workers still makes OCALLs.
+    fn death(&self) -> Option<Status> {
+        self.failure().filter(|&status| is_fatal(status))
     }
 
     fn linger(&self) {
