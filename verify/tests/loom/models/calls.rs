@@ -54,7 +54,7 @@ fn an_annex_is_not_reused_under_its_reader() {
 
 #[test]
 fn a_reply_arrives_whole_and_wakes_its_caller() {
-    let (exact, blind): (fn(&mut Callee), fn(&mut Callee)) = (Callee::reply, Callee::reply_blindly);
+    let [exact, blind] = [Callee::reply, Callee::reply_blindly];
     for (len, reply) in [(SMALL, exact), (LARGE, exact), (SMALL, blind)] {
         explore(for_calls(8, 8), move |rig| {
             // The cell holds an older reply.
