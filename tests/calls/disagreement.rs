@@ -187,7 +187,7 @@ fn a_difference_that_follows_a_type_with_rules_of_its_own_is_refused() {
         type Error = &'static str;
 
         fn try_from(number: [u8; 1]) -> Result<Self, Self::Error> {
-            (number[0] % 2 == 0).then_some(Even(number)).ok_or("it is odd")
+            number[0].is_multiple_of(2).then_some(Even(number)).ok_or("it is odd")
         }
     }
     assert_eq!(request_flaw(after!(Even, Even([2]))), Flaw::TypeMismatch);
