@@ -6,8 +6,10 @@ use core::fmt;
 use core::ops::DerefMut;
 use core::sync::atomic::Ordering::SeqCst;
 
-use crate::backlog::Backlog;
+use crate::backlog::{Backlog, Item};
 use crate::buffer::OwnPool;
+use crate::filter::Filter;
+use crate::frame::Parting;
 use crate::region::{Region, Seat};
 use crate::stock::Stock;
 use crate::sync::{AtomicBool, AtomicUsize, Lock};
@@ -28,6 +30,7 @@ pub struct Domain {
     /// Its live workers.
     pub(crate) workers: AtomicUsize,
     pub(crate) stock: Arc<Stock>,
+    pub(crate) parting: Parting,
     /// Set before a message enters the backlog, and cleared when the last has left.
     has_backlog: Padded<AtomicBool>,
     backlog: Padded<Lock<Backlog>>,
@@ -41,6 +44,7 @@ impl Domain {
             startup_bytes: region.read_startup()?,
             workers: AtomicUsize::new(0),
             stock: Arc::new(Stock::new(&region)?),
+            parting: Parting::default(),
             has_backlog: Padded::default(),
             backlog: Padded::default(),
             places: Lock::default(),
@@ -81,6 +85,14 @@ impl Domain {
             // SeqCst: pairs with `has_backlog`.
             self.has_backlog.0.store(value, SeqCst);
         }
+    }
+
+    /// Removes the oldest item that `filter` matches. The caller gives back its quota.
+    pub(crate) fn take_passed_over<T: Item>(&self, filter: Filter) -> Option<T> {
+        let mut backlog = self.backlog();
+        let item = backlog.take(filter)?;
+        self.set_has_backlog(backlog.len() != 0);
+        Some(item)
     }
 
     /// Whether passed-over messages keep senders out: they fill the queue's quota, or they and the

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::{Eid, Flaw};
+use crate::{Eid, Fault, Flaw};
 
 /// Why a call on a [`Worker`](crate::Worker) or a [`Buffer`](crate::Buffer) failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,7 @@ pub enum Error {
         /// The places that it has. Each of its workers may keep 64 of them for its own calls.
         limit: usize,
     },
-    /// A call or a request was given to a worker of another domain, or of another runtime.
+    /// A call, a request or a channel was given to a worker of another domain, or of another runtime.
     OtherDomain,
     /// The request of a typed call was refused, so its method did not run.
     #[non_exhaustive]
@@ -71,6 +71,12 @@ pub enum Error {
     BadReply {
         /// What was wrong with it.
         flaw: Flaw,
+    },
+    /// A channel failed, or could not do what was asked.
+    #[non_exhaustive]
+    Channel {
+        /// What went wrong.
+        fault: Fault,
     },
 }
 
@@ -100,7 +106,18 @@ impl From<Invariant> for Error {
     }
 }
 
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Error::Channel { fault }
+    }
+}
+
 impl Error {
+    #[doc(hidden)]
+    pub fn too_large(len: usize, limit: usize) -> Self {
+        Error::TooLarge { len, limit }
+    }
+
     /// The error as words, to cross an enclave's edge. The first is never zero.
     #[doc(hidden)]
     pub fn to_words(self) -> [u64; 3] {
@@ -122,6 +139,7 @@ impl Error {
             Error::BadRequest { flaw } => [15, flaw as u64, 0],
             Error::BadReply { flaw } => [16, flaw as u64, 0],
             Error::ReplyLost => [17, 0, 0],
+            Error::Channel { fault } => [18, fault.code().into(), 0],
         }
     }
 
@@ -148,6 +166,7 @@ impl Error {
             15 => Error::BadRequest { flaw: Flaw::from_word(first)? },
             16 => Error::BadReply { flaw: Flaw::from_word(first)? },
             17 => Error::ReplyLost,
+            18 => Fault::from_code(first)?.into(),
             _ => return None,
         })
     }
@@ -203,10 +222,11 @@ impl fmt::Display for Error {
                 "all {limit} places for replies are in use; collect or drop some calls, or raise Config::queue_capacity"
             ),
             Error::OtherDomain => f.write_str(
-                "this call or request belongs to another domain or runtime; use a worker of its own",
+                "this call, request or channel belongs to another domain or runtime; use a worker of its own",
             ),
             Error::BadRequest { flaw } => write!(f, "the request was refused: {flaw}"),
             Error::BadReply { flaw } => write!(f, "the reply was refused: {flaw}"),
+            Error::Channel { fault } => write!(f, "the channel failed: {fault}"),
         }
     }
 }

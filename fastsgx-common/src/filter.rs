@@ -1,10 +1,13 @@
 //! Which messages a receive wants.
 
+use crate::frame::Door;
 use crate::queue::{Header, Kind};
 use crate::{Eid, Mid};
 
 const BY_SENDER: u64 = 1;
 const BY_MID: u64 = 2;
+/// A filter of frames always looks at the mid. There, this bit says that the sender's place holds a port.
+const OR_PORT: u64 = BY_MID;
 
 /// One word: the header bits to match, and in place of the low bits of the kind, which of them count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,8 +31,38 @@ impl Filter {
         Filter(self.0 | Header::REQUEST_BIT)
     }
 
+    /// The frames of an inbox, from any sender.
+    #[inline(always)]
+    pub(crate) fn of_inbox(inbox: u32) -> Self {
+        Filter(u64::from(inbox) << 32 | Header::FRAME_BITS)
+    }
+
+    /// The same frames. The receive ends if `peer`, which must name a domain, is gone.
+    #[inline(always)]
+    pub(crate) fn watching(self, peer: Eid) -> Self {
+        Filter(self.0 | Filter::new(Some(peer), None).0)
+    }
+
+    /// The same frames, and the knocks at a port.
+    #[inline(always)]
+    pub(crate) fn or_port(self, port: u16) -> Self {
+        Filter(self.0 | u64::from(port) << 4 | OR_PORT)
+    }
+
     pub(crate) fn wants_requests(self) -> bool {
-        self.0 & Header::REQUEST_BIT != 0
+        self.0 & Header::FRAME_BITS == Header::REQUEST_BIT
+    }
+
+    #[inline(always)]
+    pub(crate) fn wants_frames(self) -> bool {
+        self.0 & Header::FRAME_BITS == Header::FRAME_BITS
+    }
+
+    /// The doors that a filter of frames takes from.
+    #[inline(always)]
+    pub(crate) fn doors(self) -> impl Iterator<Item = Door> {
+        let port = (self.0 & OR_PORT != 0).then_some(Door::Port((self.0 >> 4) as u16));
+        [Door::Inbox(Header(self.0).mid().0)].into_iter().chain(port)
     }
 
     /// Whether a worker that waits with it is between two jobs. A receive of particular messages
@@ -72,7 +105,14 @@ impl Filter {
 
     #[inline(always)]
     pub(crate) fn matches(self, header: Header) -> bool {
-        (self.0 ^ header.0) & (self.mask() | Header::REQUEST_BIT) == 0
+        if self.wants_frames() {
+            return self
+                .doors()
+                .map(Door::label)
+                .any(|(kind, mid)| header.is(kind) && header.mid() == mid);
+        }
+        let class = if self.wants_requests() { Header::FRAME_BITS } else { Header::REQUEST_BIT };
+        (self.0 ^ header.0) & (self.mask() | class) == 0
     }
 
     /// Like `matches`, for a header whose kind was checked.

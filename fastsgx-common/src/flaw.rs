@@ -24,6 +24,8 @@ pub enum Flaw {
     TooDeep,
     /// A type failed to serialize, or needs a format that describes itself.
     Unsupported,
+    /// The call came over a channel and the method tried to hand it on, which would show it to the host.
+    Confidential,
 }
 
 impl Flaw {
@@ -38,6 +40,7 @@ impl Flaw {
             Oversized,
             TooDeep,
             Unsupported,
+            Confidential,
         ];
         all.into_iter().find(|&flaw| flaw as u64 == word)
     }
@@ -54,6 +57,7 @@ impl fmt::Display for Flaw {
             Flaw::Oversized => "it is too large for the service; send less, or raise `max_len` in #[service(max_len = ...)]",
             Flaw::TooDeep => "it nests more than 64 levels deep, or through more than 32 KiB of elements and boxes",
             Flaw::Unsupported => "one of its types failed to serialize, or uses serde's untagged, tag, flatten or skip_serializing_if, which need a format that describes itself",
+            Flaw::Confidential => "a call that came over a channel cannot be handed on; make the second call over a channel, and reply with its result",
         })
     }
 }

@@ -16,9 +16,12 @@ mod call;
 mod counters;
 mod domain;
 mod error;
+mod fault;
 mod filter;
 mod flaw;
+mod frame;
 mod fuel;
+mod identity;
 mod layout;
 mod memory;
 mod message;
@@ -38,7 +41,9 @@ pub use buffer::Buffer;
 pub use call::{Call, Payload, Request};
 pub use counters::Counters;
 pub use error::{BatchError, Error, Invariant};
+pub use fault::{Fault, Objection};
 pub use flaw::Flaw;
+pub use identity::{Identity, SgxIdentity};
 pub use message::{Eid, Message, Mid};
 pub use worker::Worker;
 
@@ -46,9 +51,10 @@ pub use worker::Worker;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::domain::Domain;
+    pub use crate::frame::{Door, Envelope, Frame, Inbox, MAX_KNOCK_LEN};
     pub use crate::layout::*;
     pub use crate::memory::{Memory, SHORT};
-    pub use crate::platform::{Cpu, Platform};
+    pub use crate::platform::{Cpu, Platform, Report, ReportData, Reports, TargetInfo};
     pub use crate::region::{Health, Region, Seat};
     pub use crate::sleep::Bell;
     pub use crate::sync::Lock;

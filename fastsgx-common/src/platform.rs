@@ -1,4 +1,4 @@
-//! What a domain needs from the operating system. In an enclave, each call is an exit.
+//! What a domain needs from the operating system and from the processor.
 
 use core::time::Duration;
 
@@ -13,7 +13,23 @@ pub enum Cpu {
     Crowded,
 }
 
-/// Sleeping, waking and time. The host provides them, so every answer is only a hint.
+/// An `sgx_report_t`.
+pub type Report = [u8; 432];
+/// An `sgx_target_info_t`, which names the enclave that can verify a report.
+pub type TargetInfo = [u8; 512];
+/// What an enclave vouches for in a report.
+pub type ReportData = [u8; 64];
+
+/// Local attestation, by the processor.
+pub trait Reports {
+    /// A report of this enclave.
+    fn create(&self, target: &TargetInfo, data: &ReportData) -> Option<Report>;
+    /// Whether this processor made `report` for this enclave.
+    fn verify(&self, report: &Report) -> bool;
+}
+
+/// Sleeping, waking and time, which the host provides, so that every answer is only a hint. Random
+/// bytes and reports are different: an enclave has them from the processor, with no exit.
 pub trait Platform: Send + Sync {
     /// Waits until the seat's [`Bell`](crate::sleep::Bell) rings or `timeout` passes. It may
     /// return early.
@@ -24,4 +40,14 @@ pub trait Platform: Send + Sync {
     fn now(&self) -> Duration;
     /// Lets another thread have the core.
     fn yield_now(&self);
+
+    /// Fills `bytes` with secret random bytes, and says whether it could.
+    fn fill_random(&self, _bytes: &mut [u8]) -> bool {
+        false
+    }
+
+    /// The processor's reports, inside an SGX enclave.
+    fn reports(&self) -> Option<&dyn Reports> {
+        None
+    }
 }

@@ -122,6 +122,15 @@ impl Region {
         &*self.platform
     }
 
+    pub(crate) fn platform(&self) -> Arc<dyn Platform> {
+        Arc::clone(&self.platform)
+    }
+
+    /// Wakes every worker, to look again at what it waits for.
+    fn ring_all(&self) {
+        self.seats().for_each(|seat| self.ring(seat))
+    }
+
     /// Every seat that was ever taken.
     pub(crate) fn seats(&self) -> impl Iterator<Item = Seat> {
         // SeqCst: pairs with `prepare_seat`.
@@ -172,7 +181,7 @@ impl Region {
     pub fn shut_down(&self) {
         (0..self.layout.domains.count)
             .for_each(|domain| self.mark_end(self.layout.domains.at(domain)));
-        self.seats().for_each(|seat| self.ring(seat));
+        self.ring_all();
     }
 
     fn mark_end(&self, base: usize) {
@@ -189,7 +198,7 @@ impl Region {
             self.mark_end(base);
         }
         if health != Health::Running {
-            self.seats().for_each(|seat| self.ring(seat));
+            self.ring_all();
         }
         Ok(())
     }
@@ -204,6 +213,11 @@ impl Region {
         }
     }
 
+    #[inline]
+    pub(crate) fn has_failed(&self, eid: Eid) -> bool {
+        self.block(eid).is_ok_and(|base| self.health(base) == Health::Failed)
+    }
+
     /// Says that a new worker is on its way, so calls to its domain wait again.
     pub fn expect_server(&self, eid: Eid) {
         if let Ok(base) = self.block(eid) {
@@ -216,7 +230,7 @@ impl Region {
         let Ok(base) = self.block(eid) else { return };
         self.memory.set_bit(base + block::SERVERS, 0);
         if !self.may_serve(base) {
-            self.seats().for_each(|seat| self.ring(seat));
+            self.ring_all();
         }
     }
 
@@ -233,7 +247,7 @@ impl Region {
             self.memory.set_bit(at, 0);
         }
         if self.memory.fetch_add(at, 2u64.wrapping_neg()) == 3 {
-            self.seats().for_each(|seat| self.ring(seat));
+            self.ring_all();
         }
     }
 

@@ -28,6 +28,13 @@ pub fn service(root: &Tokens, service: &Service) -> Tokens {
     };
     let stubs = methods.iter().map(|method| stub(&names, method));
     let arms = methods.iter().map(|method| arm(&names, method));
+    // Each way in has its own copy, so that a plain call's code is as if there were no channels.
+    let route = quote! {
+        |incoming| match incoming.method() {
+            #(#arms)*
+            _ => incoming.refuse_method(),
+        }
+    };
     let client_doc = format!("Describes calls to the [`{name}`] that this domain serves.");
     let dispatcher_doc = format!("Serves requests with this implementation of [`{name}`].");
     quote! {
@@ -62,12 +69,16 @@ pub fn service(root: &Tokens, service: &Service) -> Tokens {
                 worker: &mut #root::Worker,
                 request: #root::Request,
             ) -> ::core::result::Result<(), #root::Error> {
-                #hidden::dispatch(worker, request, #client::MID, #client::__MAX_LEN, |incoming| {
-                    match incoming.method() {
-                        #(#arms)*
-                        _ => incoming.refuse_method(),
-                    }
-                })
+                #hidden::dispatch(worker, request, #client::MID, #client::__MAX_LEN, #route)
+            }
+
+            #[inline]
+            fn __dispatch_sealed(
+                &mut self,
+                worker: &mut #root::Worker,
+                request: #hidden::SealedRequest<'_>,
+            ) -> ::core::result::Result<(), #root::Error> {
+                #hidden::dispatch_sealed(worker, request, #client::MID, #client::__MAX_LEN, #route)
             }
         }
     }

@@ -131,8 +131,8 @@ mod tests {
     fn every_ocall_survives_the_crossing() {
         let calls = (0..32).flat_map(|op| (0..32).map(move |a| [0, op, a, 3, 1 << 20]));
         let decoded: alloc::vec::Vec<_> = calls.filter_map(Ocall::decode).collect();
-        // Fourteen operations take any first word, and two take the 17 kinds of error.
-        assert_eq!(decoded.len(), 14 * 32 + 2 * 17);
+        // Fourteen operations take any first word, and two take the 18 kinds of error.
+        assert_eq!(decoded.len(), 14 * 32 + 2 * 18);
         for call in decoded {
             assert_eq!(Ocall::decode(call.encode(9)), Some(call));
         }

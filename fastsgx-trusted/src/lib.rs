@@ -25,6 +25,8 @@
 extern crate alloc;
 
 mod abi;
+#[cfg(feature = "channel")]
+pub mod channel;
 mod instance;
 mod macros;
 mod sgx;
@@ -32,8 +34,8 @@ mod sgx;
 #[cfg(feature = "service")]
 pub use fastsgx_common::service;
 pub use fastsgx_common::{
-    BatchError, Buffer, Call, Counters, Eid, Error, Flaw, Invariant, Message, Mid, Payload,
-    Request, Worker,
+    BatchError, Buffer, Call, Counters, Eid, Error, Fault, Flaw, Identity, Invariant, Message, Mid,
+    Objection, Payload, Request, SgxIdentity, Worker,
 };
 #[cfg(feature = "service")]
 pub use fastsgx_macros::trusted_service as service;
@@ -42,6 +44,8 @@ pub use fastsgx_macros::trusted_service as service;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::abi::{Ecall, Ocall, Outcome, Words, STANDALONE_SYMBOL};
+    #[cfg(feature = "channel")]
+    pub use crate::channel::internal as channel;
     pub use crate::instance::{Entry, Instance, Refusal};
     pub use crate::sgx::{bare, edl, standalone, Edge, Main};
 }

@@ -44,8 +44,8 @@ pub use error::HostError;
 #[cfg(feature = "service")]
 pub use fastsgx_common::service;
 pub use fastsgx_common::{
-    BatchError, Buffer, Call, Counters, Eid, Error, Flaw, Invariant, Message, Mid, Payload,
-    Request, Worker,
+    BatchError, Buffer, Call, Counters, Eid, Error, Fault, Flaw, Identity, Invariant, Message, Mid,
+    Objection, Payload, Request, SgxIdentity, Worker,
 };
 #[cfg(feature = "service")]
 pub use fastsgx_macros::untrusted_service as service;

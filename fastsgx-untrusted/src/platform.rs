@@ -115,6 +115,10 @@ impl Platform for HostPlatform {
     fn yield_now(&self) {
         yield_now();
     }
+
+    fn fill_random(&self, bytes: &mut [u8]) -> bool {
+        sys::fill_random(bytes)
+    }
 }
 
 /// Measures the spin-loop hint, which takes from 3 to 70 ns depending on the CPU.

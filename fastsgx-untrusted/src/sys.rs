@@ -37,6 +37,20 @@ impl Drop for Mapping {
     }
 }
 
+/// Fills `bytes` from the kernel's generator, and says whether it could.
+pub(crate) fn fill_random(mut bytes: &mut [u8]) -> bool {
+    while !bytes.is_empty() {
+        // SAFETY: it writes at most these bytes.
+        let filled = unsafe { libc::getrandom(bytes.as_mut_ptr().cast(), bytes.len(), 0) };
+        match usize::try_from(filled) {
+            Ok(filled) => bytes = &mut bytes[filled..],
+            Err(_) if io::Error::last_os_error().kind() == io::ErrorKind::Interrupted => {}
+            Err(_) => return false,
+        }
+    }
+    true
+}
+
 /// A new file in memory. `name` ends with a NUL.
 pub(crate) fn memory_file(name: &[u8]) -> io::Result<File> {
     let name = CStr::from_bytes_with_nul(name).map_err(io::Error::other)?;

@@ -1,25 +1,43 @@
-//! The messages and requests that filters have passed over, in the domain's own memory.
+//! The messages, requests and frames that filters have passed over, in the domain's own memory.
 
 mod index;
 mod lists;
 mod standstill;
+
+use alloc::vec::Vec;
 
 use lists::Lists;
 pub(crate) use standstill::{Round, Standstill};
 
 use crate::call::Desk;
 use crate::filter::Filter;
-use crate::layout::MAX_CLASSES;
+use crate::frame::{knock_limit, Door, Frame, MAX_KNOCK_LEN};
+use crate::layout::{Limits, MAX_CLASSES};
 use crate::queue::Slot;
 use crate::{Buffer, Eid, Error, Message, Mid, Request};
 
-/// What a receive gives: a message or a request.
+/// What a receive gives: a message, a request or a frame.
 pub(crate) trait Item: Sized {
     /// Checks a slot that this domain has taken from its queue.
     fn open(desk: &mut Desk, slot: Slot, annex: usize) -> Result<Self, Error>;
     fn label(&self) -> (Eid, Mid);
     fn buffer(&self) -> Option<&Buffer>;
     fn lists(backlog: &mut Backlog) -> &mut Lists<Self>;
+
+    /// What to look for in its lists, for a receive with `filter`.
+    fn labels(filter: Filter) -> impl Iterator<Item = Filter> {
+        [filter.label()].into_iter()
+    }
+
+    fn is_knock(&self) -> bool {
+        false
+    }
+
+    /// Puts it in the backlog, after `reserve`, and gives a frame that is to be discarded.
+    fn park(self, backlog: &mut Backlog, _: &Limits) -> Option<Frame> {
+        backlog.push(self);
+        None
+    }
 }
 
 impl Item for Message {
@@ -58,10 +76,62 @@ impl Item for Request {
     }
 }
 
+/// In the lists of frames, the sender's place tells a port from an inbox.
+const PORTS: Eid = Eid(1);
+const INBOXES: Eid = Eid(0);
+
+fn door_label(door: Door) -> (Eid, Mid) {
+    (if let Door::Port(_) = door { PORTS } else { INBOXES }, door.label().1)
+}
+
+impl Item for Frame {
+    fn open(desk: &mut Desk, slot: Slot, _: usize) -> Result<Self, Error> {
+        Frame::open(desk.stock(), slot)
+    }
+
+    fn label(&self) -> (Eid, Mid) {
+        door_label(self.door)
+    }
+
+    fn buffer(&self) -> Option<&Buffer> {
+        Some(&self.buffer)
+    }
+
+    fn lists(backlog: &mut Backlog) -> &mut Lists<Self> {
+        &mut backlog.frames
+    }
+
+    fn labels(filter: Filter) -> impl Iterator<Item = Filter> {
+        filter.doors().map(door_label).map(|(class, mid)| Filter::new(Some(class), Some(mid)))
+    }
+
+    fn park(self, backlog: &mut Backlog, limits: &Limits) -> Option<Frame> {
+        let is_wanted = match self.door {
+            Door::Inbox(inbox) => backlog.inboxes.binary_search(&inbox).is_ok(),
+            Door::Port(_) => self.buffer.len() <= MAX_KNOCK_LEN,
+        };
+        if !is_wanted {
+            return Some(self);
+        }
+        backlog.push(self);
+        let is_crowded = backlog.knocks > knock_limit(limits);
+        is_crowded.then(|| backlog.take_labelled(Filter::new(Some(PORTS), None))).flatten()
+    }
+
+    fn is_knock(&self) -> bool {
+        matches!(self.door, Door::Port(_))
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Backlog {
     messages: Lists<Message>,
     requests: Lists<Request>,
+    frames: Lists<Frame>,
+    /// How many of the frames are knocks.
+    knocks: usize,
+    /// The numbers of the open inboxes, in order.
+    inboxes: Vec<u32>,
     /// How many of its items hold a buffer of each size class.
     buffers: [u32; MAX_CLASSES],
     pub(crate) standstill: Standstill,
@@ -69,7 +139,7 @@ pub(crate) struct Backlog {
 
 impl Backlog {
     pub(crate) fn len(&self) -> usize {
-        self.messages.len() + self.requests.len()
+        self.messages.len() + self.requests.len() + self.frames.len()
     }
 
     pub(crate) fn holds_buffer_of(&self, class: usize) -> bool {
@@ -77,7 +147,9 @@ impl Backlog {
     }
 
     pub(crate) fn has_match(&self, filter: Filter) -> bool {
-        if filter.wants_requests() {
+        if filter.wants_frames() {
+            Frame::labels(filter).any(|label| self.frames.has_match(label))
+        } else if filter.wants_requests() {
             self.requests.has_match(filter.label())
         } else {
             self.messages.has_match(filter)
@@ -90,7 +162,8 @@ impl Backlog {
     }
 
     /// Adds an item, after `reserve`.
-    pub(crate) fn push<T: Item>(&mut self, item: T) {
+    fn push<T: Item>(&mut self, item: T) {
+        self.knocks += usize::from(item.is_knock());
         if let Some(buffer) = item.buffer() {
             self.buffers[buffer.class()] += 1;
         }
@@ -100,10 +173,31 @@ impl Backlog {
 
     /// Removes the oldest `T` that `filter` matches.
     pub(crate) fn take<T: Item>(&mut self, filter: Filter) -> Option<T> {
-        let item = T::lists(self).take(filter.label())?;
+        T::labels(filter).find_map(|label| self.take_labelled(label))
+    }
+
+    fn take_labelled<T: Item>(&mut self, label: Filter) -> Option<T> {
+        let item = T::lists(self).take(label)?;
+        self.knocks -= usize::from(item.is_knock());
         if let Some(buffer) = item.buffer() {
             self.buffers[buffer.class()] -= 1;
         }
         Some(item)
+    }
+
+    /// Opens the inbox `wish`, or the next that is free, and gives its number.
+    pub(crate) fn open_inbox(&mut self, wish: u32) -> Result<u32, Error> {
+        self.inboxes.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
+        let free = |number| Some((number, self.inboxes.binary_search(&number).err()?));
+        let mut numbers = (wish.max(1)..=u32::MAX).chain(1..wish);
+        let (number, place) = numbers.find_map(free).ok_or(Error::OutOfMemory)?;
+        self.inboxes.insert(place, number);
+        Ok(number)
+    }
+
+    pub(crate) fn close_inbox(&mut self, number: u32) {
+        if let Ok(place) = self.inboxes.binary_search(&number) {
+            self.inboxes.remove(place);
+        }
     }
 }

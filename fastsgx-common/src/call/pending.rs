@@ -5,7 +5,7 @@ use core::fmt;
 use super::desk::{Claim, Place};
 use super::{Cell, Desk, Payload, Ticket};
 use crate::queue::Queue;
-use crate::region::{is_alive, Health};
+use crate::region::is_alive;
 use crate::{Eid, Error};
 
 /// A call that was started, and whose reply has not been collected.
@@ -53,10 +53,10 @@ impl Call {
         let gone = holders().filter(is_gone).find(|&gone| holders().any(|eid| eid == gone));
         let has_ended = |base| Queue::new(&region.layout, base).has_ended(&region.memory);
         // Workers end after a shutdown, and that is no failure of theirs.
-        let is_shut = |base| has_ended(base) && region.health(base) != Health::Failed;
+        let is_shut = |eid| region.block(eid).is_ok_and(has_ended) && !region.has_failed(eid);
         match gone {
             _ if has_ended(region.base) => Err(Error::Stopped),
-            Some(eid) if region.block(eid).is_ok_and(is_shut) => Err(Error::Stopped),
+            Some(eid) if is_shut(eid) => Err(Error::Stopped),
             Some(eid) => Err(Error::PeerGone(eid)),
             None => Ok(()),
         }

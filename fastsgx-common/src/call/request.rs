@@ -5,7 +5,7 @@ use core::fmt;
 use super::desk::Claim;
 use super::{Body, Cell, Desk, Payload};
 use crate::queue::{Kind, Slot};
-use crate::region::{is_alive, Health, Region};
+use crate::region::{is_alive, Region};
 use crate::{Eid, Error, Invariant, Mid};
 
 /// The word of a request's slot: the round (32 bits), the cell in the caller's domain (21), a hint
@@ -81,13 +81,8 @@ impl ReplyTo {
             let region = &*claim.region;
             is_alive(&region.memory)
                 && !cell.has_ended(&region.memory)
-                && !self.has_lost_caller(region)
+                && !region.has_failed(self.caller)
         })
-    }
-
-    #[inline]
-    pub(crate) fn has_lost_caller(&self, region: &Region) -> bool {
-        region.block(self.caller).is_ok_and(|base| region.health(base) == Health::Failed)
     }
 
     #[cfg(feature = "service")]

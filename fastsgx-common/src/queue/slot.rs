@@ -2,7 +2,7 @@
 
 use crate::{Eid, Mid};
 
-/// What a slot holds. Kinds that layers above the plain messages need can be added here.
+/// What a slot holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     /// Its sender stalled, and a receiver gave up on it.
@@ -17,6 +17,10 @@ pub(crate) enum Kind {
     Follower = 5,
     /// A request, whose second word is a ticket and whose body is in the slot's annex.
     Request = 8,
+    /// A frame for the inbox that its mid names. Its second word names a buffer.
+    Frame = 12,
+    /// Like `Frame`, for the port that its mid names.
+    Knock = 13,
 }
 
 /// A slot's first word: mid (32 bits), sender (28) and kind (4). Zero until it is published.
@@ -33,6 +37,8 @@ impl Header {
     pub(crate) const WORD_BITS: u64 = 0xe;
     /// The bit of the kind that no message has.
     pub(crate) const REQUEST_BIT: u64 = Kind::Request as u64;
+    /// The bits of the kind that only frames have both of.
+    pub(crate) const FRAME_BITS: u64 = Kind::Frame as u64;
     const KIND_BITS: u64 = 0xf;
 
     #[inline(always)]

@@ -1,18 +1,18 @@
 //! The callee's side of a typed call.
 
 use core::fmt;
-use core::marker::PhantomData;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::decode::{decode, with_private};
 use super::encode::encode;
-use super::invocation::{bad_reply, bad_request, Invocation, Method, PREFIX};
+use super::invocation::{bad_reply, bad_request, Method, PREFIX};
+use super::responder::{answer, Duty, Responder};
+use super::sealed::SealedRequest;
 use crate::call::ReplyTo;
 use crate::filter::Filter;
 use crate::worker::Patience;
-use crate::{Eid, Error, Flaw, Mid, Request, Worker};
+use crate::{Eid, Error, Flaw, Identity, Mid, Request, Worker};
 
 /// Turns requests into calls of a service's methods. The attribute `service` writes one for its
 /// trait, and a pair `(a, b)` of them serves both; pairs nest.
@@ -49,6 +49,12 @@ pub trait Dispatcher {
         let serve = |worker: &mut Worker, request| _ = self.dispatch(worker, request);
         worker.take_request(Filter::ANY.of_requests(), Patience::Endless, serve)
     }
+
+    /// Like `dispatch`, for a call that came over a channel. The channel sends an error on.
+    #[doc(hidden)]
+    fn __dispatch_sealed(&mut self, _: &mut Worker, _: SealedRequest<'_>) -> Result<(), Error> {
+        Err(bad_request(Flaw::UnknownService))
+    }
 }
 
 impl<A: Dispatcher, B: Dispatcher> Dispatcher for (A, B) {
@@ -63,6 +69,18 @@ impl<A: Dispatcher, B: Dispatcher> Dispatcher for (A, B) {
             [false, _] => self.1.dispatch(worker, request),
         }
     }
+
+    fn __dispatch_sealed(
+        &mut self,
+        worker: &mut Worker,
+        request: SealedRequest<'_>,
+    ) -> Result<(), Error> {
+        match [self.0.serves(request.mid), self.1.serves(request.mid)] {
+            [true, true] => Err(bad_request(Flaw::AmbiguousService)),
+            [true, false] => self.0.__dispatch_sealed(worker, request),
+            [false, _] => self.1.__dispatch_sealed(worker, request),
+        }
+    }
 }
 
 /// Where a method runs, and for whom.
@@ -70,6 +88,7 @@ impl<A: Dispatcher, B: Dispatcher> Dispatcher for (A, B) {
 pub struct Context<'a> {
     worker: &'a mut Worker,
     caller: Eid,
+    identity: Option<&'a Identity>,
 }
 
 impl Context<'_> {
@@ -82,70 +101,44 @@ impl Context<'_> {
     pub fn caller_eid(&self) -> Eid {
         self.caller
     }
-}
 
-/// The duty to give a caller an `R`.
-///
-/// Any worker of the domain can fulfil it, at once or later. If it is dropped, the caller gets
-/// [`Error::Unanswered`]. If answering or handing on fails, the caller gets that error.
-pub struct Responder<R> {
-    reply_to: ReplyTo,
-    max_len: usize,
-    result: PhantomData<fn(R)>,
-}
-
-impl<R: Serialize> Responder<R> {
-    /// Gives the caller `result`, and says whether the caller gets it, as [`Worker::reply`] does.
-    pub fn reply(mut self, worker: &mut Worker, result: &R) -> bool {
-        answer(worker, &mut self.reply_to, result, self.max_len, true).unwrap_or(false)
-    }
-
-    /// Has another call answer this one, straight to the caller. Says whether it was sent.
-    pub fn forward<A: Serialize>(self, worker: &mut Worker, call: Invocation<A, R>) -> bool
-    where
-        R: DeserializeOwned,
-    {
-        let mut reply_to = self.reply_to;
-        let sent = call.__send(|to, mid, bytes| worker.hand_on(&mut reply_to, to, mid, bytes));
-        sent.map_err(|error| reply_to.fail(error)).is_ok()
-    }
-
-    /// Whether the caller still wants the result. It never does after `notify`.
-    pub fn is_awaited(&self) -> bool {
-        self.reply_to.is_awaited()
+    /// The caller's verified identity if the call came over a channel, and `None` if it came in the
+    /// clear.
+    pub fn caller_identity(&self) -> Option<&Identity> {
+        self.identity
     }
 }
 
-#[inline(always)]
-fn answer(
-    worker: &mut Worker,
-    reply_to: &mut ReplyTo,
-    result: &impl Serialize,
-    max_len: usize,
-    is_exact: bool,
-) -> Result<bool, Error> {
-    encode(
-        result,
-        max_len,
-        bad_reply,
-        #[inline(always)]
-        |bytes| match bytes {
-            Ok(bytes) => worker.answer(reply_to, bytes, is_exact),
-            Err(error) => Err(reply_to.fail(error)),
-        },
-    )
+/// Where a request came from, and where its reply goes.
+enum Outlet<'a> {
+    Plain(&'a mut ReplyTo),
+    Sealed(SealedRequest<'a>),
 }
 
-impl<R> fmt::Debug for Responder<R> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Responder").field("caller", &self.reply_to.caller).finish_non_exhaustive()
+impl<'a> Outlet<'a> {
+    #[inline(always)]
+    fn fail(&mut self, error: Error) -> Error {
+        match self {
+            Outlet::Plain(reply_to) => reply_to.fail(error),
+            Outlet::Sealed(_) => error,
+        }
+    }
+
+    #[inline(always)]
+    fn context<'b>(&'b self, worker: &'b mut Worker) -> Context<'b> {
+        match self {
+            Outlet::Plain(reply_to) => Context { worker, caller: reply_to.caller, identity: None },
+            Outlet::Sealed(request) => {
+                Context { worker, caller: request.from, identity: Some(request.identity) }
+            }
+        }
     }
 }
 
 /// A request for this service, whose method has yet to be found.
 pub struct Incoming<'a> {
     worker: &'a mut Worker,
-    reply_to: &'a mut ReplyTo,
+    outlet: Outlet<'a>,
     max_len: usize,
     prefix: u64,
     arguments: &'a [u8],
@@ -171,16 +164,7 @@ pub fn dispatch(
         #[inline(always)]
         |bytes| {
             let bytes = bytes.map_err(|error| reply_to.fail(error))?;
-            let Some(prefix) = bytes.get(..PREFIX).and_then(|prefix| prefix.try_into().ok()) else {
-                return Err(reply_to.fail(bad_request(Flaw::Malformed)));
-            };
-            route(Incoming {
-                worker,
-                reply_to,
-                max_len,
-                prefix: u64::from_le_bytes(prefix),
-                arguments: &bytes[PREFIX..],
-            })
+            route(Incoming::new(worker, Outlet::Plain(reply_to), max_len, bytes)?)
         },
     );
     if request.reply_to.is_done() && request.payload.short().is_ok() {
@@ -190,7 +174,39 @@ pub fn dispatch(
     outcome
 }
 
+/// Like [`dispatch`], for a call that came over a channel.
+#[inline(always)]
+pub fn dispatch_sealed<'a>(
+    worker: &'a mut Worker,
+    request: SealedRequest<'a>,
+    service: Mid,
+    max_len: usize,
+    route: impl FnOnce(Incoming<'_>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let bytes = request.bytes;
+    if request.mid != service {
+        return Err(bad_request(Flaw::UnknownService));
+    } else if bytes.len() > max_len.saturating_add(PREFIX) {
+        return Err(bad_request(Flaw::Oversized));
+    }
+    route(Incoming::new(worker, Outlet::Sealed(request), max_len, bytes)?)
+}
+
 impl<'a> Incoming<'a> {
+    #[inline(always)]
+    fn new(
+        worker: &'a mut Worker,
+        mut outlet: Outlet<'a>,
+        max_len: usize,
+        bytes: &'a [u8],
+    ) -> Result<Self, Error> {
+        let Some(prefix) = bytes.get(..PREFIX).and_then(|prefix| prefix.try_into().ok()) else {
+            return Err(outlet.fail(bad_request(Flaw::Malformed)));
+        };
+        let (prefix, arguments) = (u64::from_le_bytes(prefix), &bytes[PREFIX..]);
+        Ok(Incoming { worker, outlet, max_len, prefix, arguments })
+    }
+
     /// The hash of the method's name.
     #[inline(always)]
     pub fn method(&self) -> u32 {
@@ -198,8 +214,9 @@ impl<'a> Incoming<'a> {
     }
 
     /// Tells the caller that there is no such method.
-    pub fn refuse_method(self) -> Result<(), Error> {
-        Err(self.reply_to.fail(bad_request(Flaw::UnknownMethod)))
+    #[inline]
+    pub fn refuse_method(mut self) -> Result<(), Error> {
+        Err(self.outlet.fail(bad_request(Flaw::UnknownMethod)))
     }
 
     /// Runs a method that returns its result.
@@ -210,9 +227,15 @@ impl<'a> Incoming<'a> {
         run: impl FnOnce(&mut Context<'_>, A) -> R,
     ) -> Result<(), Error> {
         let arguments = self.decode(method)?;
-        let result =
-            run(&mut Context { worker: self.worker, caller: self.reply_to.caller }, arguments);
-        answer(self.worker, self.reply_to, &result, self.max_len, false).map(drop)
+        let result = run(&mut self.outlet.context(self.worker), arguments);
+        match self.outlet {
+            Outlet::Plain(reply_to) => {
+                answer(self.worker, reply_to, &result, self.max_len, false).map(drop)
+            }
+            Outlet::Sealed(request) => encode(&result, self.max_len, bad_reply, |bytes| {
+                bytes.map(|bytes| request.call.answer(self.worker, bytes))
+            }),
+        }
     }
 
     /// Runs a method that takes a responder.
@@ -223,16 +246,11 @@ impl<'a> Incoming<'a> {
         run: impl FnOnce(&mut Context<'_>, A, Responder<R>),
     ) -> Result<(), Error> {
         let arguments = self.decode(method)?;
-        let responder = Responder {
-            reply_to: self.reply_to.take(),
-            max_len: self.max_len,
-            result: PhantomData,
+        let duty = match &mut self.outlet {
+            Outlet::Plain(reply_to) => Duty::Plain(reply_to.take()),
+            Outlet::Sealed(request) => Duty::Sealed(request.call.defer()),
         };
-        run(
-            &mut Context { worker: self.worker, caller: self.reply_to.caller },
-            arguments,
-            responder,
-        );
+        run(&mut self.outlet.context(self.worker), arguments, Responder::new(duty, self.max_len));
         Ok(())
     }
 
@@ -241,7 +259,7 @@ impl<'a> Incoming<'a> {
         let is_agreed = self.prefix == method.prefix();
         let arguments =
             if is_agreed { decode(self.arguments, self.max_len) } else { Err(Flaw::TypeMismatch) };
-        arguments.map_err(|flaw| self.reply_to.fail(bad_request(flaw)))
+        arguments.map_err(|flaw| self.outlet.fail(bad_request(flaw)))
     }
 }
 

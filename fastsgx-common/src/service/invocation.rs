@@ -157,6 +157,12 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
         )
     }
 
+    /// Reads the reply to this call from private bytes.
+    #[doc(hidden)]
+    pub fn __read(&self, reply: &[u8]) -> Result<R, Error> {
+        self.reader.read_private(reply)
+    }
+
     /// What reads the reply to this call.
     #[doc(hidden)]
     pub fn __reader(&self) -> impl FnOnce(Payload) -> Result<R, Error> + Send {
@@ -178,15 +184,22 @@ impl<R> Typed<R> {
     }
 }
 
+impl<R: DeserializeOwned> Typed<R> {
+    #[inline(always)]
+    fn read_private(&self, bytes: &[u8]) -> Result<R, Error> {
+        if bytes.len() > self.max_len {
+            return Err(bad_reply(Flaw::Oversized));
+        }
+        decode(bytes, self.max_len).map_err(bad_reply)
+    }
+}
+
 impl<R: DeserializeOwned> Reader for Typed<R> {
     type Output = R;
 
     #[inline(always)]
     fn read_short(self, bytes: Short, len: usize) -> Result<R, Error> {
-        if len > self.max_len {
-            return Err(bad_reply(Flaw::Oversized));
-        }
-        decode(&bytes.0[..len], self.max_len).map_err(bad_reply)
+        self.read_private(&bytes.0[..len])
     }
 
     fn read(self, mut reply: Payload) -> Result<R, Error> {

@@ -51,10 +51,13 @@ mod dispatch;
 mod encode;
 mod fingerprint;
 mod invocation;
+mod responder;
+mod sealed;
 mod walk;
 
-pub use dispatch::{Context, Dispatcher, Responder};
+pub use dispatch::{Context, Dispatcher};
 pub use invocation::{Invocation, Pending};
+pub use responder::Responder;
 
 /// What the attribute's code and `fastsgx-untrusted` build on. It may change in any release.
 #[doc(hidden)]
@@ -63,8 +66,9 @@ pub mod __private {
 
     pub use serde::{de::DeserializeOwned, Serialize};
 
-    pub use super::dispatch::{dispatch, Incoming};
+    pub use super::dispatch::{dispatch, dispatch_sealed, Incoming};
     pub use super::encode::Bytes;
     pub use super::fingerprint::{fingerprint, trace};
     pub use super::invocation::{invocation, Method};
+    pub use super::sealed::{DeferredCall, SealedCall, SealedRequest};
 }

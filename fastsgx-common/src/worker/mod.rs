@@ -2,6 +2,7 @@
 
 mod batch;
 mod call;
+mod frames;
 mod pace;
 mod recv;
 mod routes;
@@ -191,6 +192,7 @@ impl Drop for Worker {
         if !is_alive(&self.memory) {
             return;
         }
+        self.send_parting();
         if self.serves {
             self.domain.region.remove_server(self.is_stopped() || self.is_retiring());
         }

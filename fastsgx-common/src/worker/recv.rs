@@ -12,6 +12,7 @@ use super::wait::{Goal, Patience};
 use super::Worker;
 use crate::backlog::Item;
 use crate::filter::Filter;
+use crate::frame::Frame;
 use crate::fuel::Fuel;
 use crate::queue::{Front, Header, Look, Slot};
 use crate::region::Health;
@@ -103,7 +104,7 @@ impl Worker {
 
     /// Spins briefly on an empty slot, and copies it. In steady traffic every wait ends here.
     #[inline(never)]
-    fn await_slot(&mut self) -> Slot {
+    pub(super) fn await_slot(&mut self) -> Slot {
         let will_answer = self.pace.begin_wait(self.sent.get(), self.received.get());
         if self.pace.spin_until(|| self.consumer.has_news(&self.memory)) {
             if will_answer {
@@ -236,10 +237,7 @@ impl Worker {
     }
 
     fn take_passed_over<T: Item>(&mut self, filter: Filter) -> Option<T> {
-        let mut backlog = self.domain.backlog();
-        let message = backlog.take(filter)?;
-        self.domain.set_has_backlog(backlog.len() != 0);
-        drop(backlog);
+        let message = self.domain.take_passed_over(filter)?;
         self.consumer.release_one();
         self.after_take(1);
         Some(message)
@@ -249,8 +247,10 @@ impl Worker {
     fn pass_over(&mut self, slot: Slot) -> Result<bool, Error> {
         if Filter::ANY.matches(slot.header) {
             self.park::<Message>(slot)
-        } else {
+        } else if Filter::ANY.of_requests().matches(slot.header) {
             self.park::<Request>(slot)
+        } else {
+            self.park::<Frame>(slot)
         }
     }
 
@@ -260,18 +260,24 @@ impl Worker {
         backlog.reserve::<T>()?;
         domain.set_has_backlog(true);
         let moved = self.consumer.pass_over();
-        let mut outcome = Ok(moved);
-        if moved && backlog.len() >= domain.region.layout.limits.queue_capacity {
+        let (mut outcome, mut unwanted) = (Ok(moved), None);
+        let limits = &domain.region.layout.limits;
+        if moved && backlog.len() >= limits.queue_capacity {
             outcome = Err(Invariant::Quota.into());
         } else if moved {
             let item = T::open(&mut self.desk, slot, self.consumer.last_annex());
-            outcome = item.map(|item| backlog.push(item)).and(outcome);
+            outcome = item.map(|item| unwanted = item.park(&mut backlog, limits)).and(outcome);
         }
         domain.set_has_backlog(backlog.len() != 0);
         drop(backlog);
         if moved {
             let sleepers = domain.region.sleepers(self.base, Awaited::Message);
             sleepers.wake(usize::MAX, |filter| filter.matches(slot.header));
+        }
+        if let Some(frame) = unwanted {
+            domain.discard(frame);
+            self.consumer.release_one();
+            self.after_take(1);
         }
         outcome
     }

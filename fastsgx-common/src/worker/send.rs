@@ -10,7 +10,6 @@ use crate::buffer::BufferRef;
 use crate::filter::Filter;
 use crate::layout::{block, class_of};
 use crate::queue::{Header, Kind, Load, Pushed, Queue, Slot};
-use crate::region::Health;
 use crate::sleep::Awaited;
 use crate::{Eid, Error, Mid};
 
@@ -56,7 +55,7 @@ impl Worker {
     ///
     /// Those of [`send`](Self::send), and [`Error::TooLarge`] past `Config::max_buffer_len`.
     pub fn send_bytes(&mut self, to: Eid, mid: Mid, value: u64, bytes: &[u8]) -> Result<(), Error> {
-        self.send_buffer(to, mid, value, bytes, Patience::Endless)
+        self.send_buffer(to, (Kind::Buffer, mid), value, bytes, Patience::Endless)
     }
 
     /// Like [`send_bytes`](Self::send_bytes), but gives [`Error::Full`] instead of waiting.
@@ -67,7 +66,7 @@ impl Worker {
         value: u64,
         bytes: &[u8],
     ) -> Result<(), Error> {
-        self.send_buffer(to, mid, value, bytes, Patience::None)
+        self.send_buffer(to, (Kind::Buffer, mid), value, bytes, Patience::None)
     }
 
     /// Like [`send_bytes`](Self::send_bytes), but gives [`Error::TimedOut`] after `timeout`.
@@ -79,7 +78,7 @@ impl Worker {
         bytes: &[u8],
         timeout: Duration,
     ) -> Result<(), Error> {
-        self.send_buffer(to, mid, value, bytes, timeout.into())
+        self.send_buffer(to, (Kind::Buffer, mid), value, bytes, timeout.into())
     }
 
     #[inline(always)]
@@ -96,16 +95,16 @@ impl Worker {
         self.push(to, Load::messages(slot, &[]), &mut patience).map(drop)
     }
 
-    fn send_buffer(
+    pub(super) fn send_buffer(
         &mut self,
         to: Eid,
-        mid: Mid,
+        (kind, mid): (Kind, Mid),
         value: u64,
         bytes: &[u8],
         mut patience: Patience,
     ) -> Result<(), Error> {
         let (pool, name) = self.store_buffer(to, value, bytes, &mut patience)?;
-        let slot = Slot { header: Header::new(Kind::Buffer, self.eid, mid), word: name.to_word() };
+        let slot = Slot { header: Header::new(kind, self.eid, mid), word: name.to_word() };
         self.push_buffer(to, Load::messages(slot, &[]), (pool, name), &mut patience)
     }
 
@@ -137,7 +136,7 @@ impl Worker {
             let region = &*worker.domain.region;
             match pool.store(&region.memory, spare.take(), value, bytes)? {
                 None if Queue::new(&region.layout, base).has_ended(&region.memory) => {
-                    Err(worker.why_ended(to, base))
+                    Err(worker.why_ended(to))
                 }
                 None => {
                     was_refused = true;
@@ -224,7 +223,7 @@ impl Worker {
             match producer.push(&worker.memory, &worker.domain.region.layout, load)? {
                 Pushed::Some(pushed) => Ok(Some(pushed)),
                 Pushed::Full => Ok(None),
-                Pushed::Ended => Err(worker.why_ended(to, base)),
+                Pushed::Ended => Err(worker.why_ended(to)),
             }
         })?;
         self.sent.add(pushed);
@@ -262,10 +261,10 @@ impl Worker {
 
     /// The error for a send to a queue whose end is marked.
     #[cold]
-    fn why_ended(&self, to: Eid, base: usize) -> Error {
-        match self.domain.region.health(base) {
-            Health::Failed if to != self.eid => Error::PeerGone(to),
-            _ => Error::Stopped,
+    fn why_ended(&self, to: Eid) -> Error {
+        if to != self.eid && self.domain.region.has_failed(to) {
+            return Error::PeerGone(to);
         }
+        Error::Stopped
     }
 }

@@ -208,7 +208,7 @@ impl Worker {
         is_exact: bool,
     ) -> Result<bool, Error> {
         let Some(cell) = reply_to.cell(&self.desk)? else { return Ok(false) };
-        if is_exact && reply_to.has_lost_caller(&self.domain.region) {
+        if is_exact && self.domain.region.has_failed(reply_to.caller) {
             return Ok(false);
         } else if bytes.len() > SHORT || self.is_stopped() {
             return self.answer_slowly(reply_to, cell, bytes);

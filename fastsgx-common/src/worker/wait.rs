@@ -91,6 +91,7 @@ impl Worker {
         if let Some(value) = attempt(self, Look::Quick)? {
             return Ok(value);
         }
+        self.send_parting();
         let mut woken = false;
         let outcome = self.wait_long(goal, patience, &mut woken, attempt);
         if woken {

@@ -5,6 +5,8 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(feature = "channel")]
+mod attest;
 pub mod bare;
 pub mod edl;
 pub mod standalone;
@@ -80,7 +82,7 @@ pub trait Edge: Sized + 'static {
     }
 }
 
-/// The platform of a signed enclave: each call is an OCALL.
+/// The platform of a signed enclave: each call that needs the host is an OCALL.
 struct Host<E> {
     word: u64,
     edge: PhantomData<fn(E)>,
@@ -108,5 +110,15 @@ impl<E: Edge> Platform for Host<E> {
             E::abandon();
         }
         E::ocall(Ocall::Yield.encode(self.word));
+    }
+
+    #[cfg(feature = "channel")]
+    fn fill_random(&self, bytes: &mut [u8]) -> bool {
+        attest::fill_random(bytes)
+    }
+
+    #[cfg(feature = "channel")]
+    fn reports(&self) -> Option<&dyn fastsgx_common::internal::Reports> {
+        Some(self)
     }
 }

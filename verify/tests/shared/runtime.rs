@@ -24,11 +24,17 @@ mod domain;
 #[path = "../../../fastsgx-common/src/error.rs"]
 mod error;
 #[allow(dead_code, clippy::all)]
+#[path = "../../../fastsgx-common/src/fault.rs"]
+mod fault;
+#[allow(dead_code, clippy::all)]
 #[path = "../../../fastsgx-common/src/filter.rs"]
 mod filter;
 #[allow(dead_code, clippy::all)]
 #[path = "../../../fastsgx-common/src/flaw.rs"]
 mod flaw;
+#[allow(dead_code, clippy::all)]
+#[path = "../../../fastsgx-common/src/frame.rs"]
+mod frame;
 #[allow(dead_code, clippy::all)]
 #[path = "../../../fastsgx-common/src/fuel.rs"]
 mod fuel;
@@ -77,6 +83,7 @@ use buffer::Buffer;
 use call::{Call, Payload, Request};
 use counters::Counters;
 use error::{BatchError, Error, Invariant};
+use fault::Fault;
 use flaw::Flaw;
 use message::{Eid, Message, Mid};
 use worker::Worker;

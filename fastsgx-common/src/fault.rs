@@ -1,0 +1,136 @@
+//! Why a channel failed.
+
+use core::fmt;
+
+/// What went wrong with a channel. Compare an [`Error`](crate::Error) with `fault.into()`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// This side's policy does not accept the peer.
+    Untrusted(Objection),
+    /// The peer's policy does not accept this side.
+    Refused(Objection),
+    /// The peer has too many channels, or too many unfinished handshakes.
+    Busy,
+    /// The peer speaks another version of the protocol.
+    OtherVersion,
+    /// The processor gave no random bytes, or no report.
+    Unavailable,
+    /// A frame was changed, or was made for another channel or direction.
+    Forged,
+    /// A frame was repeated, or one before it is missing.
+    OutOfSequence,
+    /// The peer found one of this side's frames forged or out of sequence.
+    Rejected,
+    /// A send failed after its message was sealed, so no later one can follow it.
+    Unsent,
+    /// The channel was closed. All that the peer had sent before was received.
+    Closed,
+    /// The peer closed the channel before it had received all of this side's messages.
+    Undelivered,
+    /// The peer dropped the channel without closing it.
+    Dropped,
+    /// The peer has reset the channel, which works again. Messages on their way were discarded.
+    Reset,
+    /// The handshake has not ended yet.
+    Unfinished,
+    /// A stream ended before its sender had finished it.
+    Truncated,
+    /// The next thing on the channel is not what this call takes: a message, a stream, a typed
+    /// call or a group's key. It stays there, except that a `Server` ends the channel.
+    Unexpected,
+}
+
+/// Why a policy does not accept an enclave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Objection {
+    /// No rule names its measurement, or its signer and product.
+    Identity,
+    /// Its version is below the minimum.
+    Version,
+    /// It is a debug enclave.
+    Debug,
+    /// One of the two sides is native, so neither can be attested.
+    InsecureNative,
+    /// Its report was not made on this processor, for this enclave, role and handshake.
+    Report,
+}
+
+impl Fault {
+    /// Every fault, at the place of its code. The codes travel in frames, so add only at the end.
+    const ALL: [Fault; 24] = {
+        use {Fault::*, Objection::*};
+        [
+            Untrusted(Identity),
+            Untrusted(Version),
+            Untrusted(Debug),
+            Untrusted(InsecureNative),
+            Untrusted(Report),
+            Refused(Identity),
+            Refused(Version),
+            Refused(Debug),
+            Refused(InsecureNative),
+            Refused(Report),
+            Busy,
+            OtherVersion,
+            Unavailable,
+            Forged,
+            OutOfSequence,
+            Rejected,
+            Unsent,
+            Closed,
+            Undelivered,
+            Dropped,
+            Reset,
+            Unfinished,
+            Truncated,
+            Unexpected,
+        ]
+    };
+
+    #[doc(hidden)]
+    pub fn code(self) -> u8 {
+        Self::ALL.iter().take_while(|&&fault| fault != self).count() as u8
+    }
+
+    #[doc(hidden)]
+    pub fn from_code(code: u64) -> Option<Self> {
+        (0..).zip(Self::ALL).find_map(|(place, fault)| (place == code).then_some(fault))
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Fault::Untrusted(why) => return write!(f, "our policy refuses the peer: {why}"),
+            Fault::Refused(why) => return write!(f, "the peer's policy refuses us: {why}"),
+            Fault::Busy => "the peer has too many channels or unfinished handshakes; connect again later",
+            Fault::OtherVersion => "the peer speaks another version of the protocol; build both sides with one release",
+            Fault::Unavailable => "the processor gave no random bytes or no report",
+            Fault::Forged => "a frame was changed or is not of this channel; reset it on both sides, or connect again",
+            Fault::OutOfSequence => "a frame was replayed, reordered or dropped; reset the channel on both sides, or connect again",
+            Fault::Rejected => "the peer got a frame that was changed, replayed, reordered or dropped; reset the channel on both sides, or connect again",
+            Fault::Unsent => "an earlier message was sealed but could not be sent; reset the channel, or connect again",
+            Fault::Closed => "it is closed",
+            Fault::Undelivered => "the peer closed it before it had received every message",
+            Fault::Dropped => "the peer dropped it without closing it",
+            Fault::Reset => "the peer has reset it, and messages on their way were discarded; it works again",
+            Fault::Unfinished => "its handshake has not ended yet",
+            Fault::Truncated => "the stream ended before its sender had finished it; discard what was read",
+            Fault::Unexpected => "the peer sent something else: receive a message with recv, a stream with recv_stream, typed calls with a Server and a group's messages with a Member",
+        })
+    }
+}
+
+impl fmt::Display for Objection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Objection::Identity => "no rule names that MRENCLAVE, or that MRSIGNER and product",
+            Objection::Version => "the enclave's version is below the minimum",
+            Objection::Debug => "it is a debug enclave, which needs Policy::allow_debug",
+            Objection::InsecureNative => "one side is native and cannot be attested, which needs Policy::allow_insecure_native on both",
+            Objection::Report => "the report is not from this processor, or not for this enclave and handshake",
+        })
+    }
+}

@@ -1,0 +1,169 @@
+//! Frames: the private messages that channels travel in.
+//!
+//! A frame goes to an *inbox*, which one channel or server has opened, or it *knocks* at a port.
+//! Nobody may ever come for one, so unlike a message it is not kept at any price: a frame for an
+//! inbox that is not open is discarded, and so is the oldest of too many knocks. An empty frame
+//! tells a sender that its inbox is not open.
+
+use alloc::sync::{Arc, Weak};
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::domain::Domain;
+use crate::filter::Filter;
+use crate::layout::{block, Limits};
+use crate::queue::{Cursor, Kind, Slot};
+use crate::region::is_alive;
+use crate::sleep::Awaited;
+use crate::stock::Stock;
+use crate::sync::Lock;
+use crate::{Buffer, Eid, Error, Invariant, Mid};
+
+/// The longest knock that is kept.
+pub const MAX_KNOCK_LEN: usize = 512;
+/// The most knocks that a domain keeps.
+const MAX_KNOCKS: usize = 256;
+/// The most frames that wait for a worker to send them.
+const MAX_PARTING: usize = 4096;
+/// The most of those that may be empty, so that junk cannot crowd out a farewell.
+const MAX_BOUNCES: usize = 64;
+
+/// Where in a domain a frame goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Door {
+    /// To whoever accepts channels at this port.
+    Port(u16),
+    /// To the owner of this inbox.
+    Inbox(u32),
+}
+
+impl Door {
+    pub(crate) fn label(self) -> (Kind, Mid) {
+        match self {
+            Door::Port(port) => (Kind::Knock, Mid(port.into())),
+            Door::Inbox(inbox) => (Kind::Frame, Mid(inbox)),
+        }
+    }
+}
+
+/// Where a frame goes, and where its answer should.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Envelope {
+    /// The domain.
+    pub to: Eid,
+    /// The place in it.
+    pub door: Door,
+    /// The sender's inbox, or zero.
+    pub reply_to: u32,
+}
+
+/// A received frame. The host can forge every field.
+#[derive(Debug)]
+pub struct Frame {
+    /// The sender's domain.
+    pub from: Eid,
+    /// Where it arrived.
+    pub door: Door,
+    /// The sender's inbox, or zero.
+    pub reply_to: u32,
+    /// Its bytes.
+    pub buffer: Buffer,
+}
+
+impl Frame {
+    /// Checks a slot that this domain has taken from its queue.
+    pub(crate) fn open(stock: &Stock, Slot { header, word }: Slot) -> Result<Self, Error> {
+        let door = match (header.mid().0, u16::try_from(header.mid().0)) {
+            (inbox, _) if header.is(Kind::Frame) => Door::Inbox(inbox),
+            (_, Ok(port)) if header.is(Kind::Knock) => Door::Port(port),
+            _ => return Err(Invariant::Header.into()),
+        };
+        stock.region.block(header.sender()).map_err(|_| Invariant::Header)?;
+        let (value, buffer) = stock.open_buffer(word)?;
+        Ok(Frame { from: header.sender(), door, reply_to: value as u32, buffer })
+    }
+
+    /// Where to say that nobody wanted this frame, unless it says so itself or names no inbox.
+    pub fn bounce(&self) -> Option<Envelope> {
+        let Door::Inbox(reply_to) = self.door else { return None };
+        let envelope = Envelope { to: self.from, door: Door::Inbox(self.reply_to), reply_to };
+        (self.reply_to != 0 && !self.buffer.is_empty()).then_some(envelope)
+    }
+}
+
+/// How many knocks a domain keeps. They never take more than a quarter of a quota.
+pub(crate) fn knock_limit(limits: &Limits) -> usize {
+    (limits.queue_capacity.min(limits.buffer_quota / MAX_KNOCK_LEN) / 4).min(MAX_KNOCKS)
+}
+
+/// The last frames of inboxes that were dropped. A drop has no worker, so the next one that waits
+/// or ends sends them.
+#[derive(Default)]
+pub(crate) struct Parting {
+    /// A hint, so it needs no ordering.
+    pub(crate) is_due: AtomicBool,
+    pub(crate) frames: Lock<Vec<(Envelope, Vec<u8>)>>,
+}
+
+impl Domain {
+    pub(crate) fn discard(&self, frame: Frame) {
+        frame.bounce().into_iter().for_each(|envelope| self.leave(envelope, Vec::new()));
+    }
+
+    pub(crate) fn leave(&self, envelope: Envelope, bytes: Vec<u8>) {
+        let mut frames = self.lock(&self.parting.frames);
+        let limit = if bytes.is_empty() { MAX_BOUNCES } else { MAX_PARTING };
+        if frames.len() < limit && frames.try_reserve(1).is_ok() {
+            frames.push((envelope, bytes));
+            self.parting.is_due.store(true, Relaxed);
+        }
+    }
+}
+
+/// An open inbox. Dropping it discards its frames, now and later.
+#[derive(Debug)]
+pub struct Inbox {
+    /// Weak, since the domain's shared state may hold the inbox.
+    domain: Weak<Domain>,
+    number: u32,
+}
+
+impl Inbox {
+    pub(crate) fn open(domain: &Arc<Domain>, wish: u32) -> Result<Self, Error> {
+        domain.region.check_process()?;
+        Ok(Inbox { domain: Arc::downgrade(domain), number: domain.backlog().open_inbox(wish)? })
+    }
+
+    /// Its number, which is never zero.
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    pub(crate) fn is_of(&self, domain: &Arc<Domain>) -> bool {
+        self.domain.as_ptr() == Arc::as_ptr(domain)
+    }
+
+    fn domain(&self) -> Option<Arc<Domain>> {
+        self.domain.upgrade().filter(|domain| is_alive(&domain.region.memory))
+    }
+
+    /// Has a frame sent by the next worker of its domain that waits or ends.
+    pub fn leave(&self, envelope: Envelope, bytes: Vec<u8>) {
+        if let Some(domain) = self.domain() {
+            domain.leave(envelope, bytes);
+        }
+    }
+}
+
+impl Drop for Inbox {
+    fn drop(&mut self) {
+        let Some(domain) = self.domain() else { return };
+        let region = &*domain.region;
+        domain.backlog().close_inbox(self.number);
+        while let Some(frame) = domain.take_passed_over::<Frame>(Filter::of_inbox(self.number)) {
+            domain.discard(frame);
+            region.memory.fetch_add(region.base + block::HEAD, Cursor::COUNT_ONE);
+            region.sleepers(region.base, Awaited::Room).wake_one();
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Answering a typed call after its method has returned.
+
+use alloc::boxed::Box;
+use core::fmt;
+use core::marker::PhantomData;
+
+use serde::de::DeserializeOwned;
+use serde::Serialize;
+
+use super::encode::encode;
+use super::invocation::{bad_reply, bad_request, Invocation};
+use super::sealed::DeferredCall;
+use crate::call::ReplyTo;
+use crate::{Error, Flaw, Worker};
+
+pub(super) enum Duty {
+    Plain(ReplyTo),
+    Sealed(Box<dyn DeferredCall>),
+}
+
+/// The duty to give a caller an `R`.
+///
+/// Any worker of the domain can fulfil it, at once or later. If it is dropped, the caller gets
+/// [`Error::Unanswered`]. If answering or handing on fails, the caller gets that error.
+pub struct Responder<R> {
+    duty: Duty,
+    max_len: usize,
+    result: PhantomData<fn(R)>,
+}
+
+impl<R> Responder<R> {
+    #[inline(always)]
+    pub(super) fn new(duty: Duty, max_len: usize) -> Self {
+        Responder { duty, max_len, result: PhantomData }
+    }
+}
+
+impl<R: Serialize> Responder<R> {
+    /// Gives the caller `result`, and says whether the caller gets it, as [`Worker::reply`] does.
+    /// Over a channel, `true` says only that it is on its way.
+    pub fn reply(self, worker: &mut Worker, result: &R) -> bool {
+        match self.duty {
+            Duty::Plain(mut reply_to) => {
+                answer(worker, &mut reply_to, result, self.max_len, true).unwrap_or(false)
+            }
+            Duty::Sealed(call) => {
+                encode(result, self.max_len, bad_reply, |bytes| call.answer(worker, bytes))
+            }
+        }
+    }
+
+    /// Has another call answer this one, straight to the caller. Says whether it was sent.
+    ///
+    /// A call that came over a channel is never handed on: its caller gets [`Flaw::Confidential`].
+    pub fn forward<A: Serialize>(self, worker: &mut Worker, call: Invocation<A, R>) -> bool
+    where
+        R: DeserializeOwned,
+    {
+        let mut reply_to = match self.duty {
+            Duty::Plain(reply_to) => reply_to,
+            Duty::Sealed(sealed) => {
+                return sealed.answer(worker, Err(bad_request(Flaw::Confidential)))
+            }
+        };
+        let sent = call.__send(|to, mid, bytes| worker.hand_on(&mut reply_to, to, mid, bytes));
+        sent.map_err(|error| reply_to.fail(error)).is_ok()
+    }
+
+    /// Whether the caller still wants the result. It never does after `notify`. Over a channel, it
+    /// stays `true` after the caller's timeout, until the channel ends or is reset.
+    pub fn is_awaited(&self) -> bool {
+        match &self.duty {
+            Duty::Plain(reply_to) => reply_to.is_awaited(),
+            Duty::Sealed(call) => call.is_awaited(),
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn answer(
+    worker: &mut Worker,
+    reply_to: &mut ReplyTo,
+    result: &impl Serialize,
+    max_len: usize,
+    is_exact: bool,
+) -> Result<bool, Error> {
+    encode(
+        result,
+        max_len,
+        bad_reply,
+        #[inline(always)]
+        |bytes| match bytes {
+            Ok(bytes) => worker.answer(reply_to, bytes, is_exact),
+            Err(error) => Err(reply_to.fail(error)),
+        },
+    )
+}
+
+impl<R> fmt::Debug for Responder<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Responder");
+        if let Duty::Plain(reply_to) = &self.duty {
+            fields.field("caller", &reply_to.caller);
+        }
+        fields.finish_non_exhaustive()
+    }
+}

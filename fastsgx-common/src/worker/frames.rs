@@ -1,0 +1,139 @@
+//! Sending and receiving frames.
+
+use alloc::sync::Arc;
+use core::mem;
+use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
+
+use super::wait::Patience;
+use super::Worker;
+use crate::filter::Filter;
+use crate::frame::{Envelope, Frame, Inbox};
+use crate::platform::Platform;
+use crate::queue::Header;
+use crate::{Eid, Error};
+
+/// Makes a timeout of zero a `try_` call, which looks once and never reads the clock.
+#[inline(always)]
+fn within<T>(
+    timeout: Duration,
+    run: impl FnOnce(Patience) -> Result<T, Error>,
+) -> Result<T, Error> {
+    run(if timeout.is_zero() { Patience::None } else { timeout.into() }).map_err(|error| {
+        if error == Error::Full {
+            Error::TimedOut
+        } else {
+            error
+        }
+    })
+}
+
+/// What channels build on.
+#[doc(hidden)]
+impl Worker {
+    /// This domain's platform.
+    pub fn platform(&self) -> Arc<dyn Platform> {
+        self.domain.region.platform()
+    }
+
+    /// Reads the host's clock.
+    pub fn now(&self) -> Duration {
+        self.domain.region.exit().now()
+    }
+
+    /// Whether a domain has failed for good.
+    pub fn has_failed(&self, eid: Eid) -> bool {
+        self.domain.region.has_failed(eid)
+    }
+
+    /// The most bytes that a frame holds.
+    pub fn max_frame_len(&self) -> usize {
+        self.domain.region.layout.limits.max_buffer_len
+    }
+
+    /// Opens an inbox whose number is `wish`, or the next that is free.
+    pub fn open_inbox(&self, wish: u32) -> Result<Inbox, Error> {
+        Inbox::open(&self.domain, wish)
+    }
+
+    /// Gives [`Error::OtherDomain`] unless `inbox` is of this worker's domain.
+    #[inline]
+    pub fn check_inbox(&self, inbox: &Inbox) -> Result<(), Error> {
+        inbox.is_of(&self.domain).then_some(()).ok_or(Error::OtherDomain)
+    }
+
+    /// Like [`send_bytes_timeout`](Self::send_bytes_timeout), for a frame.
+    pub fn send_frame(
+        &mut self,
+        Envelope { to, door, reply_to }: Envelope,
+        bytes: &[u8],
+        timeout: Duration,
+    ) -> Result<(), Error> {
+        within(timeout, |patience| {
+            self.send_buffer(to, door.label(), reply_to.into(), bytes, patience)
+        })
+    }
+
+    /// Takes a frame of an inbox. It gives [`Error::PeerGone`] if none is left and `peer` is gone.
+    pub fn recv_frame(
+        &mut self,
+        inbox: &Inbox,
+        peer: Eid,
+        timeout: Duration,
+    ) -> Result<Frame, Error> {
+        self.filter(Some(peer), None)?;
+        self.take_frame(Filter::of_inbox(inbox.number()).watching(peer), timeout)
+    }
+
+    /// Takes a knock at `port`, or a frame of `inbox`.
+    pub fn recv_at_port(
+        &mut self,
+        port: u16,
+        inbox: Option<&Inbox>,
+        timeout: Duration,
+    ) -> Result<Frame, Error> {
+        self.take_frame(Filter::of_inbox(inbox.map_or(0, Inbox::number)).or_port(port), timeout)
+    }
+
+    #[inline(always)]
+    fn take_frame(&mut self, filter: Filter, timeout: Duration) -> Result<Frame, Error> {
+        self.send_parting();
+        within(timeout, |patience| {
+            if patience.may_wait() && self.consumer.reach() != 0 {
+                let mut slot = self.consumer.ready(&self.memory);
+                if slot.header == Header::EMPTY {
+                    slot = self.await_slot();
+                }
+                if filter.matches(slot.header) && !self.is_stopped() && self.consumer.take_fast(1) {
+                    self.after_take(1);
+                    return Frame::open(self.desk.stock(), slot);
+                }
+            }
+            self.receive_slowly(filter, patience)
+        })
+    }
+}
+
+impl Worker {
+    /// Sends the last frames of dropped inboxes, and keeps those that find no room.
+    #[inline]
+    pub(super) fn send_parting(&mut self) {
+        if self.domain.parting.is_due.load(Relaxed) {
+            self.send_parting_now();
+        }
+    }
+
+    #[cold]
+    fn send_parting_now(&mut self) {
+        let frames = {
+            let mut frames = self.domain.lock(&self.domain.parting.frames);
+            self.domain.parting.is_due.store(false, Relaxed);
+            mem::take(&mut *frames)
+        };
+        for (envelope, bytes) in frames {
+            if self.send_frame(envelope, &bytes, Duration::ZERO) == Err(Error::TimedOut) {
+                self.domain.leave(envelope, bytes);
+            }
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! One timeout for several waits.
+
+use core::time::Duration;
+
+use crate::{Error, Worker};
+
+/// How many frames a call with no time looks at. The host could feed it junk for ever.
+const LOOKS: u32 = 64;
+
+/// Reading the clock leaves the enclave, so the time starts to count at the second wait.
+pub(super) struct Deadline {
+    timeout: Duration,
+    end: Option<Duration>,
+    waits: u32,
+}
+
+impl Deadline {
+    #[inline(always)]
+    pub(super) fn new(timeout: Duration) -> Self {
+        Deadline { timeout, end: None, waits: 0 }
+    }
+
+    /// For work that is slow anyway: the time counts from now.
+    pub(super) fn from_now(worker: &Worker, timeout: Duration) -> Self {
+        let is_timed = !timeout.is_zero() && timeout != Duration::MAX;
+        let end = is_timed.then(|| worker.now().saturating_add(timeout));
+        Deadline { end, ..Deadline::new(timeout) }
+    }
+
+    /// The timeout of the next wait.
+    #[inline(always)]
+    pub(super) fn next(&mut self, worker: &Worker) -> Result<Duration, Error> {
+        self.waits = self.waits.saturating_add(1);
+        if self.waits == 1 || self.timeout == Duration::MAX {
+            return Ok(self.timeout);
+        }
+        self.left(worker)
+    }
+
+    fn left(&mut self, worker: &Worker) -> Result<Duration, Error> {
+        if self.timeout.is_zero() {
+            return (self.waits <= LOOKS).then_some(Duration::ZERO).ok_or(Error::TimedOut);
+        }
+        let now = worker.now();
+        let end = *self.end.get_or_insert(now.saturating_add(self.timeout));
+        end.checked_sub(now).ok_or(Error::TimedOut)
+    }
+}

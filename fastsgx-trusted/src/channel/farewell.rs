@@ -1,0 +1,107 @@
+//! How a session ends, and how its peer learns why.
+
+use super::session::{Phase, Session};
+use super::wire::{self, Kind};
+use crate::Fault;
+
+/// Whether a reset can mend a session that was open until this fault.
+fn is_curable(fault: Fault) -> bool {
+    matches!(fault, Fault::Forged | Fault::OutOfSequence | Fault::Rejected | Fault::Unsent)
+}
+
+impl Session {
+    /// Tells the peer to report `fault`: in a record if there are keys, and in a rebuff if not.
+    pub(super) fn say_farewell(&mut self, fault: Fault) {
+        let sealed = self.keys.as_mut().and_then(|keys| {
+            let received = keys.receiving.number().to_le_bytes();
+            keys.sending.seal_new(Kind::Farewell, [&[fault.code()], &received]).ok()
+        });
+        self.outgoing = Some(sealed.unwrap_or_else(|| wire::rebuff(fault)));
+    }
+
+    /// Whether it has said all that it will.
+    pub(super) fn is_leaving(&self) -> bool {
+        matches!(self.phase, Phase::Closing(_) | Phase::Ended(_))
+    }
+
+    /// Ends the session and wipes its keys, without a word to the peer.
+    pub(super) fn end(&mut self, fault: Fault) -> Fault {
+        if !(self.is_open() && is_curable(fault)) {
+            self.reset_secret = None;
+        }
+        (self.phase, self.keys) = (Phase::Ended(fault), None);
+        fault
+    }
+
+    /// Ends the session and tells the peer, unless it has ended. Gives the fault that it ended with.
+    #[cold]
+    pub(super) fn fail(&mut self, fault: Fault) -> Fault {
+        if let Err(earlier) = self.check() {
+            return earlier;
+        }
+        self.say_farewell(match fault {
+            Fault::Untrusted(objection) => Fault::Refused(objection),
+            Fault::OtherVersion if self.keys.is_none() => fault,
+            Fault::Unexpected => fault,
+            _ => Fault::Rejected,
+        });
+        self.end(fault)
+    }
+
+    /// Ends the session for good. The peer is told that it was dropped, unless it knows better.
+    pub(super) fn abandon(&mut self) {
+        if !self.is_leaving() && !matches!(self.phase, Phase::AwaitsHello) {
+            self.say_farewell(Fault::Dropped);
+        }
+        self.end(self.check().err().unwrap_or(Fault::Closed));
+    }
+
+    /// Opens the next record, and gives its kind. A farewell ends the session.
+    pub(super) fn open_record(
+        &mut self,
+        associated: &[u8],
+        frame: &mut [u8],
+    ) -> Result<Kind, Fault> {
+        let keys = self.keys.as_mut().ok_or(Fault::OutOfSequence)?;
+        match keys.receiving.open(associated, frame)? {
+            Kind::Farewell => Err(self.take_farewell(read_farewell(frame)?)),
+            kind => Ok(kind),
+        }
+    }
+
+    /// Opens a record of the handshake.
+    pub(super) fn open_own(&mut self, kind: Kind, frame: &mut [u8]) -> Result<(), Fault> {
+        (self.open_record(&[], frame)? == kind).then_some(()).ok_or(Fault::OutOfSequence)
+    }
+
+    fn take_farewell(&mut self, (told, received): (Fault, u64)) -> Fault {
+        let fault = match (&self.phase, told) {
+            (&Phase::Closing(sent), Fault::Closed) if received < sent => Fault::Undelivered,
+            (Phase::Open, Fault::Closed) => {
+                self.say_farewell(Fault::Closed);
+                told
+            }
+            (_, Fault::Closed | Fault::Dropped | Fault::Refused(_) | Fault::Unexpected) => told,
+            _ => Fault::Rejected,
+        };
+        self.end(fault)
+    }
+
+    /// Discards a frame from before a reset, unless it says that the peer has gone for good.
+    pub(super) fn discard_old(&mut self, associated: &[u8], frame: &mut [u8]) -> Result<(), Fault> {
+        let opened = self.keys.as_mut().map(|keys| keys.receiving.open(associated, frame));
+        match opened.filter(|&kind| kind == Ok(Kind::Farewell)).map(|_| read_farewell(frame)) {
+            Some(Ok(farewell @ (told, _))) if !is_curable(told) => {
+                Err(self.take_farewell(farewell))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The fault to report, and the records that the peer has received.
+fn read_farewell(frame: &[u8]) -> Result<(Fault, u64), Fault> {
+    let ([code], rest) = wire::split(wire::plaintext(frame))?;
+    let told = Fault::from_code(code.into()).unwrap_or(Fault::Rejected);
+    Ok((told, u64::from_le_bytes(wire::split(rest)?.0)))
+}

@@ -1,0 +1,135 @@
+//! The steps of a handshake.
+//!
+//! ```text
+//! initiator                                  responder
+//!   Hello     e, the initiator's target  ->
+//!                                        <-  Welcome  e, ee; Evidence over the handshake's hash
+//!   Evidence  over the same hash         ->
+//!                                        <-  Accept   the secret for a reset
+//! ```
+//!
+//! Noise NN agrees on keys with nobody in particular. A report over its hash then shows which
+//! enclave holds them: a relay that runs a handshake with each side has two hashes, and can make a
+//! report over neither. A reset runs the same steps as NNpsk0 with the last `Accept`'s secret, so
+//! only the same two instances can take part.
+
+use alloc::vec::Vec;
+
+use noise_protocol::U8Array;
+use zeroize::Zeroize;
+
+use super::attest::{appraise, evidence, Role, Target};
+use super::noise::{self, Key, Noise};
+use super::record::{Direction, Keys};
+use super::secret::Secret;
+use super::session::{Phase, Session};
+use super::wire::{self, Kind, HEADER, TAG, VERSION};
+use crate::{Fault, Identity};
+
+/// The second Noise message: a public key, and the tag of an empty payload.
+const SECOND_MESSAGE: usize = 32 + TAG;
+
+impl Session {
+    /// `first` is the role that this handshake's initiator had in the first one.
+    fn start_noise(&self, role: Role) -> Result<Secret<Noise>, Fault> {
+        let first = if role == Role::Initiator { self.first_role } else { self.first_role.other() };
+        let label: &[u8] = match first {
+            Role::Initiator => b"FastSGX channel 1 >",
+            Role::Responder => b"FastSGX channel 1 <",
+        };
+        let (prologue, ephemeral) =
+            ([label, &self.context].concat(), Key::random(&*self.platform)?);
+        let psk = self.reset_secret.as_deref();
+        Ok(Secret::new(noise::start(role == Role::Initiator, &prologue, ephemeral, psk)))
+    }
+
+    /// Takes the keys of a handshake whose two messages have passed, and gives its hash.
+    fn split(&mut self, noise: &Noise) -> [u8; 32] {
+        let (out, back) = noise.get_ciphers();
+        let [out, back] = [out, back].map(|cipher| Direction::new(&cipher.extract().0, 0));
+        let (sending, receiving) = if noise.get_is_initiator() { (out, back) } else { (back, out) };
+        self.keys = Some(Keys { sending, receiving });
+        U8Array::from_slice(noise.get_hash())
+    }
+
+    fn check_evidence(
+        &self,
+        evidence: &[u8],
+        role: Role,
+        hash: &[u8; 32],
+    ) -> Result<(Identity, Target), Fault> {
+        appraise(&*self.platform, &self.policy, evidence, role, hash).map_err(Fault::Untrusted)
+    }
+
+    fn seal_own(&mut self, kind: Kind, bytes: &[u8]) -> Result<Vec<u8>, Fault> {
+        self.keys.as_mut().ok_or(Fault::Unfinished)?.sending.seal_new(kind, [&[], bytes])
+    }
+
+    pub(super) fn say_hello(&mut self) -> Result<(), Fault> {
+        let (mut noise, target) =
+            (self.start_noise(Role::Initiator)?, Target::own(&*self.platform)?);
+        let hello = noise.write_message_vec(target.bytes()).map_err(|_| Fault::Unavailable)?;
+        let kind = if self.reset_secret.is_some() { Kind::HelloAgain } else { Kind::Hello };
+        self.outgoing = Some(kind.frame(VERSION, &hello));
+        self.phase = Phase::AwaitsWelcome(noise);
+        Ok(())
+    }
+
+    pub(super) fn take_hello(&mut self, frame: &[u8]) -> Result<(), Fault> {
+        let mut noise = self.start_noise(Role::Responder)?;
+        let target =
+            Target::read(noise.read_message_vec(body(frame)?).map_err(|_| Fault::Forged)?)?;
+        let second = noise.write_message_vec(&[]).map_err(|_| Fault::Forged)?;
+        let hash = noise.get_hash().try_into().map_err(|_| Fault::Unavailable)?;
+        let evidence = evidence(&*self.platform, &target, Role::Responder, hash)?;
+        self.phase = Phase::AwaitsEvidence(self.split(&noise));
+        let evidence = self.seal_own(Kind::Evidence, &evidence)?;
+        self.outgoing = Some(Kind::Welcome.frame(VERSION, &[second, evidence].concat()));
+        Ok(())
+    }
+
+    pub(super) fn take_welcome(&mut self, frame: &mut [u8]) -> Result<(), Fault> {
+        let Phase::AwaitsWelcome(noise) = &mut self.phase else { return Err(Fault::OutOfSequence) };
+        // The peer has left the keys from before a reset.
+        self.keys = None;
+        let (second, _) = wire::split::<SECOND_MESSAGE>(body(frame)?)?;
+        noise.read_message_vec(&second).map_err(|_| Fault::Forged)?;
+        let noise = Secret::new(Noise::clone(noise));
+        let hash = self.split(&noise);
+
+        let record = &mut frame[HEADER + SECOND_MESSAGE..];
+        self.open_own(Kind::Evidence, record)?;
+        let (peer, target) =
+            self.check_evidence(wire::plaintext(record), Role::Responder, &hash)?;
+        let evidence = evidence(&*self.platform, &target, Role::Initiator, &hash)?;
+        self.outgoing = Some(self.seal_own(Kind::Evidence, &evidence)?);
+        self.phase = Phase::AwaitsAccept(peer);
+        Ok(())
+    }
+
+    pub(super) fn take_evidence(&mut self, hash: &[u8; 32], frame: &mut [u8]) -> Result<(), Fault> {
+        self.open_own(Kind::Evidence, frame)?;
+        let (peer, _) = self.check_evidence(wire::plaintext(frame), Role::Initiator, hash)?;
+        let secret = Key::random(&*self.platform)?;
+        self.outgoing = Some(self.seal_own(Kind::Accept, secret.bytes())?);
+        self.establish(peer, secret);
+        Ok(())
+    }
+
+    pub(super) fn take_accept(&mut self, peer: Identity, frame: &mut [u8]) -> Result<(), Fault> {
+        self.open_own(Kind::Accept, frame)?;
+        let secret = Key::read(wire::plaintext(frame));
+        frame.zeroize();
+        secret.map(|secret| self.establish(peer, secret))
+    }
+
+    fn establish(&mut self, peer: Identity, secret: Key) {
+        (self.phase, self.peer) = (Phase::Open, Some(peer));
+        self.reset_secret = Some(Secret::new(secret));
+    }
+}
+
+/// What follows the header of a handshake's first two frames.
+fn body(frame: &[u8]) -> Result<&[u8], Fault> {
+    (wire::parse(frame)?.1 == VERSION).then(|| &frame[HEADER..]).ok_or(Fault::OtherVersion)
+}

@@ -1,0 +1,100 @@
+//! Whom a channel accepts.
+
+use alloc::vec::Vec;
+
+use crate::{Identity, Objection, SgxIdentity};
+
+#[derive(Clone, Copy, Debug)]
+enum Rule {
+    Enclave([u8; 32]),
+    /// No `mr_signer` stands for this enclave's own.
+    Signer {
+        mr_signer: Option<[u8; 32]>,
+        product: u16,
+        min_version: u16,
+    },
+}
+
+/// Whom a channel accepts as its peer: any enclave that one of its rules names.
+///
+/// ```
+/// # use fastsgx_trusted::channel::Policy;
+/// # const AUDITOR: [u8; 32] = [0; 32];
+/// let policy = Policy::new().own_signer(7, 2).enclave(AUDITOR);
+/// ```
+///
+/// Write it in the enclave's code. A policy that the host supplies protects nothing from the host.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Policy {
+    rules: Vec<Rule>,
+    allows_debug: bool,
+    allows_native: bool,
+}
+
+impl Policy {
+    /// Accepts nobody.
+    pub const fn new() -> Self {
+        Policy { rules: Vec::new(), allows_debug: false, allows_native: false }
+    }
+
+    fn with(mut self, rule: Rule) -> Self {
+        self.rules.push(rule);
+        self
+    }
+
+    /// Also accepts the enclave with this `MRENCLAVE`, whoever signed it.
+    pub fn enclave(self, mr_enclave: [u8; 32]) -> Self {
+        self.with(Rule::Enclave(mr_enclave))
+    }
+
+    /// Also accepts a product of this `MRSIGNER`, from a security version on.
+    pub fn signer(self, mr_signer: [u8; 32], product: u16, min_version: u16) -> Self {
+        self.with(Rule::Signer { mr_signer: Some(mr_signer), product, min_version })
+    }
+
+    /// Like [`signer`](Self::signer), for whoever signed this enclave.
+    ///
+    /// Anyone can sign a copy of an image with a key of their own, and that copy then trusts them.
+    /// It has none of the original's sealed data, and a peer that checks the signer refuses it.
+    pub fn own_signer(self, product: u16, min_version: u16) -> Self {
+        self.with(Rule::Signer { mr_signer: None, product, min_version })
+    }
+
+    /// Lets the rules match debug enclaves, **whose memory the host can read and change**.
+    pub fn allow_debug(mut self) -> Self {
+        self.allows_debug = true;
+        self
+    }
+
+    /// Also accepts [`Identity::InsecureNative`], **which anyone can claim, the host included**.
+    ///
+    /// If either side is native, each is that to the other.
+    pub fn allow_insecure_native(mut self) -> Self {
+        self.allows_native = true;
+        self
+    }
+
+    pub(super) fn judge(
+        &self,
+        peer: &Identity,
+        own_signer: impl Fn() -> Option<[u8; 32]>,
+    ) -> Result<(), Objection> {
+        let Identity::Sgx(peer) = peer else {
+            return self.allows_native.then_some(()).ok_or(Objection::InsecureNative);
+        };
+        let SgxIdentity { mr_enclave, mr_signer: signer, version, is_debug, .. } = *peer;
+        let lowest_version = self.rules.iter().filter_map(|rule| match *rule {
+            Rule::Enclave(named) => (named == mr_enclave).then_some(0),
+            Rule::Signer { mr_signer, product, min_version } => (product == peer.product
+                && mr_signer.or_else(&own_signer) == Some(signer))
+            .then_some(min_version),
+        });
+        match lowest_version.min() {
+            None => Err(Objection::Identity),
+            Some(lowest) if version < lowest => Err(Objection::Version),
+            Some(_) if is_debug && !self.allows_debug => Err(Objection::Debug),
+            Some(_) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Moving frames between a channel's session and its transport.
+
+use core::time::Duration;
+
+use super::deadline::Deadline;
+use super::session::Input;
+use super::wire::{self, Kind};
+use super::Channel;
+use crate::{Error, Fault, Worker};
+
+impl Channel {
+    /// Takes frames until the session is open or has ended.
+    pub(super) fn settle(&mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
+        let mut deadline = Deadline::from_now(worker, timeout);
+        self.flush(worker, timeout)?;
+        while !self.session.is_open() {
+            let timeout = deadline.next(worker)?;
+            self.fetch(worker, timeout)?;
+            self.digest(worker, timeout)?;
+        }
+        Ok(())
+    }
+
+    /// Sends the session's own frame, if it has one.
+    #[inline]
+    pub(super) fn flush(&mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
+        let Some(frame) = self.session.take_outgoing() else { return Ok(()) };
+        // A last frame never waits, and is never given up for want of room.
+        let is_last = self.session.is_leaving();
+        match self.transport.send(worker, &frame, if is_last { Duration::ZERO } else { timeout }) {
+            Ok(()) => {}
+            Err(_) if is_last => self.transport.send_last(frame),
+            Err(error) => return Err(self.fail(worker, Fault::Unsent, error)),
+        }
+        Ok(())
+    }
+
+    /// Ends the channel with `fault`, tells the peer, and gives `error` back.
+    #[cold]
+    pub(super) fn fail(&mut self, worker: &mut Worker, fault: Fault, error: Error) -> Error {
+        self.session.fail(fault);
+        self.flush(worker, Duration::ZERO).err().unwrap_or(error)
+    }
+
+    /// Puts the next frame in `incoming`.
+    #[inline]
+    pub(super) fn fetch(&mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
+        self.session.check()?;
+        self.transport.recv(worker, &mut self.incoming, timeout)
+    }
+
+    /// Gives `incoming` to the session, and holds it if it is data.
+    #[inline]
+    pub(super) fn digest(
+        &mut self,
+        worker: &mut Worker,
+        timeout: Duration,
+    ) -> Result<Input, Error> {
+        let input = self.session.receive(&[], &mut self.incoming);
+        self.flush(worker, timeout)?;
+        match input? {
+            Input::Data(kind) if self.is_skipping => self.is_skipping = kind == Kind::Part,
+            Input::Data(kind) => self.held = Some(kind),
+            Input::Established => (self.is_streaming, self.is_skipping) = (false, false),
+            Input::Nothing => {}
+        }
+        Ok(input?)
+    }
+
+    /// Waits until a record is held, and gives its kind.
+    #[inline]
+    pub(super) fn hold(
+        &mut self,
+        worker: &mut Worker,
+        deadline: &mut Deadline,
+    ) -> Result<Kind, Error> {
+        self.is_one_way = false;
+        loop {
+            if let Some(kind) = self.held {
+                return Ok(kind);
+            }
+            let timeout = deadline.next(worker)?;
+            self.fetch(worker, timeout)?;
+            if self.digest(worker, timeout)? == Input::Established {
+                return Err(Fault::Reset.into());
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn take_held(&mut self) -> &[u8] {
+        self.held = None;
+        wire::plaintext(&self.incoming)
+    }
+
+    /// Looks for a frame without waiting, so that a side that only sends learns how the channel fares.
+    pub(super) fn poll(&mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
+        if self.session.is_open() && self.held.is_none() {
+            match self.fetch(worker, Duration::ZERO) {
+                Ok(()) => drop(self.digest(worker, timeout)?),
+                Err(
+                    Error::TimedOut | Error::Stopped | Error::PeerGone(_) | Error::Backlog { .. },
+                ) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if self.session.is_open() {
+            return Ok(());
+        }
+        self.settle(worker, timeout).and(Err(Fault::Reset.into()))
+    }
+
+    #[inline]
+    pub(super) fn send_record(
+        &mut self,
+        worker: &mut Worker,
+        kind: Kind,
+        parts: [&[u8]; 2],
+        timeout: Duration,
+    ) -> Result<(), Error> {
+        let (len, limit) = (parts[1].len(), self.max_message_len().saturating_sub(parts[0].len()));
+        if len > limit {
+            return Err(Error::too_large(len, limit));
+        }
+        if self.is_one_way || !self.session.is_open() {
+            self.poll(worker, timeout)?;
+        }
+        if self.is_streaming && !matches!(kind, Kind::Part | Kind::End | Kind::Cut) {
+            self.cut_stream(worker, timeout)?;
+        }
+        self.session.seal_data(kind, &[], parts, &mut self.outgoing)?;
+        self.is_one_way = true;
+        let sent = self.transport.send(worker, &self.outgoing, timeout);
+        sent.map_err(|error| self.fail(worker, Fault::Unsent, error))
+    }
+}

@@ -1,0 +1,309 @@
+//! Serving typed calls to many channels with one worker.
+
+use alloc::{boxed::Box, collections::BTreeMap, sync::Arc, vec::Vec};
+use core::fmt;
+use core::time::Duration;
+
+use fastsgx_common::internal::{Door, Frame};
+use fastsgx_common::service::__private::{DeferredCall, SealedCall, SealedRequest};
+
+use super::calls::{read_call, write_error, NO_REPLY};
+use super::deadline::Deadline;
+use super::deferred::{Caller, Deferred, Tray};
+use super::lobby::Lobby;
+use super::session::Input;
+use super::transport::{copy_in, Address};
+use super::wire::{self, Kind};
+use super::{Policy, Port, Session};
+use crate::service::Dispatcher;
+use crate::{Error, Fault, Worker};
+
+/// How long a reply waits for room in its caller's domain, while every other client waits too.
+const REPLY_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Accepts channels at a port, and serves the typed calls that come over them.
+///
+/// A method learns who calls from [`Context::caller_identity`](crate::service::Context::caller_identity).
+/// No call in the clear reaches it through a server. For more workers, give each a server of its
+/// own at the same port: a new channel stays with whichever is free to finish its handshake.
+///
+/// ```
+/// use fastsgx_trusted::channel::{Channel, Policy, Port, Server};
+/// use fastsgx_trusted::service::Context;
+/// use fastsgx_trusted::{service, Eid, Error, Identity, Worker};
+///
+/// #[service]
+/// trait Vault {
+///     fn open(&mut self, context: &mut Context<'_>, drawer: u32) -> Option<u64>;
+/// }
+///
+/// struct Drawers;
+///
+/// impl Vault for Drawers {
+///     fn open(&mut self, context: &mut Context<'_>, drawer: u32) -> Option<u64> {
+///         let Some(Identity::Sgx(caller)) = context.caller_identity() else { return None };
+///         (u32::from(caller.product) == drawer).then_some(42)
+///     }
+/// }
+///
+/// fn vault(worker: &mut Worker) -> Result<(), Error> {
+///     let policy = Policy::new().own_signer(2, 1).own_signer(3, 1);
+///     Server::new(worker, Port(1), policy)?.serve(worker, &mut VaultDispatcher(Drawers))
+/// }
+///
+/// fn client(worker: &mut Worker) -> Result<(), Error> {
+///     let mut channel = Channel::connect(worker, Eid(1), Port(1), &Policy::new().own_signer(1, 1))?;
+///     assert_eq!(channel.call(worker, VaultClient(Eid(1)).open(2))?, Some(42));
+///     Ok(())
+/// }
+/// ```
+pub struct Server {
+    port: Port,
+    policy: Policy,
+    max_channels: usize,
+    lobby: Arc<Lobby>,
+    clients: BTreeMap<Address, Client>,
+    incoming: Vec<u8>,
+    outlet: Outlet,
+}
+
+struct Client {
+    session: Session,
+    /// Replaced when the channel ends or is reset, which voids the calls that are still open.
+    epoch: Arc<()>,
+}
+
+/// The sending half of a server.
+struct Outlet {
+    tray: Arc<Tray>,
+    outgoing: Vec<u8>,
+}
+
+impl Outlet {
+    /// Sends the session's own frame, if it has one. One that finds no room goes later.
+    #[inline]
+    fn flush(&self, worker: &mut Worker, address: Address, session: &mut Session) {
+        let Some(frame) = session.take_outgoing() else { return };
+        let envelope = address.envelope(self.tray.inbox.number());
+        if worker.send_frame(envelope, &frame, Duration::ZERO) == Err(Error::TimedOut) {
+            self.tray.inbox.leave(envelope, frame);
+        }
+    }
+
+    /// Sends a call's result, or its error. If it cannot send the result, it sends why.
+    fn reply(
+        &mut self,
+        worker: &mut Worker,
+        (address, number): (Address, u32),
+        Client { session, epoch }: &mut Client,
+        reply: Result<&[u8], Error>,
+    ) {
+        let number = number.to_le_bytes();
+        let limit = worker.max_frame_len().saturating_sub(Session::OVERHEAD + number.len());
+        let mut seal = |kind, bytes: &[u8]| match bytes.len() {
+            len if len > limit => Err(Error::too_large(len, limit)),
+            _ => session.seal_data(kind, &[], [&number, bytes], &mut self.outgoing),
+        };
+        let sent = reply
+            .and_then(|bytes| seal(Kind::Reply, bytes))
+            .or_else(|error| seal(Kind::Failure, &write_error(error)))
+            .and_then(|()| {
+                let envelope = address.envelope(self.tray.inbox.number());
+                worker.send_frame(envelope, &self.outgoing, REPLY_PATIENCE)
+            });
+        if sent.is_err() {
+            session.fail(Fault::Unsent);
+            *epoch = Arc::new(());
+            self.flush(worker, address, session);
+        }
+    }
+}
+
+/// A call whose method is running.
+struct Running<'a> {
+    outlet: &'a mut Outlet,
+    client: &'a mut Client,
+    address: Address,
+    /// [`NO_REPLY`] once it has been answered or deferred.
+    number: u32,
+}
+
+impl Running<'_> {
+    fn reply(&mut self, worker: &mut Worker, reply: Result<&[u8], Error>) {
+        let number = core::mem::replace(&mut self.number, NO_REPLY);
+        if number != NO_REPLY {
+            self.outlet.reply(worker, (self.address, number), self.client, reply);
+        }
+    }
+}
+
+impl SealedCall for Running<'_> {
+    fn answer(&mut self, worker: &mut Worker, reply: &[u8]) {
+        self.reply(worker, Ok(reply));
+    }
+
+    fn defer(&mut self) -> Box<dyn DeferredCall> {
+        let number = core::mem::replace(&mut self.number, NO_REPLY);
+        let caller =
+            Caller { address: self.address, number, epoch: Arc::downgrade(&self.client.epoch) };
+        let tray = Arc::downgrade(&self.outlet.tray);
+        Box::new(Deferred { tray, caller: (number != NO_REPLY).then_some(caller) })
+    }
+}
+
+impl Server {
+    /// A server for the enclaves that `policy` accepts. Dropping it drops its channels.
+    ///
+    /// # Errors
+    ///
+    /// [`Fault::Unavailable`] and [`Error::OutOfMemory`].
+    pub fn new(worker: &Worker, port: Port, policy: Policy) -> Result<Self, Error> {
+        Ok(Server {
+            port,
+            policy,
+            max_channels: 256,
+            lobby: Lobby::of(worker),
+            clients: BTreeMap::new(),
+            incoming: Vec::new(),
+            outlet: Outlet { tray: Tray::new(worker)?, outgoing: Vec::new() },
+        })
+    }
+
+    /// The most channels that it keeps, at about 3 KiB each; 256 by default. Further peers get
+    /// [`Fault::Busy`].
+    #[must_use]
+    pub fn max_channels(mut self, channels: usize) -> Self {
+        self.max_channels = channels;
+        self
+    }
+
+    /// Serves calls until the worker is stopped.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Worker::recv`]. Nothing that a peer sends ends it.
+    pub fn serve(
+        &mut self,
+        worker: &mut Worker,
+        services: &mut impl Dispatcher,
+    ) -> Result<(), Error> {
+        loop {
+            self.serve_one(worker, services, Duration::MAX)?;
+        }
+    }
+
+    /// Like [`serve`](Self::serve), until one call has been served. It gives [`Error::TimedOut`]
+    /// if none comes within `timeout`.
+    pub fn serve_one(
+        &mut self,
+        worker: &mut Worker,
+        services: &mut impl Dispatcher,
+        timeout: Duration,
+    ) -> Result<(), Error> {
+        worker.check_inbox(&self.outlet.tray.inbox)?;
+        let (mut deadline, mut has_served) = (Deadline::new(timeout), false);
+        loop {
+            self.send_deferred(worker);
+            if has_served {
+                return Ok(());
+            }
+            let inbox = Some(&self.outlet.tray.inbox);
+            let frame = worker.recv_at_port(self.port.0, inbox, deadline.next(worker)?)?;
+            match frame.door {
+                Door::Port(_) => self.admit(worker, frame),
+                Door::Inbox(_) => has_served = self.take_frame(worker, services, frame),
+            }
+        }
+    }
+
+    fn admit(&mut self, worker: &mut Worker, knock: Frame) {
+        if self.clients.len() >= self.max_channels {
+            self.clients
+                .retain(|at, client| client.session.check().is_ok() && !worker.has_failed(at.eid));
+        }
+        let policy = (self.clients.len() < self.max_channels).then_some(&self.policy);
+        if let Some((address, mut session)) = self.lobby.answer(worker, self.port, policy, knock) {
+            self.outlet.flush(worker, address, &mut session);
+            self.clients.insert(address, Client { session, epoch: Arc::new(()) });
+        }
+    }
+
+    /// Says whether the frame was a call.
+    fn take_frame(
+        &mut self,
+        worker: &mut Worker,
+        services: &mut dyn Dispatcher,
+        frame: Frame,
+    ) -> bool {
+        let address = Address::of_sender(&frame);
+        let Some(client) = self.clients.get_mut(&address) else {
+            if let Some(envelope) = frame.bounce() {
+                let _ = worker.send_frame(envelope, &[], Duration::ZERO);
+            }
+            return false;
+        };
+        let session = &mut client.session;
+        let input = copy_in(frame, &mut self.incoming)
+            .map_err(|_| Fault::OutOfSequence)
+            .and_then(|()| session.receive(&[], &mut self.incoming));
+        let call = match (input, session.peer()) {
+            (Ok(Input::Data(Kind::Call)), Some(&peer)) => {
+                read_call(wire::plaintext(&self.incoming)).map(|call| Some((peer, call)))
+            }
+            (Ok(Input::Data(_)), _) => Err(Fault::Unexpected),
+            (other, _) => other.map(|_| None),
+        };
+        if let Ok(Some((identity, (mid, number, bytes)))) = call {
+            let call = &mut Running { outlet: &mut self.outlet, client, address, number };
+            let request =
+                SealedRequest { from: address.eid, identity: &identity, mid, bytes, call };
+            let outcome = services.__dispatch_sealed(worker, request);
+            call.reply(worker, Err(outcome.err().unwrap_or(Error::Unanswered)));
+            return true;
+        }
+
+        client.epoch = Arc::new(());
+        if let Err(fault) = call {
+            session.fail(fault);
+        }
+        self.outlet.flush(worker, address, session);
+        if session.check().is_err() && session.reset_secret.is_none() {
+            self.clients.remove(&address);
+        }
+        false
+    }
+
+    #[inline]
+    fn send_deferred(&mut self, worker: &mut Worker) {
+        for (Caller { address, number, epoch }, reply) in self.outlet.tray.take() {
+            if let Some(client) =
+                self.clients.get_mut(&address).filter(|_| epoch.strong_count() != 0)
+            {
+                let reply = reply.as_deref().map_err(|&error| error);
+                self.outlet.reply(worker, (address, number), client, reply);
+            }
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let inbox = &self.outlet.tray.inbox;
+        for (address, Client { session, .. }) in &mut self.clients {
+            session.abandon();
+            if let Some(frame) = session.take_outgoing() {
+                inbox.leave(address.envelope(inbox.number()), frame);
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Server");
+        fields
+            .field("port", &self.port)
+            .field("channels", &self.clients.len())
+            .finish_non_exhaustive()
+    }
+}

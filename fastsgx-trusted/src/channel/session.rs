@@ -1,0 +1,316 @@
+//! The protocol, with no transport: frames in, frames out.
+
+use alloc::{sync::Arc, vec::Vec};
+use core::fmt;
+
+use fastsgx_common::internal::Platform;
+
+use super::attest::Role;
+use super::noise::{Key, Noise};
+use super::record::Keys;
+use super::secret::Secret;
+use super::wire::{self, Kind, HEADER, TAG};
+use super::Policy;
+use crate::{Error, Fault, Identity, Worker};
+
+pub(super) enum Phase {
+    AwaitsHello,
+    /// In a reset the old keys stay until the welcome, to see whether the peer has closed.
+    AwaitsWelcome(Secret<Noise>),
+    /// With the handshake's hash.
+    AwaitsEvidence([u8; 32]),
+    /// With the peer, which this side has verified.
+    AwaitsAccept(Identity),
+    Open,
+    /// With the records that were sent before the farewell.
+    Closing(u64),
+    Ended(Fault),
+}
+
+/// What a frame turned out to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Input {
+    Nothing,
+    Established,
+    /// A record of this kind, which is now plaintext.
+    Data(Kind),
+}
+
+/// What [`Session::open`] found in a frame.
+#[derive(PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Opened<'a> {
+    /// A step of a handshake, or a frame that a reset or a close discards.
+    Nothing,
+    /// The end of a handshake, the first or a reset's. Messages can be sealed now.
+    Established,
+    /// The peer's next message.
+    Message(&'a [u8]),
+}
+
+/// One end of a channel that does no I/O and never waits. You carry its frames, whole and in order.
+///
+/// After each call but [`seal`](Self::seal), failed ones included, send what
+/// [`take_outgoing`](Self::take_outgoing) gives. The first bad frame ends the session and wipes its keys.
+///
+/// ```
+/// # use fastsgx_trusted::channel::{Opened, Policy, Session};
+/// # let (_runtime, worker) = fastsgx_untrusted::initialize([])?;
+/// # let policy = Policy::new().allow_insecure_native();
+/// let mut ours = Session::initiate(&worker, &policy, b"backups")?;
+/// let mut theirs = Session::respond(&worker, &policy, b"backups");
+/// while let Some(mut frame) = ours.take_outgoing() {
+///     theirs.open(b"", &mut frame)?;
+///     ours.open(b"", &mut theirs.take_outgoing().unwrap())?;
+/// }
+///
+/// let mut frame = Vec::new();
+/// ours.seal(b"to: vault", b"hunter2", &mut frame)?;
+/// assert_eq!(theirs.open(b"to: vault", &mut frame)?, Opened::Message(b"hunter2"));
+/// # Ok::<(), fastsgx_untrusted::HostError>(())
+/// ```
+pub struct Session {
+    pub(super) phase: Phase,
+    pub(super) keys: Option<Keys>,
+    pub(super) peer: Option<Identity>,
+    /// `None` before the first handshake has ended, and once the session has ended for good.
+    pub(super) reset_secret: Option<Secret<Key>>,
+    pub(super) outgoing: Option<Vec<u8>>,
+    pub(super) first_role: Role,
+    pub(super) context: Vec<u8>,
+    pub(super) policy: Policy,
+    pub(super) platform: Arc<dyn Platform>,
+}
+
+impl Session {
+    /// How much longer a frame is than its message.
+    pub const OVERHEAD: usize = HEADER + TAG;
+
+    /// The end that speaks first. The handshake fails unless both ends give the same `context`,
+    /// which says what the channel is for.
+    ///
+    /// # Errors
+    ///
+    /// [`Fault::Unavailable`].
+    pub fn initiate(worker: &Worker, policy: &Policy, context: &[u8]) -> Result<Self, Error> {
+        Self::initiate_on(worker.platform(), policy, context)
+    }
+
+    /// The other end.
+    pub fn respond(worker: &Worker, policy: &Policy, context: &[u8]) -> Self {
+        Self::respond_on(worker.platform(), policy, context)
+    }
+
+    #[doc(hidden)]
+    pub fn initiate_on(
+        platform: Arc<dyn Platform>,
+        policy: &Policy,
+        context: &[u8],
+    ) -> Result<Self, Error> {
+        let mut session = Self::respond_on(platform, policy, context);
+        session.first_role = Role::Initiator;
+        session.say_hello()?;
+        Ok(session)
+    }
+
+    #[doc(hidden)]
+    pub fn respond_on(platform: Arc<dyn Platform>, policy: &Policy, context: &[u8]) -> Self {
+        Session {
+            phase: Phase::AwaitsHello,
+            keys: None,
+            peer: None,
+            reset_secret: None,
+            outgoing: None,
+            first_role: Role::Responder,
+            context: context.into(),
+            policy: policy.clone(),
+            platform,
+        }
+    }
+
+    /// The peer, once both sides have accepted each other. It never changes after that.
+    pub fn peer(&self) -> Option<&Identity> {
+        self.peer.as_ref()
+    }
+
+    /// A frame that the session wants sent: a step of a handshake, or how the session has ended.
+    #[inline]
+    pub fn take_outgoing(&mut self) -> Option<Vec<u8>> {
+        self.outgoing.take()
+    }
+
+    /// Makes `frame` the next frame, which must be sent before any later one.
+    ///
+    /// `associated` is not in the frame, but the peer must give the same bytes to open it. Put
+    /// there what travels beside it in the clear, such as an address.
+    ///
+    /// # Errors
+    ///
+    /// [`Fault::Unfinished`] during a handshake, or the fault that ended the session.
+    /// [`Error::TooLarge`] past 1 GiB, and [`Error::OutOfMemory`]; these two leave the session as it was.
+    pub fn seal(
+        &mut self,
+        associated: &[u8],
+        message: &[u8],
+        frame: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        self.seal_data(Kind::Message, associated, [&[], message], frame)
+    }
+
+    /// Takes the peer's next frame, and decrypts it in place.
+    ///
+    /// # Errors
+    ///
+    /// The [`Fault`] that ends the session, or that has ended it.
+    pub fn open<'a>(
+        &mut self,
+        associated: &[u8],
+        frame: &'a mut [u8],
+    ) -> Result<Opened<'a>, Error> {
+        Ok(match self.receive(associated, frame)? {
+            Input::Nothing => Opened::Nothing,
+            Input::Established => Opened::Established,
+            Input::Data(Kind::Message) => Opened::Message(wire::plaintext(frame)),
+            Input::Data(_) => return Err(self.fail(Fault::Unexpected).into()),
+        })
+    }
+
+    /// Ends the session in both directions. Go on opening frames to learn the outcome:
+    /// [`Fault::Closed`] if the peer has received every message, and another fault if not.
+    pub fn close(&mut self) {
+        match (&self.phase, &self.keys) {
+            (Phase::Open, Some(keys)) => {
+                self.phase = Phase::Closing(keys.sending.number());
+                self.say_farewell(Fault::Closed);
+            }
+            (Phase::Closing(_), _) => {}
+            _ => self.abandon(),
+        }
+    }
+
+    /// Starts a new handshake with the same peer, and discards the messages that are on their way.
+    /// If one has started already, it does nothing.
+    ///
+    /// It also revives a session that ended with [`Fault::Forged`], [`Fault::OutOfSequence`],
+    /// [`Fault::Rejected`] or [`Fault::Unsent`] after its handshake.
+    ///
+    /// # Errors
+    ///
+    /// Any other fault that ended the session.
+    pub fn reset(&mut self) -> Result<(), Error> {
+        match self.phase {
+            Phase::Open | Phase::Ended(_) if self.reset_secret.is_some() => Ok(self.say_hello()?),
+            Phase::Ended(_) | Phase::Closing(_) => Err(self.why_not_open().into()),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Open)
+    }
+
+    /// Gives the fault that has ended the session.
+    #[inline(always)]
+    pub(super) fn check(&self) -> Result<(), Fault> {
+        match self.phase {
+            Phase::Ended(fault) => Err(fault),
+            _ => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn why_not_open(&self) -> Fault {
+        match self.phase {
+            Phase::Ended(fault) => fault,
+            Phase::Closing(_) => Fault::Closed,
+            _ => Fault::Unfinished,
+        }
+    }
+
+    #[inline]
+    pub(super) fn seal_data(
+        &mut self,
+        kind: Kind,
+        associated: &[u8],
+        parts: [&[u8]; 2],
+        frame: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        match (&self.phase, &mut self.keys) {
+            (Phase::Open, Some(keys)) => keys.sending.seal(kind, associated, parts, frame),
+            _ => Err(self.why_not_open().into()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn receive(&mut self, associated: &[u8], frame: &mut [u8]) -> Result<Input, Fault> {
+        match (&self.phase, &mut self.keys, wire::parse(frame)) {
+            (Phase::Open, Some(keys), Ok((kind, _))) if kind.is_data() => {
+                keys.receiving.open(associated, frame).map(Input::Data)
+            }
+            _ => self.receive_rare(associated, frame),
+        }
+        .map_err(|fault| self.fail(fault))
+    }
+
+    #[inline(never)]
+    fn receive_rare(&mut self, associated: &[u8], frame: &mut [u8]) -> Result<Input, Fault> {
+        let header = wire::parse(frame);
+        let is_reset = self.reset_secret.is_some();
+        match (&self.phase, header.map(|(kind, _)| kind).ok()) {
+            (Phase::Open | Phase::Ended(_), Some(Kind::HelloAgain)) if is_reset => {
+                self.take_hello(frame)?
+            }
+            (Phase::Ended(fault), _) => return Err(*fault),
+            // The queues say so when the peer's inbox is gone.
+            _ if frame.is_empty() => return Err(Fault::Dropped),
+            (Phase::Closing(_), Some(Kind::HelloAgain)) => return Err(self.end(Fault::Undelivered)),
+            (Phase::Closing(_), Some(Kind::GroupMessage)) => {}
+            (Phase::Open | Phase::Closing(_), _) => {
+                if !self.open_record(associated, frame)?.is_data() {
+                    return Err(Fault::OutOfSequence);
+                }
+            }
+            (_, Some(Kind::Rebuff)) => {
+                let told = Fault::from_code(header?.1);
+                let known = told.filter(|fault| matches!(fault, Fault::Busy | Fault::OtherVersion));
+                return Err(self.end(known.unwrap_or(Fault::Rejected)));
+            }
+            (Phase::AwaitsHello, Some(Kind::Hello)) => self.take_hello(frame)?,
+            (Phase::AwaitsWelcome(_), Some(Kind::Welcome)) => self.take_welcome(frame)?,
+            // If both reset at once, the first initiator's handshake goes on.
+            (Phase::AwaitsWelcome(_), Some(Kind::HelloAgain)) if is_reset => {
+                if self.first_role == Role::Responder {
+                    self.take_hello(frame)?;
+                }
+            }
+            (Phase::AwaitsWelcome(_), _) if is_reset => self.discard_old(associated, frame)?,
+            (Phase::AwaitsHello | Phase::AwaitsWelcome(_), _) => return Err(Fault::Forged),
+            (&Phase::AwaitsEvidence(hash), _) => {
+                return self.take_evidence(&hash, frame).map(|()| Input::Established)
+            }
+            (&Phase::AwaitsAccept(peer), _) => {
+                return self.take_accept(peer, frame).map(|()| Input::Established)
+            }
+        }
+        Ok(Input::Nothing)
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Session");
+        fields.field("peer", &self.peer).field("fault", &self.check().err()).finish_non_exhaustive()
+    }
+}
+
+/// Leaves out the bytes.
+impl fmt::Debug for Opened<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Opened::Nothing => f.write_str("Nothing"),
+            Opened::Established => f.write_str("Established"),
+            Opened::Message(bytes) => write!(f, "Message({} bytes)", bytes.len()),
+        }
+    }
+}

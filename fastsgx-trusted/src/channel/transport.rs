@@ -1,0 +1,133 @@
+//! What carries a channel's frames.
+
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use fastsgx_common::internal::{Door, Envelope, Frame, Inbox};
+
+use super::wire;
+use crate::{Eid, Error, Fault, Worker};
+
+/// The number at which a domain accepts channels. Every value is the user's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Port(pub u16);
+
+impl Port {
+    /// Binds a handshake to the port, so that the host cannot lead it to another.
+    pub(super) fn context(self) -> [u8; 8] {
+        let [low, high] = self.0.to_le_bytes();
+        [b'q', b'u', b'e', b'u', b'e', b's', low, high]
+    }
+}
+
+/// Carries the frames of one [`Channel`](super::Channel), whole and in order. It is not trusted.
+///
+/// A timeout of [`Duration::MAX`] never passes. When one does, give [`Error::TimedOut`].
+pub trait Transport: Send {
+    /// The longest frame that it carries. A handshake needs 512 bytes.
+    fn max_frame_len(&self) -> usize;
+
+    /// Sends a frame.
+    ///
+    /// # Errors
+    ///
+    /// Any, after which the channel has ended with [`Fault::Unsent`].
+    fn send(&mut self, worker: &mut Worker, frame: &[u8], timeout: Duration) -> Result<(), Error>;
+
+    /// Replaces the contents of `frame` with the next frame.
+    ///
+    /// # Errors
+    ///
+    /// Any, which the channel passes on. It stays as it was.
+    fn recv(
+        &mut self,
+        worker: &mut Worker,
+        frame: &mut Vec<u8>,
+        timeout: Duration,
+    ) -> Result<(), Error>;
+
+    /// Sends the channel's last frame if that is possible with no worker and no wait.
+    fn send_last(&mut self, _frame: Vec<u8>) {}
+}
+
+/// The inbox of a channel's other end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Address {
+    pub(super) eid: Eid,
+    pub(super) inbox: u32,
+}
+
+impl Address {
+    #[inline]
+    pub(super) fn of_sender(frame: &Frame) -> Self {
+        Address { eid: frame.from, inbox: frame.reply_to }
+    }
+
+    /// For a frame from the inbox `reply_to`.
+    #[inline]
+    pub(super) fn envelope(self, reply_to: u32) -> Envelope {
+        Envelope { to: self.eid, door: Door::Inbox(self.inbox), reply_to }
+    }
+}
+
+/// Opens an inbox with a random number, which a late frame for an earlier one will not hit.
+pub(super) fn open_inbox(worker: &Worker) -> Result<Inbox, Error> {
+    let mut wish = [0; 4];
+    if !worker.platform().fill_random(&mut wish) {
+        return Err(Fault::Unavailable.into());
+    }
+    worker.open_inbox(u32::from_le_bytes(wish))
+}
+
+/// Copies a frame into this domain's own memory, where it cannot change, and frees its buffer.
+#[inline]
+pub(super) fn copy_in(frame: Frame, bytes: &mut Vec<u8>) -> Result<(), Error> {
+    wire::reserve(bytes, frame.buffer.len())?;
+    bytes.resize(frame.buffer.len(), 0);
+    frame.buffer.copy_to(bytes).map(drop)
+}
+
+/// The runtime's queues.
+pub(super) struct Queues {
+    inbox: Inbox,
+    /// The connecting end knocks at a port, until the peer has named its inbox.
+    envelope: Envelope,
+    max_frame_len: usize,
+}
+
+impl Queues {
+    pub(super) fn new(worker: &Worker, to: Eid, door: Door) -> Result<Self, Error> {
+        let inbox = open_inbox(worker)?;
+        let envelope = Envelope { to, door, reply_to: inbox.number() };
+        Ok(Queues { inbox, envelope, max_frame_len: worker.max_frame_len() })
+    }
+}
+
+impl Transport for Queues {
+    fn max_frame_len(&self) -> usize {
+        self.max_frame_len
+    }
+
+    fn send(&mut self, worker: &mut Worker, frame: &[u8], timeout: Duration) -> Result<(), Error> {
+        worker.check_inbox(&self.inbox)?;
+        worker.send_frame(self.envelope, frame, timeout)
+    }
+
+    fn recv(
+        &mut self,
+        worker: &mut Worker,
+        bytes: &mut Vec<u8>,
+        timeout: Duration,
+    ) -> Result<(), Error> {
+        worker.check_inbox(&self.inbox)?;
+        let frame = worker.recv_frame(&self.inbox, self.envelope.to, timeout)?;
+        if matches!(self.envelope.door, Door::Port(_)) && frame.reply_to != 0 {
+            self.envelope.door = Door::Inbox(frame.reply_to);
+        }
+        copy_in(frame, bytes)
+    }
+
+    fn send_last(&mut self, frame: Vec<u8>) {
+        self.inbox.leave(self.envelope, frame);
+    }
+}

@@ -1,0 +1,119 @@
+//! The header of a frame: a kind (8 bits) and a number (56), as one little-endian word.
+//!
+//! In a record the number counts the records before it. In the first two frames of a handshake it
+//! is the protocol's version, and in a rebuff the code of a fault.
+
+use alloc::vec::Vec;
+
+use crate::{Error, Fault};
+
+pub(super) const VERSION: u64 = 1;
+pub(super) const HEADER: usize = 8;
+pub(super) const TAG: usize = 16;
+
+/// What a frame holds. From `Evidence` on it is a record: ciphertext, then a tag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Kind {
+    /// The first Noise message.
+    Hello = 1,
+    /// The same, for a reset.
+    HelloAgain,
+    /// The second Noise message, then the responder's `Evidence` as a frame of its own.
+    Welcome,
+    /// Why a handshake ended before there were keys. It is the only frame that proves nothing.
+    Rebuff,
+    /// A report, or nothing for the stand-in.
+    Evidence,
+    /// The responder's consent, with the secret that a reset must know.
+    Accept,
+    /// The code of the fault that the peer is to report, and how many records were received.
+    Farewell,
+    Message,
+    /// A piece of a stream.
+    Part,
+    /// The end of a whole stream.
+    End,
+    /// The end of a stream that was given up.
+    Cut,
+    /// A service, the number of the call or zero for no reply, and the request.
+    Call,
+    /// The number of a call, and its result.
+    Reply,
+    /// The number of a call, and an error.
+    Failure,
+    /// The number of the group's next record and its key, or no key if there will be no record.
+    GroupKey,
+    /// A message under the group's key, with the group's numbers.
+    GroupMessage,
+}
+
+impl Kind {
+    const ALL: [Kind; 16] = {
+        use Kind::*;
+        [
+            Hello,
+            HelloAgain,
+            Welcome,
+            Rebuff,
+            Evidence,
+            Accept,
+            Farewell,
+            Message,
+            Part,
+            End,
+            Cut,
+            Call,
+            Reply,
+            Failure,
+            GroupKey,
+            GroupMessage,
+        ]
+    };
+
+    /// Whether it is for the layers above the session.
+    #[inline(always)]
+    pub(super) fn is_data(self) -> bool {
+        self >= Kind::Message
+    }
+
+    #[inline(always)]
+    pub(super) fn header(self, number: u64) -> [u8; HEADER] {
+        (number << 8 | self as u64).to_le_bytes()
+    }
+
+    /// A frame that is no record.
+    pub(super) fn frame(self, number: u64, body: &[u8]) -> Vec<u8> {
+        [&self.header(number), body].concat()
+    }
+}
+
+/// The kind and the number of a frame.
+#[inline(always)]
+pub(super) fn parse(frame: &[u8]) -> Result<(Kind, u64), Fault> {
+    let header = u64::from_le_bytes(split(frame)?.0);
+    let kind = Kind::ALL.get((header as u8).wrapping_sub(1) as usize).ok_or(Fault::Forged)?;
+    Ok((*kind, header >> 8))
+}
+
+/// The first `N` bytes, and the rest.
+#[inline(always)]
+pub(super) fn split<const N: usize>(bytes: &[u8]) -> Result<([u8; N], &[u8]), Fault> {
+    let first = bytes.get(..N).and_then(|first| first.try_into().ok()).ok_or(Fault::Forged)?;
+    Ok((first, &bytes[N..]))
+}
+
+/// What a record that was opened holds.
+#[inline(always)]
+pub(super) fn plaintext(frame: &[u8]) -> &[u8] {
+    frame.get(HEADER..frame.len().saturating_sub(TAG)).unwrap_or_default()
+}
+
+pub(super) fn rebuff(fault: Fault) -> Vec<u8> {
+    Kind::Rebuff.frame(fault.code().into(), &[])
+}
+
+/// Makes room for `len` bytes in all, or says that the heap has none.
+#[inline(always)]
+pub(super) fn reserve(bytes: &mut Vec<u8>, len: usize) -> Result<(), Error> {
+    bytes.try_reserve_exact(len.saturating_sub(bytes.len())).map_err(|_| Error::OutOfMemory)
+}
