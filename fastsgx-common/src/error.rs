@@ -166,7 +166,7 @@ impl Error {
             15 => Error::BadRequest { flaw: Flaw::from_word(first)? },
             16 => Error::BadReply { flaw: Flaw::from_word(first)? },
             17 => Error::ReplyLost,
-            18 => Fault::from_code(first)?.into(),
+            18 => Fault::from_code(first.try_into().ok()?)?.into(),
             _ => return None,
         })
     }

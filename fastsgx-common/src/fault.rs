@@ -89,14 +89,14 @@ impl Fault {
         ]
     };
 
-    #[doc(hidden)]
+    /// A number that names this fault in every release, to tell it to another domain.
     pub fn code(self) -> u8 {
         Self::ALL.iter().take_while(|&&fault| fault != self).count() as u8
     }
 
-    #[doc(hidden)]
-    pub fn from_code(code: u64) -> Option<Self> {
-        (0..).zip(Self::ALL).find_map(|(place, fault)| (place == code).then_some(fault))
+    /// Undoes [`code`](Self::code).
+    pub fn from_code(code: u8) -> Option<Self> {
+        Self::ALL.get(usize::from(code)).copied()
     }
 }
 

@@ -176,19 +176,20 @@ pub fn dispatch(
 
 /// Like [`dispatch`], for a call that came over a channel.
 #[inline(always)]
-pub fn dispatch_sealed<'a>(
-    worker: &'a mut Worker,
-    request: SealedRequest<'a>,
+pub fn dispatch_sealed(
+    worker: &mut Worker,
+    SealedRequest { from, identity, mid, bytes, call }: SealedRequest<'_>,
     service: Mid,
     max_len: usize,
     route: impl FnOnce(Incoming<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let bytes = request.bytes;
-    if request.mid != service {
+    if mid != service {
         return Err(bad_request(Flaw::UnknownService));
     } else if bytes.len() > max_len.saturating_add(PREFIX) {
         return Err(bad_request(Flaw::Oversized));
     }
+    // Made anew, so that it lives no longer than `worker`.
+    let request = SealedRequest { from, identity, mid, bytes, call };
     route(Incoming::new(worker, Outlet::Sealed(request), max_len, bytes)?)
 }
 

@@ -102,6 +102,6 @@ impl Session {
 /// The fault to report, and the records that the peer has received.
 fn read_farewell(frame: &[u8]) -> Result<(Fault, u64), Fault> {
     let ([code], rest) = wire::split(wire::plaintext(frame))?;
-    let told = Fault::from_code(code.into()).unwrap_or(Fault::Rejected);
+    let told = Fault::from_code(code).unwrap_or(Fault::Rejected);
     Ok((told, u64::from_le_bytes(wire::split(rest)?.0)))
 }

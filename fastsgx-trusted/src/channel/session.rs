@@ -205,8 +205,9 @@ impl Session {
         }
     }
 
+    /// Whether messages can be sealed: no handshake runs, and the session has not been closed or ended.
     #[inline(always)]
-    pub(super) fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         matches!(self.phase, Phase::Open)
     }
 
@@ -272,7 +273,7 @@ impl Session {
                 }
             }
             (_, Some(Kind::Rebuff)) => {
-                let told = Fault::from_code(header?.1);
+                let told = u8::try_from(header?.1).ok().and_then(Fault::from_code);
                 let known = told.filter(|fault| matches!(fault, Fault::Busy | Fault::OtherVersion));
                 return Err(self.end(known.unwrap_or(Fault::Rejected)));
             }
