@@ -60,6 +60,7 @@ echo "-- the enclave's crates on $("$OLDEST_RUST/rustc" --version)"
 project oldest <<EOF
 fastsgx-trusted = { path = "$checkout/fastsgx-trusted" }
 test-enclave = { path = "$checkout/tests/enclave" }
+channel-enclave = { path = "$checkout/tests/channel_enclave" }
 notes-enclave = { path = "$checkout/examples/porting/typed/enclave" }
 maps-enclave = { path = "$checkout/examples/maps/enclave" }
 ping-pong-enclave = { path = "$sample/enclave" }

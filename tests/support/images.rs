@@ -1,4 +1,4 @@
-//! Signed images of the test enclave. `cargo fastsgx` builds each once a run, on first use.
+//! Signed images of the test enclaves. `cargo fastsgx` builds each once a run, on first use.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -20,6 +20,8 @@ pub enum Build {
     Bound,
     Unbound,
     Hardware,
+    /// The enclave of the channels' tests, for simulation.
+    Channels,
 }
 
 /// A folder under the target folder, which is made if it is missing.
@@ -42,7 +44,14 @@ impl Build {
             self.build_into(&folder);
             fs::write(stamp, run_id()).unwrap();
         }
-        folder.join("test-enclave.signed.so")
+        folder.join(format!("{}.signed.so", self.package()))
+    }
+
+    fn package(self) -> &'static str {
+        match self {
+            Build::Channels => "channel-enclave",
+            _ => "test-enclave",
+        }
     }
 
     fn build_into(self, folder: &Path) {
@@ -50,11 +59,12 @@ impl Build {
             Build::Bound => &["--sim", "--tcs-policy", "bound"],
             Build::Unbound => &["--sim", "--tcs-policy", "unbound"],
             Build::Hardware => &[],
+            Build::Channels => &["--sim"],
         };
         let mut cargo = Command::new(env!("CARGO"));
         cargo.current_dir(env!("CARGO_MANIFEST_DIR")).env_remove("SGX_MODE");
         cargo
-            .args(["fastsgx", "build", "--locked", "-p", "test-enclave"])
+            .args(["fastsgx", "build", "--locked", "-p", self.package()])
             .args(flags)
             .arg("--out")
             .arg(folder);
