@@ -106,10 +106,7 @@ impl Filter {
     #[inline(always)]
     pub(crate) fn matches(self, header: Header) -> bool {
         if self.wants_frames() {
-            return self
-                .doors()
-                .map(Door::label)
-                .any(|(kind, mid)| header.is(kind) && header.mid() == mid);
+            return Door::of(header).is_some_and(|door| self.doors().any(|own| own == door));
         }
         let class = if self.wants_requests() { Header::FRAME_BITS } else { Header::REQUEST_BIT };
         (self.0 ^ header.0) & (self.mask() | class) == 0

@@ -7,12 +7,14 @@
 
 use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
+use core::fmt;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::domain::Domain;
 use crate::filter::Filter;
 use crate::layout::{block, Limits};
-use crate::queue::{Cursor, Kind, Slot};
+use crate::memory::{read_short, Short, SHORT};
+use crate::queue::{Cursor, Header, Kind, Slot};
 use crate::region::is_alive;
 use crate::sleep::Awaited;
 use crate::stock::Stock;
@@ -21,6 +23,8 @@ use crate::{Buffer, Eid, Error, Invariant, Mid};
 
 /// The longest knock that is kept.
 pub const MAX_KNOCK_LEN: usize = 512;
+/// The longest frame that needs no buffer.
+pub(crate) const SHORT_FRAME: usize = 2 * SHORT;
 /// The most knocks that a domain keeps.
 const MAX_KNOCKS: usize = 256;
 /// The most frames that wait for a worker to send them.
@@ -38,6 +42,16 @@ pub enum Door {
 }
 
 impl Door {
+    /// Where a frame with this header goes.
+    #[inline(always)]
+    pub(crate) fn of(header: Header) -> Option<Self> {
+        if header.is(Kind::ShortFrame) || header.is(Kind::Frame) {
+            return Some(Door::Inbox(header.mid().0));
+        }
+        header.mid().0.try_into().ok().filter(|_| header.is(Kind::Knock)).map(Door::Port)
+    }
+
+    #[inline(always)]
     pub(crate) fn label(self) -> (Kind, Mid) {
         match self {
             Door::Port(port) => (Kind::Knock, Mid(port.into())),
@@ -58,7 +72,6 @@ pub struct Envelope {
 }
 
 /// A received frame. The host can forge every field.
-#[derive(Debug)]
 pub struct Frame {
     /// The sender's domain.
     pub from: Eid,
@@ -66,28 +79,97 @@ pub struct Frame {
     pub door: Door,
     /// The sender's inbox, or zero.
     pub reply_to: u32,
-    /// Its bytes.
-    pub buffer: Buffer,
+    /// Only the first `len` bytes count.
+    short: [Short; 2],
+    len: usize,
+    pub(crate) buffer: Option<Buffer>,
 }
 
 impl Frame {
     /// Checks a slot that this domain has taken from its queue.
-    pub(crate) fn open(stock: &Stock, Slot { header, word }: Slot) -> Result<Self, Error> {
-        let door = match (header.mid().0, u16::try_from(header.mid().0)) {
-            (inbox, _) if header.is(Kind::Frame) => Door::Inbox(inbox),
-            (_, Ok(port)) if header.is(Kind::Knock) => Door::Port(port),
-            _ => return Err(Invariant::Header.into()),
+    #[inline(always)]
+    pub(crate) fn open(
+        stock: &Stock,
+        Slot { header, word }: Slot,
+        annex: usize,
+    ) -> Result<Self, Error> {
+        let (region, from) = (&*stock.region, header.sender());
+        let door =
+            Door::of(header).filter(|_| region.block(from).is_ok()).ok_or(Invariant::Header)?;
+        if !header.is(Kind::ShortFrame) {
+            let (value, buffer) = stock.open_buffer(word)?;
+            let (short, len) = ([Short([0; SHORT]), Short([0; SHORT])], buffer.len());
+            return Ok(Frame {
+                from,
+                door,
+                reply_to: value as u32,
+                short,
+                len,
+                buffer: Some(buffer),
+            });
+        }
+        let len @ 0..=SHORT_FRAME = word as u32 as usize else {
+            return Err(Invariant::Header.into());
         };
-        stock.region.block(header.sender()).map_err(|_| Invariant::Header)?;
-        let (value, buffer) = stock.open_buffer(word)?;
-        Ok(Frame { from: header.sender(), door, reply_to: value as u32, buffer })
+        let read = |annex| read_short(region.memory.annex(annex), SHORT);
+        let second = if len > SHORT {
+            read(annex + region.layout.to_second_annex())
+        } else {
+            Short([0; SHORT])
+        };
+        Ok(Frame {
+            from,
+            door,
+            reply_to: (word >> 32) as u32,
+            short: [read(annex), second],
+            len,
+            buffer: None,
+        })
+    }
+
+    /// The number of bytes.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Replaces `bytes` with a copy in this domain's own memory, which cannot change.
+    #[inline(always)]
+    pub fn copy_to(&self, bytes: &mut Vec<u8>) -> Result<(), Error> {
+        let room = self.len.max(SHORT_FRAME);
+        bytes
+            .try_reserve_exact(room.saturating_sub(bytes.len()))
+            .map_err(|_| Error::OutOfMemory)?;
+        if let Some(buffer) = &self.buffer {
+            bytes.resize(self.len, 0);
+            return buffer.copy_to(bytes).map(drop);
+        }
+        bytes.clear();
+        self.short.iter().for_each(|half| bytes.extend_from_slice(&half.0));
+        bytes.truncate(self.len);
+        Ok(())
     }
 
     /// Where to say that nobody wanted this frame, unless it says so itself or names no inbox.
     pub fn bounce(&self) -> Option<Envelope> {
         let Door::Inbox(reply_to) = self.door else { return None };
         let envelope = Envelope { to: self.from, door: Door::Inbox(self.reply_to), reply_to };
-        (self.reply_to != 0 && !self.buffer.is_empty()).then_some(envelope)
+        (self.reply_to != 0 && !self.is_empty()).then_some(envelope)
+    }
+}
+
+/// Leaves out the bytes.
+impl fmt::Debug for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Frame")
+            .field("door", &self.door)
+            .field("len", &self.len)
+            .finish_non_exhaustive()
     }
 }
 

@@ -215,6 +215,8 @@ pub struct Layout {
     pub segments: Blocks,
     /// A cache line for each slot of that pool.
     pub annexes: Blocks,
+    /// A second for each, which only a frame of more than 64 bytes uses.
+    pub second_annexes: Blocks,
     /// The places of replies: one for each message of the quota, and the workers' spares.
     pub cells: Blocks,
     /// One pool for each size class; those above the limit are empty.
@@ -222,6 +224,12 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// The words from an annex to its second.
+    #[inline(always)]
+    pub(crate) fn to_second_annex(&self) -> usize {
+        self.second_annexes.start - self.annexes.start
+    }
+
     /// Computes the layout. Within the ranges that this checks, no offset can overflow.
     pub fn new(limits: Limits) -> Result<Self, OutOfRange> {
         limits.check()?;
@@ -245,6 +253,7 @@ impl Layout {
         let startup = place(1 + MAX_STARTUP_LEN / WORD, 1, LINE).start;
         let segments = place(2 * limits.segment_slots, segment_count, PAGE);
         let annexes = place(SHORT / WORD, limits.segment_slots * segment_count, PAGE);
+        let second_annexes = place(annexes.stride, annexes.count as usize, PAGE);
         let calls = limits.queue_capacity.min(MAX_CALLS);
         let cells = place(LINE, calls + SPARE_CELLS * workers, PAGE);
         let mut buffers = [Blocks::default(); MAX_CLASSES];
@@ -269,6 +278,7 @@ impl Layout {
             startup,
             segments,
             annexes,
+            second_annexes,
             cells,
             buffers,
         })

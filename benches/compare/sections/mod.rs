@@ -2,6 +2,7 @@
 
 mod buffer;
 mod calls;
+mod channels;
 mod filter;
 mod idle;
 mod memory;
@@ -39,7 +40,7 @@ pub struct Section {
 pub const CHARTED: [&str; 2] = [round_trip::SECTION.name, stream::SECTION.name];
 
 /// In running order. Memory comes first, while the process has no freed pages to reuse.
-pub static ALL: [Section; 9] = [
+pub static ALL: [Section; 10] = [
     memory::SECTION,
     round_trip::SECTION,
     stream::SECTION,
@@ -49,4 +50,5 @@ pub static ALL: [Section; 9] = [
     buffer::SECTION,
     calls::SECTION,
     pool::SECTION,
+    channels::SECTION,
 ];

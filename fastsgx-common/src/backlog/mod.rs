@@ -85,8 +85,8 @@ fn door_label(door: Door) -> (Eid, Mid) {
 }
 
 impl Item for Frame {
-    fn open(desk: &mut Desk, slot: Slot, _: usize) -> Result<Self, Error> {
-        Frame::open(desk.stock(), slot)
+    fn open(desk: &mut Desk, slot: Slot, annex: usize) -> Result<Self, Error> {
+        Frame::open(desk.stock(), slot, annex)
     }
 
     fn label(&self) -> (Eid, Mid) {
@@ -94,7 +94,7 @@ impl Item for Frame {
     }
 
     fn buffer(&self) -> Option<&Buffer> {
-        Some(&self.buffer)
+        self.buffer.as_ref()
     }
 
     fn lists(backlog: &mut Backlog) -> &mut Lists<Self> {
@@ -108,7 +108,7 @@ impl Item for Frame {
     fn park(self, backlog: &mut Backlog, limits: &Limits) -> Option<Frame> {
         let is_wanted = match self.door {
             Door::Inbox(inbox) => backlog.inboxes.binary_search(&inbox).is_ok(),
-            Door::Port(_) => self.buffer.len() <= MAX_KNOCK_LEN,
+            Door::Port(_) => self.len() <= MAX_KNOCK_LEN,
         };
         if !is_wanted {
             return Some(self);

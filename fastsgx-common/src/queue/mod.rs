@@ -19,7 +19,7 @@ pub(crate) use slot::{Cursor, Header, Kind, Load, Slot};
 use crate::allocator::{Hazard, Role, Segments};
 use crate::fuel::Fuel;
 use crate::layout::{block, Layout, ANNEX_STEP};
-use crate::memory::{Memory, SHORT, WORD};
+use crate::memory::{write_short, Memory, SHORT, WORD};
 use crate::{Error, Invariant};
 
 /// A link holds the next segment plus one, or zero, or this if the queue has ended there.
@@ -34,6 +34,7 @@ pub(crate) struct Queue {
     slots: usize,
     /// That slot's annex.
     annexes: usize,
+    to_second_annex: usize,
     /// The offset of the link in a segment, which is also the mask for offsets.
     link: u32,
     segments: u32,
@@ -46,6 +47,7 @@ impl Queue {
             base,
             slots: base + layout.segments.start,
             annexes: base + layout.annexes.start,
+            to_second_annex: layout.to_second_annex(),
             link: layout.limits.segment_slots as u32 - 1,
             segments: layout.segments.count,
             capacity: layout.limits.queue_capacity as u32,
@@ -75,6 +77,15 @@ impl Queue {
     fn annex_at(&self, slot: u32) -> usize {
         let scattered = slot & !self.link | slot.wrapping_mul(ANNEX_STEP) & self.link;
         self.annexes + SHORT / WORD * scattered as usize
+    }
+
+    #[inline(always)]
+    fn write_annexes(&self, memory: &Memory, slot: u32, bytes: &[u8]) {
+        let annex = self.annex_at(slot);
+        write_short(memory.annex(annex), bytes);
+        if bytes.len() > SHORT {
+            write_short(memory.annex(annex + self.to_second_annex), &bytes[SHORT..]);
+        }
     }
 
     #[inline(always)]

@@ -18,7 +18,7 @@ use super::{Cursor, Header, Kind, Load, Pin, Queue, NO_NEXT};
 use crate::allocator::{Role, Segments};
 use crate::fuel::Fuel;
 use crate::layout::{block, Layout};
-use crate::memory::{write_short, Memory};
+use crate::memory::Memory;
 use crate::tuning::LEASE_AFTER;
 use crate::Error;
 
@@ -73,6 +73,14 @@ impl Producer {
         let at = self.next.advance(ahead, 0);
         memory.prefetch_for_write(self.queue.annex_at(at.slot()));
         memory.prefetch_for_write(self.queue.header_at(at));
+    }
+
+    /// Asks for the cache lines of the next short frame.
+    #[inline(always)]
+    pub(crate) fn prefetch_frame(&self, memory: &Memory) {
+        self.prefetch_request(memory, 0);
+        memory
+            .prefetch_for_write(self.queue.annex_at(self.next.slot()) + self.queue.to_second_annex);
     }
 
     /// Pushes one message under the lease, if it has one. Otherwise use `push`.
@@ -227,7 +235,7 @@ impl Producer {
             let start = end.with_slot(self.queue.follow(link)?);
             memory.store(self.queue.header_at(start), first.header.0, Relaxed);
             memory.store(self.queue.header_at(start) + 1, first.word, Relaxed);
-            write_short(memory.annex(self.queue.annex_at(start.slot())), annex);
+            self.queue.write_annexes(memory, start.slot(), annex);
             match memory.cas(at, 0, link) {
                 Ok(_) => {
                     self.go_to(start.advance(1, 1));
@@ -254,7 +262,7 @@ impl Producer {
             // Stores miss one after the other, but this overlaps the annex's.
             memory.prefetch_for_write(self.queue.header_at(at));
         }
-        write_short(memory.annex(self.queue.annex_at(at.slot())), load.annex);
+        self.queue.write_annexes(memory, at.slot(), load.annex);
         memory.publish_pair(self.queue.header_at(at), [load.first.header.0, load.first.word])
     }
 

@@ -21,6 +21,9 @@ pub(crate) enum Kind {
     Frame = 12,
     /// Like `Frame`, for the port that its mid names.
     Knock = 13,
+    /// Like `Frame`, with its bytes in the slot's two annexes. Its second word holds the inbox to
+    /// reply to (32 bits) and their number (32).
+    ShortFrame = 14,
 }
 
 /// A slot's first word: mid (32 bits), sender (28) and kind (4). Zero until it is published.
@@ -76,11 +79,11 @@ pub(crate) struct Slot {
     pub(crate) word: u64,
 }
 
-/// What one push carries: a message, a request, or the messages of a batch.
+/// What one push carries: a message, a request, a frame, or the messages of a batch.
 #[derive(Clone, Copy)]
 pub(crate) struct Load<'a> {
     pub(crate) first: Slot,
-    /// The bytes for the first slot's annex.
+    /// The bytes for the first slot's annexes.
     pub(crate) annex: &'a [u8],
     pub(crate) rest: &'a [(Mid, u64)],
 }

@@ -8,10 +8,13 @@ use core::time::Duration;
 use super::wait::Patience;
 use super::Worker;
 use crate::filter::Filter;
-use crate::frame::{Envelope, Frame, Inbox};
+use crate::frame::{Door, Envelope, Frame, Inbox, SHORT_FRAME};
 use crate::platform::Platform;
-use crate::queue::Header;
-use crate::{Eid, Error};
+use crate::queue::{Header, Kind, Load, Slot};
+use crate::{Eid, Error, Mid};
+
+/// In microseconds.
+const FRAME_SPIN: u32 = 3;
 
 /// Makes a timeout of zero a `try_` call, which looks once and never reads the clock.
 #[inline(always)]
@@ -63,18 +66,25 @@ impl Worker {
     }
 
     /// Like [`send_bytes_timeout`](Self::send_bytes_timeout), for a frame.
+    #[inline]
     pub fn send_frame(
         &mut self,
         Envelope { to, door, reply_to }: Envelope,
         bytes: &[u8],
         timeout: Duration,
     ) -> Result<(), Error> {
-        within(timeout, |patience| {
-            self.send_buffer(to, door.label(), reply_to.into(), bytes, patience)
+        within(timeout, |mut patience| match door {
+            Door::Inbox(inbox) if bytes.len() <= SHORT_FRAME => {
+                let header = Header::new(Kind::ShortFrame, self.eid, Mid(inbox));
+                let slot = Slot { header, word: u64::from(reply_to) << 32 | bytes.len() as u64 };
+                self.push_either_way(to, Load::request(slot, bytes), &mut patience)
+            }
+            _ => self.send_buffer(to, door.label(), reply_to.into(), bytes, patience),
         })
     }
 
     /// Takes a frame of an inbox. It gives [`Error::PeerGone`] if none is left and `peer` is gone.
+    #[inline]
     pub fn recv_frame(
         &mut self,
         inbox: &Inbox,
@@ -86,6 +96,7 @@ impl Worker {
     }
 
     /// Takes a knock at `port`, or a frame of `inbox`.
+    #[inline]
     pub fn recv_at_port(
         &mut self,
         port: u16,
@@ -102,11 +113,11 @@ impl Worker {
             if patience.may_wait() && self.consumer.reach() != 0 {
                 let mut slot = self.consumer.ready(&self.memory);
                 if slot.header == Header::EMPTY {
-                    slot = self.await_slot();
+                    slot = self.await_frame();
                 }
                 if filter.matches(slot.header) && !self.is_stopped() && self.consumer.take_fast(1) {
                     self.after_take(1);
-                    return Frame::open(self.desk.stock(), slot);
+                    return Frame::open(self.desk.stock(), slot, self.consumer.last_annex());
                 }
             }
             self.receive_slowly(filter, patience)
@@ -115,6 +126,33 @@ impl Worker {
 }
 
 impl Worker {
+    /// Spins on an empty slot for as long as the peer may take to open a short frame and to seal
+    /// its answer, and copies the slot.
+    #[inline(always)]
+    fn await_frame(&mut self) -> Slot {
+        let annex = self.consumer.next_annex();
+        let second_annex = annex + self.domain.region.layout.to_second_annex();
+        // Fetching the annexes all along keeps them from costing a second miss.
+        let has_news = || {
+            self.memory.prefetch(annex);
+            self.memory.prefetch(second_annex);
+            self.consumer.has_news(&self.memory)
+        };
+        if (0..FRAME_SPIN).any(|_| self.pace.spin_until(has_news)) {
+            self.pace.spinning_paid_off();
+        }
+        self.consumer.ready(&self.memory)
+    }
+
+    /// Asks for the cache lines of a short frame to `to`, which can travel while it is sealed.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn prepare_frame(&mut self, to: Eid) {
+        if let Some(route) = self.routes.get(to) {
+            route.producer.prefetch_frame(&self.memory);
+        }
+    }
+
     /// Sends the last frames of dropped inboxes, and keeps those that find no room.
     #[inline]
     pub(super) fn send_parting(&mut self) {

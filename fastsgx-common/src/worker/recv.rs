@@ -104,7 +104,7 @@ impl Worker {
 
     /// Spins briefly on an empty slot, and copies it. In steady traffic every wait ends here.
     #[inline(never)]
-    pub(super) fn await_slot(&mut self) -> Slot {
+    fn await_slot(&mut self) -> Slot {
         let will_answer = self.pace.begin_wait(self.sent.get(), self.received.get());
         if self.pace.spin_until(|| self.consumer.has_news(&self.memory)) {
             if will_answer {

@@ -6,7 +6,7 @@ use core::time::Duration;
 use fastsgx_common::internal::{Frame, Lock, Platform, MAX_KNOCK_LEN};
 
 use super::session::Input;
-use super::transport::{copy_in, Address};
+use super::transport::Address;
 use super::wire::{self, Kind};
 use super::{Policy, Port, Session};
 use crate::{Fault, Worker};
@@ -49,9 +49,10 @@ impl Lobby {
         knock: Frame,
     ) -> Option<(Address, Session)> {
         let (address, mut frame) = (Address::of_sender(&knock), Vec::new());
-        if knock.buffer.len() <= MAX_KNOCK_LEN {
-            copy_in(knock, &mut frame).ok()?;
+        if knock.len() <= MAX_KNOCK_LEN {
+            knock.copy_to(&mut frame).ok()?;
         }
+        drop(knock);
         let kind = wire::parse(&frame).map(|(kind, _)| kind);
         let answer = match (self.take(port, address), policy, kind) {
             (_, _, Ok(Kind::Rebuff | Kind::Farewell)) => None,

@@ -12,7 +12,7 @@ use super::deadline::Deadline;
 use super::deferred::{Caller, Deferred, Tray};
 use super::lobby::Lobby;
 use super::session::Input;
-use super::transport::{copy_in, Address};
+use super::transport::Address;
 use super::wire::{self, Kind};
 use super::{Policy, Port, Session};
 use crate::service::Dispatcher;
@@ -243,7 +243,9 @@ impl Server {
             return false;
         };
         let session = &mut client.session;
-        let input = copy_in(frame, &mut self.incoming)
+        let copied = frame.copy_to(&mut self.incoming);
+        drop(frame);
+        let input = copied
             .map_err(|_| Fault::OutOfSequence)
             .and_then(|()| session.receive(&[], &mut self.incoming));
         let call = match (input, session.peer()) {

@@ -5,7 +5,6 @@ use core::time::Duration;
 
 use fastsgx_common::internal::{Door, Envelope, Frame, Inbox};
 
-use super::wire;
 use crate::{Eid, Error, Fault, Worker};
 
 /// The number at which a domain accepts channels. Every value is the user's.
@@ -79,14 +78,6 @@ pub(super) fn open_inbox(worker: &Worker) -> Result<Inbox, Error> {
     worker.open_inbox(u32::from_le_bytes(wish))
 }
 
-/// Copies a frame into this domain's own memory, where it cannot change, and frees its buffer.
-#[inline]
-pub(super) fn copy_in(frame: Frame, bytes: &mut Vec<u8>) -> Result<(), Error> {
-    wire::reserve(bytes, frame.buffer.len())?;
-    bytes.resize(frame.buffer.len(), 0);
-    frame.buffer.copy_to(bytes).map(drop)
-}
-
 /// The runtime's queues.
 pub(super) struct Queues {
     inbox: Inbox,
@@ -124,7 +115,7 @@ impl Transport for Queues {
         if matches!(self.envelope.door, Door::Port(_)) && frame.reply_to != 0 {
             self.envelope.door = Door::Inbox(frame.reply_to);
         }
-        copy_in(frame, bytes)
+        frame.copy_to(bytes)
     }
 
     fn send_last(&mut self, frame: Vec<u8>) {

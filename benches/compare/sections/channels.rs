@@ -1,0 +1,246 @@
+//! Channels against plain messages, and against the cryptography that they run.
+
+use std::hint::black_box;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use aes_gcm::aead::AeadInPlace;
+use aes_gcm::{Aes256Gcm, KeyInit};
+use curve25519_dalek::MontgomeryPoint;
+use fastsgx_trusted::channel::{Channel, Policy, Port};
+use fastsgx_untrusted::{Eid, Fault, Idle, Mid, Worker};
+
+use super::{Findings, Section};
+use crate::field::Role;
+use crate::heap::allocations_during;
+use crate::measure::pair::Work;
+use crate::measure::rounds::{Contender, Turn};
+use crate::measure::tuning::Setting;
+use crate::report::{print_table, Figure, Target, Unit};
+use crate::Bench;
+
+pub const SECTION: Section = Section {
+    name: "channels",
+    about: "attested channels: a round trip, a stream and a handshake",
+    spins: true,
+    run,
+};
+
+const ENCLAVE: Eid = Eid(1);
+const PORT: Port = Port(1);
+const SHORT: usize = 64;
+const LONG: usize = 64 << 10;
+
+fn open(worker: &mut Worker) -> Channel {
+    let policy = Policy::new().allow_insecure_native();
+    match worker.eid() {
+        ENCLAVE => Channel::accept(worker, PORT, &policy).expect("accept"),
+        _ => Channel::connect(worker, ENCLAVE, PORT, &policy).expect("connect"),
+    }
+}
+
+/// This domain's end of the channel, which the first turn opens.
+fn kept(worker: &mut Worker) -> Arc<Mutex<Channel>> {
+    let slot = worker.shared(Mutex::<Option<Arc<Mutex<Channel>>>>::default);
+    let mut slot = slot.lock().expect("lock");
+    Arc::clone(slot.get_or_insert_with(|| Arc::new(Mutex::new(open(worker)))))
+}
+
+fn short(number: u64) -> [u8; SHORT] {
+    let word = number.to_le_bytes();
+    std::array::from_fn(|at| word[at % 8])
+}
+
+/// 64 bytes there, and the same back.
+#[derive(Clone, Copy)]
+enum Echo {
+    Messages,
+    Call,
+    Sealed,
+}
+
+impl Work<Worker> for Echo {
+    fn lead(self, worker: &mut Worker, numbers: Range<u64>) -> Duration {
+        let channel = matches!(self, Echo::Sealed).then(|| kept(worker));
+        let mut channel = channel.as_ref().map(|channel| channel.lock().expect("lock"));
+        let (mut copy, start) = ([0; SHORT], Instant::now());
+        for sent in numbers.map(short) {
+            let len = match (self, &mut channel) {
+                (_, Some(channel)) => {
+                    channel.send(worker, &sent).expect("send");
+                    assert!(channel.recv(worker).expect("recv") == sent, "it came back changed");
+                    continue;
+                }
+                (Echo::Call, _) => {
+                    worker.call(ENCLAVE, Mid(1), &sent).expect("call").copy_to(&mut copy)
+                }
+                _ => {
+                    worker.send_bytes(ENCLAVE, Mid(1), 0, &sent).expect("send_bytes");
+                    worker.recv(None, None).expect("recv").buffer.expect("bytes").copy_to(&mut copy)
+                }
+            };
+            assert!(len == Ok(SHORT) && copy == sent, "it came back changed");
+        }
+        start.elapsed()
+    }
+
+    fn follow(self, worker: &mut Worker, numbers: Range<u64>) {
+        let mut copy = [0; SHORT];
+        match self {
+            Echo::Messages => numbers.for_each(|_| {
+                let buffer = worker.recv(None, None).expect("recv").buffer.expect("bytes");
+                buffer.copy_to(&mut copy).expect("copy_to");
+                drop(buffer);
+                worker.send_bytes(Eid::HOST, Mid(1), 0, &copy).expect("send_bytes");
+            }),
+            Echo::Call => numbers.for_each(|_| {
+                let request = worker.recv_request(None, None).expect("recv_request");
+                request.payload.copy_to(&mut copy).expect("copy_to");
+                worker.reply(request, &copy).expect("reply");
+            }),
+            Echo::Sealed => {
+                let channel = kept(worker);
+                let mut channel = channel.lock().expect("lock");
+                for _ in numbers {
+                    copy.copy_from_slice(channel.recv(worker).expect("recv"));
+                    channel.send(worker, &copy).expect("send");
+                }
+            }
+        }
+    }
+}
+
+/// Messages of 64 KiB one way. The time ends when the last has been opened.
+#[derive(Clone, Copy)]
+struct Flow;
+
+impl Work<Worker> for Flow {
+    fn lead(self, worker: &mut Worker, numbers: Range<u64>) -> Duration {
+        let (channel, mut message) = (kept(worker), vec![0x5a; LONG]);
+        let mut channel = channel.lock().expect("lock");
+        let start = Instant::now();
+        for number in numbers {
+            message[LONG - SHORT..].copy_from_slice(&short(number));
+            channel.send(worker, &message).expect("send");
+        }
+        channel.recv(worker).expect("recv");
+        start.elapsed()
+    }
+
+    fn follow(self, worker: &mut Worker, numbers: Range<u64>) {
+        let channel = kept(worker);
+        let mut channel = channel.lock().expect("lock");
+        for number in numbers {
+            // The tag has covered every byte.
+            let message = channel.recv(worker).expect("recv");
+            assert!(message[LONG - SHORT..] == short(number), "message {number} is wrong");
+        }
+        channel.send(worker, &[]).expect("send");
+    }
+}
+
+/// A connect, which ends when both sides have accepted each other. The close is off the clock.
+#[derive(Clone, Copy)]
+struct Handshake;
+
+impl Work<Worker> for Handshake {
+    fn lead(self, worker: &mut Worker, numbers: Range<u64>) -> Duration {
+        let connect = |_| {
+            let start = Instant::now();
+            let channel = open(worker);
+            let elapsed = start.elapsed();
+            channel.close(worker, Duration::MAX).expect("close");
+            elapsed
+        };
+        numbers.map(connect).sum()
+    }
+
+    fn follow(self, worker: &mut Worker, numbers: Range<u64>) {
+        numbers.for_each(|_| assert_eq!(open(worker).recv(worker), Err(Fault::Closed.into())));
+    }
+}
+
+/// Work for the leader's thread alone.
+struct Alone<F>(F);
+
+impl<F: FnMut()> Contender for Alone<F> {
+    fn turn(&mut self, count: u64) -> Turn {
+        let start = Instant::now();
+        (0..count).for_each(|_| self.0());
+        Turn::new(count, start.elapsed())
+    }
+}
+
+/// Encrypts the same 64 KiB in place, again and again, so that they stay in the cache.
+fn bare_cipher() -> impl Contender {
+    let (cipher, mut bytes) = (Aes256Gcm::new(&[7; 32].into()), vec![0; LONG]);
+    Alone(move || {
+        black_box(
+            cipher.encrypt_in_place_detached(&[0; 12].into(), &[], &mut bytes).expect("encrypt"),
+        );
+    })
+}
+
+/// The two key pairs and the two agreements of a handshake.
+fn bare_agreement() -> impl Contender {
+    Alone(|| {
+        let [ours, theirs] = black_box([[1; 32], [2; 32]]);
+        let [our_public, their_public] = [ours, theirs].map(MontgomeryPoint::mul_base_clamped);
+        assert!(their_public.mul_clamped(ours) == our_public.mul_clamped(theirs));
+    })
+}
+
+fn run(bench: &Bench) -> Findings {
+    let ours = |name, setting| bench.enter(name, Role::FastSgx, [setting]);
+    let floor = |name, setting| bench.enter(name, Role::Floor, [setting]);
+
+    let trips = bench.compare(&mut [
+        ours("send_bytes and recv", bench.fastsgx("default", None, Echo::Messages)),
+        ours("call and reply", bench.fastsgx("default", None, Echo::Call)),
+        ours("channel", bench.fastsgx("default", None, Echo::Sealed)),
+    ]);
+    let (sealed, plain) = (&trips[2], trips[2].closest(&trips[..2]));
+    print_table("ns, 64 bytes", &trips, plain);
+
+    let flows = bench.compare(&mut [
+        floor("AES-256-GCM alone", Setting::new(&bench.plan, "one thread", bare_cipher)),
+        ours("channel", bench.fastsgx("default", None, Flow)),
+    ]);
+    print_table("ns, 64 KiB", &flows, &flows[0]);
+
+    let setups = bench.compare(&mut [
+        floor("X25519 alone", Setting::new(&bench.plan, "one thread", bare_agreement)),
+        ours("connect and accept", bench.fastsgx("default", None, Handshake)),
+        ours("connect and accept", bench.fastsgx("Idle::Spin", Some(Idle::Spin), Handshake)),
+    ]);
+    print_table("ns a channel", &setups, &setups[0]);
+
+    let mut fresh =
+        crate::contenders::fastsgx::pair(bench.cpus.follower, Default::default(), Echo::Sealed);
+    fresh.turn(1);
+    let allocations = allocations_during(|| fresh.turn(bench.size(50_000, 100)));
+    let share = 100.0 * flows[0].over(&flows[1]);
+    vec![
+        Figure::cost(
+            "Channel, 64 bytes: time over the faster plain round trip",
+            sealed,
+            plain,
+            3.0,
+        ),
+        Figure::new(
+            "Channel, 64 KiB: share of the cipher's speed",
+            share,
+            Unit::Percent,
+            Target::AtLeast(70.0),
+        ),
+        Figure::cost("Channel setup: time over its X25519 operations", &setups[1], &setups[0], 1.5),
+        Figure::new(
+            "Heap allocations in channel round trips",
+            allocations as f64,
+            Unit::Count,
+            Target::AtMost(0.0),
+        ),
+    ]
+    .into()
+}
