@@ -9,10 +9,10 @@ use core::sync::atomic::Ordering::SeqCst;
 use crate::backlog::{Backlog, Item};
 use crate::buffer::OwnPool;
 use crate::filter::Filter;
-use crate::frame::Parting;
 use crate::region::{Region, Seat};
 use crate::stock::Stock;
 use crate::sync::{AtomicBool, AtomicUsize, Lock};
+use crate::worker::Parting;
 use crate::{Error, Invariant, Worker};
 
 /// Keeps a value that is often read away from its neighbours' writes.

@@ -3,12 +3,11 @@
 //! A frame goes to an *inbox*, which one channel or server has opened, or it *knocks* at a port.
 //! Nobody may ever come for one, so unlike a message it is not kept at any price: a frame for an
 //! inbox that is not open is discarded, and so is the oldest of too many knocks. An empty frame
-//! tells a sender that its inbox is not open.
+//! tells its sender so.
 
 use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 use core::fmt;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::domain::Domain;
 use crate::filter::Filter;
@@ -18,7 +17,7 @@ use crate::queue::{Cursor, Header, Kind, Slot};
 use crate::region::is_alive;
 use crate::sleep::Awaited;
 use crate::stock::Stock;
-use crate::sync::Lock;
+use crate::worker::Urgency;
 use crate::{Buffer, Eid, Error, Invariant, Mid};
 
 /// The longest knock that is kept.
@@ -27,10 +26,6 @@ pub const MAX_KNOCK_LEN: usize = 512;
 pub(crate) const SHORT_FRAME: usize = 2 * SHORT;
 /// The most knocks that a domain keeps.
 const MAX_KNOCKS: usize = 256;
-/// The most frames that wait for a worker to send them.
-const MAX_PARTING: usize = 4096;
-/// The most of those that may be empty, so that junk cannot crowd out a farewell.
-const MAX_BOUNCES: usize = 64;
 
 /// Where in a domain a frame goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -157,7 +152,7 @@ impl Frame {
 
     /// Where to say that nobody wanted this frame, unless it says so itself or names no inbox.
     pub fn bounce(&self) -> Option<Envelope> {
-        let Door::Inbox(reply_to) = self.door else { return None };
+        let reply_to = if let Door::Inbox(inbox) = self.door { inbox } else { 0 };
         let envelope = Envelope { to: self.from, door: Door::Inbox(self.reply_to), reply_to };
         (self.reply_to != 0 && !self.is_empty()).then_some(envelope)
     }
@@ -173,33 +168,9 @@ impl fmt::Debug for Frame {
     }
 }
 
-/// How many knocks a domain keeps. They never take more than a quarter of a quota.
+/// How many knocks a domain keeps. Beyond the first, they take no more than a quarter of a quota.
 pub(crate) fn knock_limit(limits: &Limits) -> usize {
-    (limits.queue_capacity.min(limits.buffer_quota / MAX_KNOCK_LEN) / 4).min(MAX_KNOCKS)
-}
-
-/// The last frames of inboxes that were dropped. A drop has no worker, so the next one that waits
-/// or ends sends them.
-#[derive(Default)]
-pub(crate) struct Parting {
-    /// A hint, so it needs no ordering.
-    pub(crate) is_due: AtomicBool,
-    pub(crate) frames: Lock<Vec<(Envelope, Vec<u8>)>>,
-}
-
-impl Domain {
-    pub(crate) fn discard(&self, frame: Frame) {
-        frame.bounce().into_iter().for_each(|envelope| self.leave(envelope, Vec::new()));
-    }
-
-    pub(crate) fn leave(&self, envelope: Envelope, bytes: Vec<u8>) {
-        let mut frames = self.lock(&self.parting.frames);
-        let limit = if bytes.is_empty() { MAX_BOUNCES } else { MAX_PARTING };
-        if frames.len() < limit && frames.try_reserve(1).is_ok() {
-            frames.push((envelope, bytes));
-            self.parting.is_due.store(true, Relaxed);
-        }
-    }
+    (limits.queue_capacity.min(limits.buffer_quota / MAX_KNOCK_LEN) / 4).clamp(1, MAX_KNOCKS)
 }
 
 /// An open inbox. Dropping it discards its frames, now and later.
@@ -232,7 +203,7 @@ impl Inbox {
     /// Has a frame sent by the next worker of its domain that waits or ends.
     pub fn leave(&self, envelope: Envelope, bytes: Vec<u8>) {
         if let Some(domain) = self.domain() {
-            domain.leave(envelope, bytes);
+            domain.leave(envelope, bytes, Urgency::Duty);
         }
     }
 }
@@ -243,7 +214,10 @@ impl Drop for Inbox {
         let region = &*domain.region;
         domain.backlog().close_inbox(self.number);
         while let Some(frame) = domain.take_passed_over::<Frame>(Filter::of_inbox(self.number)) {
-            domain.discard(frame);
+            if let Some(envelope) = frame.bounce() {
+                domain.leave(envelope, Vec::new(), Urgency::Courtesy);
+            }
+            drop(frame);
             region.memory.fetch_add(region.base + block::HEAD, Cursor::COUNT_ONE);
             region.sleepers(region.base, Awaited::Room).wake_one();
         }

@@ -1,8 +1,6 @@
 //! Sending and receiving frames.
 
 use alloc::sync::Arc;
-use core::mem;
-use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use super::wait::Patience;
@@ -62,6 +60,7 @@ impl Worker {
     /// Gives [`Error::OtherDomain`] unless `inbox` is of this worker's domain.
     #[inline]
     pub fn check_inbox(&self, inbox: &Inbox) -> Result<(), Error> {
+        self.domain.region.check_process()?;
         inbox.is_of(&self.domain).then_some(()).ok_or(Error::OtherDomain)
     }
 
@@ -69,18 +68,24 @@ impl Worker {
     #[inline]
     pub fn send_frame(
         &mut self,
-        Envelope { to, door, reply_to }: Envelope,
+        envelope: Envelope,
         bytes: &[u8],
         timeout: Duration,
     ) -> Result<(), Error> {
-        within(timeout, |mut patience| match door {
-            Door::Inbox(inbox) if bytes.len() <= SHORT_FRAME => {
-                let header = Header::new(Kind::ShortFrame, self.eid, Mid(inbox));
-                let slot = Slot { header, word: u64::from(reply_to) << 32 | bytes.len() as u64 };
-                self.push_either_way(to, Load::request(slot, bytes), &mut patience)
+        within(timeout, |patience| {
+            if self.has_parting() {
+                self.send_parting_before(envelope, patience)?;
             }
-            _ => self.send_buffer(to, door.label(), reply_to.into(), bytes, patience),
+            self.push_frame(envelope, bytes, patience)
         })
+    }
+
+    /// Asks for the cache lines of a short frame to `to`, which can travel while it is sealed.
+    #[inline(always)]
+    pub fn prepare_frame(&mut self, to: Eid) {
+        if let Some(route) = self.routes.get(to) {
+            route.producer.prefetch_frame(&self.memory);
+        }
     }
 
     /// Takes a frame of an inbox. It gives [`Error::PeerGone`] if none is left and `peer` is gone.
@@ -144,34 +149,20 @@ impl Worker {
         self.consumer.ready(&self.memory)
     }
 
-    /// Asks for the cache lines of a short frame to `to`, which can travel while it is sealed.
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn prepare_frame(&mut self, to: Eid) {
-        if let Some(route) = self.routes.get(to) {
-            route.producer.prefetch_frame(&self.memory);
-        }
-    }
-
-    /// Sends the last frames of dropped inboxes, and keeps those that find no room.
     #[inline]
-    pub(super) fn send_parting(&mut self) {
-        if self.domain.parting.is_due.load(Relaxed) {
-            self.send_parting_now();
-        }
-    }
-
-    #[cold]
-    fn send_parting_now(&mut self) {
-        let frames = {
-            let mut frames = self.domain.lock(&self.domain.parting.frames);
-            self.domain.parting.is_due.store(false, Relaxed);
-            mem::take(&mut *frames)
-        };
-        for (envelope, bytes) in frames {
-            if self.send_frame(envelope, &bytes, Duration::ZERO) == Err(Error::TimedOut) {
-                self.domain.leave(envelope, bytes);
+    pub(super) fn push_frame(
+        &mut self,
+        Envelope { to, door, reply_to }: Envelope,
+        bytes: &[u8],
+        mut patience: Patience,
+    ) -> Result<(), Error> {
+        match door {
+            Door::Inbox(inbox) if bytes.len() <= SHORT_FRAME => {
+                let header = Header::new(Kind::ShortFrame, self.eid, Mid(inbox));
+                let slot = Slot { header, word: u64::from(reply_to) << 32 | bytes.len() as u64 };
+                self.push_either_way(to, Load::request(slot, bytes), &mut patience)
             }
+            _ => self.send_buffer(to, door.label(), reply_to.into(), bytes, patience),
         }
     }
 }

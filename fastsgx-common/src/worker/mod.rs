@@ -4,6 +4,7 @@ mod batch;
 mod call;
 mod frames;
 mod pace;
+mod parting;
 mod recv;
 mod routes;
 mod send;
@@ -17,6 +18,7 @@ use core::fmt;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use pace::Pace;
+pub(crate) use parting::{Parting, Urgency};
 use routes::Routes;
 pub use watch::{Alarm, Interest};
 #[cfg(feature = "service")]

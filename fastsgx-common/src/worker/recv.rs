@@ -5,6 +5,7 @@
 //! receiver reads the head before it searches the backlog. If its compare-and-swap on that head
 //! then succeeds, no earlier message that it matches can be waiting.
 
+use alloc::vec::Vec;
 use core::sync::atomic::Ordering::SeqCst;
 use core::time::Duration;
 
@@ -275,9 +276,9 @@ impl Worker {
             sleepers.wake(usize::MAX, |filter| filter.matches(slot.header));
         }
         if let Some(frame) = unwanted {
-            domain.discard(frame);
             self.consumer.release_one();
             self.after_take(1);
+            frame.bounce().into_iter().for_each(|to| self.answer_frame(to, Vec::new()));
         }
         outcome
     }

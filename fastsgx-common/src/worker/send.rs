@@ -216,8 +216,7 @@ impl Worker {
         load: Load<'_>,
         patience: &mut Patience,
     ) -> Result<usize, Error> {
-        let base = self.routes.open(&self.domain.region, self.seat, to)?;
-        let goal = Goal::Set { base, awaited: Awaited::Room, filter: Filter::ANY };
+        let goal = self.room_in(to)?;
         let pushed = self.wait(goal, patience, |worker, _| {
             let producer = &mut worker.routes.to(to).producer;
             match producer.push(&worker.memory, &worker.domain.region.layout, load)? {
@@ -231,6 +230,13 @@ impl Worker {
             self.wake_receiver(to, load.first.header, &load.rest[..pushed - 1]);
         }
         Ok(pushed)
+    }
+
+    /// Opens the route to a domain, and gives what a send to it waits for.
+    #[inline(always)]
+    pub(super) fn room_in(&mut self, to: Eid) -> Result<Goal, Error> {
+        let base = self.routes.open(&self.domain.region, self.seat, to)?;
+        Ok(Goal::Set { base, awaited: Awaited::Room, filter: Filter::ANY })
     }
 
     #[cold]

@@ -19,6 +19,11 @@ const CLOCK_EVERY: u32 = 1000;
 /// The sleep of a caller whose reply is half written, and which nobody will wake.
 const NAP: Duration = Duration::from_micros(200);
 
+/// How often a worker that spins tries to send the frames that were left, in microseconds, and how
+/// long one sleeps while some find no room. The former divides `u32::MAX`, where the count ends.
+const PARTING_EVERY: u32 = 771;
+const PARTING_NAP: Duration = Duration::from_millis(10);
+
 /// How long a call may wait.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Patience {
@@ -91,7 +96,6 @@ impl Worker {
         if let Some(value) = attempt(self, Look::Quick)? {
             return Ok(value);
         }
-        self.send_parting();
         let mut woken = false;
         let outcome = self.wait_long(goal, patience, &mut woken, attempt);
         if woken {
@@ -119,6 +123,9 @@ impl Worker {
                 return Err(Error::Stopped);
             }
             let spinning = self.pace.may_spin(spun, self.is_pooled());
+            if !spinning || spun % PARTING_EVERY == 0 {
+                self.send_parting();
+            }
             let mut time_left = None;
             if until_clock == 0 || !spinning {
                 time_left = patience.time_left(&self.domain.region);
@@ -147,6 +154,9 @@ impl Worker {
                 time_left = Some(time_left.map_or(NAP, |left| left.min(NAP)));
             }
             let outcome = attempt(self, Look::Exact);
+            if self.has_parting() {
+                time_left = Some(time_left.map_or(PARTING_NAP, |left| left.min(PARTING_NAP)));
+            }
             let rung =
                 matches!(outcome, Ok(None)) && !self.is_stopped() && self.sleep(goal, time_left);
             if let Goal::Set { base, awaited, .. } = goal {

@@ -72,8 +72,7 @@ impl Tray {
             worker.is_some_and(|worker| worker.send_frame(envelope, &[], Duration::ZERO).is_ok())
         };
         if !was_woken && !wake() {
-            // Not empty, so that it counts as a farewell and no junk can crowd it out.
-            self.inbox.leave(envelope, alloc::vec![0]);
+            self.inbox.leave(envelope, Vec::new());
         }
     }
 }

@@ -11,12 +11,27 @@ fn is_curable(fault: Fault) -> bool {
 
 impl Session {
     /// Tells the peer to report `fault`: in a record if there are keys, and in a rebuff if not.
-    pub(super) fn say_farewell(&mut self, fault: Fault) {
+    fn say_farewell(&mut self, fault: Fault, unread: u64) {
         let sealed = self.keys.as_mut().and_then(|keys| {
-            let received = keys.receiving.number().to_le_bytes();
+            let received = (keys.receiving.number() - unread).to_le_bytes();
             keys.sending.seal_new(Kind::Farewell, [&[fault.code()], &received]).ok()
         });
         self.outgoing = Some(sealed.unwrap_or_else(|| wire::rebuff(fault)));
+    }
+
+    /// Closes, and does not count the last `unread` records as received.
+    pub(super) fn close_leaving(&mut self, unread: u64) {
+        match (&self.phase, &self.keys) {
+            (Phase::Open, Some(keys)) => {
+                self.phase = Phase::Closing(keys.sending.number());
+                self.say_farewell(Fault::Closed, unread);
+            }
+            (Phase::Closing(_), _) => {}
+            (Phase::Ended(Fault::Closed), _) if self.is_undelivered => {
+                _ = self.end(Fault::Undelivered)
+            }
+            _ => self.abandon(),
+        }
     }
 
     /// Whether it has said all that it will.
@@ -39,21 +54,22 @@ impl Session {
         if let Err(earlier) = self.check() {
             return earlier;
         }
-        self.say_farewell(match fault {
+        let told = match fault {
             Fault::Untrusted(objection) => Fault::Refused(objection),
             Fault::OtherVersion if self.keys.is_none() => fault,
             Fault::Unexpected => fault,
             _ => Fault::Rejected,
-        });
+        };
+        self.say_farewell(told, 0);
         self.end(fault)
     }
 
     /// Ends the session for good. The peer is told that it was dropped, unless it knows better.
     pub(super) fn abandon(&mut self) {
         if !self.is_leaving() && !matches!(self.phase, Phase::AwaitsHello) {
-            self.say_farewell(Fault::Dropped);
+            self.say_farewell(Fault::Dropped, 0);
         }
-        self.end(self.check().err().unwrap_or(Fault::Closed));
+        self.end(self.check().err().unwrap_or(Fault::Undelivered));
     }
 
     /// Opens the next record, and gives its kind. A farewell ends the session.
@@ -78,7 +94,13 @@ impl Session {
         let fault = match (&self.phase, told) {
             (&Phase::Closing(sent), Fault::Closed) if received < sent => Fault::Undelivered,
             (Phase::Open, Fault::Closed) => {
-                self.say_farewell(Fault::Closed);
+                self.is_undelivered =
+                    self.keys.as_ref().is_some_and(|keys| received < keys.sending.number());
+                self.say_farewell(Fault::Closed, 0);
+                told
+            }
+            (Phase::AwaitsWelcome(_), Fault::Closed) => {
+                self.is_undelivered = true;
                 told
             }
             (_, Fault::Closed | Fault::Dropped | Fault::Refused(_) | Fault::Unexpected) => told,

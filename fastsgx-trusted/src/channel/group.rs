@@ -18,6 +18,9 @@ use super::wire::{self, Kind};
 use super::Channel;
 use crate::{Error, Fault, Identity, Worker};
 
+/// A member that sends this many messages between two of the group's is dropped.
+const MAX_IGNORED: usize = 1 << 16;
+
 /// Names a member within its [`Group`]. It is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct MemberId(u64);
@@ -85,7 +88,7 @@ impl Group {
         self
     }
 
-    /// Makes the peer of `channel` a member.
+    /// Makes the peer of `channel` a member. Whatever it sends from now on, or has left unread, is discarded.
     pub fn add(&mut self, channel: Channel) -> MemberId {
         self.added += 1;
         self.members.push((MemberId(self.added), channel));
@@ -109,8 +112,9 @@ impl Group {
         if let Some(limit) = limit.filter(|&limit| message.len() > limit) {
             return Err(Error::too_large(message.len(), limit));
         }
+        self.members.iter_mut().try_for_each(|(_, channel)| channel.transport.prepare(worker))?;
         let (patience, number) = (self.patience, self.number);
-        self.for_each(|channel| channel.poll(worker, patience));
+        self.for_each(|channel| channel.drain(worker, patience));
         let key = loop {
             // A member that fails here may have got the key, so each failure starts another round.
             if let Some(key) = &mut self.key {
@@ -139,7 +143,8 @@ impl Group {
         });
     }
 
-    /// Removes a member, which gets [`Fault::Closed`] after its last message. Says whether it was one.
+    /// Removes a member, which gets [`Fault::Closed`] after its last message, and says whether it
+    /// was one. It never waits.
     pub fn remove(&mut self, worker: &mut Worker, member: MemberId) -> bool {
         let Some(place) = self.members.iter().position(|(id, _)| *id == member) else {
             return false;
@@ -159,8 +164,12 @@ impl Group {
 
     fn dismiss(&self, worker: &mut Worker, mut channel: Channel) {
         // The number shows the member whether it has had every message.
-        let end = [&self.number.to_le_bytes()[..], &[]];
-        if channel.send_record(worker, Kind::GroupKey, end, self.patience).is_ok() {
+        let (end, mut frame) = ([&self.number.to_le_bytes()[..], &[]], Vec::new());
+        let sealed = channel
+            .transport
+            .prepare(worker)
+            .and_then(|()| channel.session.seal_data(Kind::GroupKey, &[], end, &mut frame));
+        if sealed.and_then(|()| channel.post(worker, frame, Duration::ZERO)).is_ok() {
             channel.hang_up(worker);
         }
     }
@@ -241,6 +250,18 @@ impl Member {
 }
 
 impl Channel {
+    /// Discards what a member has sent, to see whether it has left since.
+    fn drain(&mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
+        for _ in 0..MAX_IGNORED {
+            self.held = None;
+            self.poll(worker, timeout)?;
+            if self.held.is_none() {
+                return Ok(());
+            }
+        }
+        Err(Fault::Unexpected.into())
+    }
+
     /// Closes without waiting for the peer.
     fn hang_up(self, worker: &mut Worker) {
         let _ = self.close(worker, Duration::ZERO);

@@ -16,7 +16,8 @@ use crate::{Eid, Error, Fault, Identity, Worker};
 /// One end of a channel, whose peer has been verified.
 ///
 /// Any one worker of its domain can use it at a time. Dropping it wipes its keys, and gives the
-/// peer [`Fault::Dropped`] once a worker of this domain next waits or ends.
+/// peer [`Fault::Dropped`] once a worker of this domain next waits or ends. If the peer's domain is
+/// full just then, a later wait tells it.
 ///
 /// A frame that was changed, replayed, reordered or dropped ends the channel: this side gets
 /// [`Fault::Forged`] or [`Fault::OutOfSequence`], and the sender [`Fault::Rejected`].
@@ -31,8 +32,8 @@ pub struct Channel {
     pub(super) outgoing: Vec<u8>,
     /// Whether it has sent since it last received.
     pub(super) is_one_way: bool,
-    /// Whether a stream that it has begun to send has no end yet.
-    pub(super) is_streaming: bool,
+    /// The streams that it has begun to send, and that have no end yet. Only the last can get one.
+    pub(super) open_streams: usize,
     /// Whether it discards the rest of a stream.
     pub(super) is_skipping: bool,
     /// The number of its last typed call.
@@ -120,7 +121,7 @@ impl Channel {
             held: None,
             outgoing: Vec::new(),
             is_one_way: false,
-            is_streaming: false,
+            open_streams: 0,
             is_skipping: false,
             #[cfg(feature = "service")]
             last_call: 0,
@@ -193,14 +194,16 @@ impl Channel {
     }
 
     /// Closes both directions, and waits for the peer to confirm, which it does when it next
-    /// receives. `Ok` means that it has received every message. Those from it are discarded.
+    /// receives. `Ok` means that it has received every message since the last reset. Those from it are
+    /// discarded.
     ///
     /// # Errors
     ///
     /// [`Error::TimedOut`], after which the peer still gets the messages and then
     /// [`Fault::Closed`]. [`Fault::Undelivered`], and the errors of [`recv`](Self::recv).
     pub fn close(mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
-        self.session.close();
+        self.transport.prepare(worker)?;
+        self.session.close_leaving(self.held.is_some().into());
         match self.settle(worker, timeout) {
             Err(Error::Channel { fault: Fault::Closed, .. }) => Ok(()),
             other => other,
@@ -218,6 +221,7 @@ impl Channel {
     /// [`Error::TimedOut`], after which another reset goes on waiting. Those of
     /// [`connect`](Self::connect), which end the channel for good.
     pub fn reset(&mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
+        self.transport.prepare(worker)?;
         self.session.reset()?;
         self.held = None;
         self.settle(worker, timeout)
@@ -228,7 +232,7 @@ impl Drop for Channel {
     fn drop(&mut self) {
         self.session.abandon();
         if let Some(frame) = self.session.take_outgoing() {
-            self.transport.send_last(frame);
+            self.transport.send_later(frame);
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Handshakes that have begun at a domain's ports. Any worker that accepts there can finish one.
 
 use alloc::{collections::VecDeque, sync::Arc, vec::Vec};
-use core::time::Duration;
 
 use fastsgx_common::internal::{Frame, Lock, Platform, MAX_KNOCK_LEN};
 
@@ -55,7 +54,7 @@ impl Lobby {
         drop(knock);
         let kind = wire::parse(&frame).map(|(kind, _)| kind);
         let answer = match (self.take(port, address), policy, kind) {
-            (_, _, Ok(Kind::Rebuff | Kind::Farewell)) => None,
+            _ if wire::is_last_word(&frame) => None,
             (_, None, _) | (None, _, Ok(Kind::Evidence)) => Some(wire::rebuff(Fault::Busy)),
             (None, _, Err(fault)) => Some(wire::rebuff(fault)),
             (known, Some(policy), _) => {
@@ -75,7 +74,7 @@ impl Lobby {
             }
         };
         // A stranger whose queue is full must not hold up the port.
-        let _ = worker.send_frame(address.envelope(0), &answer?, Duration::ZERO);
+        worker.answer_frame(address.envelope(0), answer?);
         None
     }
 }

@@ -1,5 +1,6 @@
 //! Moving frames between a channel's session and its transport.
 
+use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::deadline::Deadline;
@@ -24,15 +25,28 @@ impl Channel {
     /// Sends the session's own frame, if it has one.
     #[inline]
     pub(super) fn flush(&mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
-        let Some(frame) = self.session.take_outgoing() else { return Ok(()) };
-        // A last frame never waits, and is never given up for want of room.
+        match self.session.take_outgoing() {
+            Some(frame) => self.post(worker, frame, timeout),
+            None => Ok(()),
+        }
+    }
+
+    /// Sends a frame of the protocol's own, now or later. A session's last never waits.
+    #[cold]
+    pub(super) fn post(
+        &mut self,
+        worker: &mut Worker,
+        frame: Vec<u8>,
+        timeout: Duration,
+    ) -> Result<(), Error> {
         let is_last = self.session.is_leaving();
         match self.transport.send(worker, &frame, if is_last { Duration::ZERO } else { timeout }) {
-            Ok(()) => {}
-            Err(_) if is_last => self.transport.send_last(frame),
-            Err(error) => return Err(self.fail(worker, Fault::Unsent, error)),
+            Err(Error::TimedOut | Error::Stopped) if self.transport.send_later(frame.clone()) => {
+                Ok(())
+            }
+            Err(error) if !is_last => Err(self.fail(worker, Fault::Unsent, error)),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Ends the channel with `fault`, tells the peer, and gives `error` back.
@@ -61,7 +75,7 @@ impl Channel {
         match input? {
             Input::Data(kind) if self.is_skipping => self.is_skipping = kind == Kind::Part,
             Input::Data(kind) => self.held = Some(kind),
-            Input::Established => (self.is_streaming, self.is_skipping) = (false, false),
+            Input::Established => (self.open_streams, self.is_skipping) = (0, false),
             Input::Nothing => {}
         }
         Ok(input?)
@@ -122,11 +136,12 @@ impl Channel {
         if len > limit {
             return Err(Error::too_large(len, limit));
         }
+        self.transport.prepare(worker)?;
         if self.is_one_way || !self.session.is_open() {
             self.poll(worker, timeout)?;
         }
-        if self.is_streaming && !matches!(kind, Kind::Part | Kind::End | Kind::Cut) {
-            self.cut_stream(worker, timeout)?;
+        if self.open_streams != 0 && kind != Kind::Cut {
+            self.cut_streams(worker, matches!(kind, Kind::Part | Kind::End).into(), timeout)?;
         }
         self.session.seal_data(kind, &[], parts, &mut self.outgoing)?;
         self.is_one_way = true;

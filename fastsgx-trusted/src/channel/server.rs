@@ -238,7 +238,7 @@ impl Server {
         let address = Address::of_sender(&frame);
         let Some(client) = self.clients.get_mut(&address) else {
             if let Some(envelope) = frame.bounce() {
-                let _ = worker.send_frame(envelope, &[], Duration::ZERO);
+                worker.answer_frame(envelope, Vec::new());
             }
             return false;
         };

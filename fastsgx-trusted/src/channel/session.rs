@@ -76,6 +76,8 @@ pub struct Session {
     /// `None` before the first handshake has ended, and once the session has ended for good.
     pub(super) reset_secret: Option<Secret<Key>>,
     pub(super) outgoing: Option<Vec<u8>>,
+    /// Whether the peer's farewell said that it lacks some of this side's records.
+    pub(super) is_undelivered: bool,
     pub(super) first_role: Role,
     pub(super) context: Vec<u8>,
     pub(super) policy: Policy,
@@ -121,6 +123,7 @@ impl Session {
             peer: None,
             reset_secret: None,
             outgoing: None,
+            is_undelivered: false,
             first_role: Role::Responder,
             context: context.into(),
             policy: policy.clone(),
@@ -178,14 +181,7 @@ impl Session {
     /// Ends the session in both directions. Go on opening frames to learn the outcome:
     /// [`Fault::Closed`] if the peer has received every message, and another fault if not.
     pub fn close(&mut self) {
-        match (&self.phase, &self.keys) {
-            (Phase::Open, Some(keys)) => {
-                self.phase = Phase::Closing(keys.sending.number());
-                self.say_farewell(Fault::Closed);
-            }
-            (Phase::Closing(_), _) => {}
-            _ => self.abandon(),
-        }
+        self.close_leaving(0);
     }
 
     /// Starts a new handshake with the same peer, and discards the messages that are on their way.
@@ -263,8 +259,10 @@ impl Session {
                 self.take_hello(frame)?
             }
             (Phase::Ended(fault), _) => return Err(*fault),
-            // The queues say so when the peer's inbox is gone.
-            _ if frame.is_empty() => return Err(Fault::Dropped),
+            // The queues say so when they discard a frame: a knock of too many, or one for no inbox.
+            _ if frame.is_empty() => {
+                return Err(if is_reset { Fault::Dropped } else { Fault::Busy })
+            }
             (Phase::Closing(_), Some(Kind::HelloAgain)) => return Err(self.end(Fault::Undelivered)),
             (Phase::Closing(_), Some(Kind::GroupMessage)) => {}
             (Phase::Open | Phase::Closing(_), _) => {
@@ -272,7 +270,7 @@ impl Session {
                     return Err(Fault::OutOfSequence);
                 }
             }
-            (_, Some(Kind::Rebuff)) => {
+            (_, Some(Kind::Rebuff)) if frame.len() == HEADER => {
                 let told = u8::try_from(header?.1).ok().and_then(Fault::from_code);
                 let known = told.filter(|fault| matches!(fault, Fault::Busy | Fault::OtherVersion));
                 return Err(self.end(known.unwrap_or(Fault::Rejected)));

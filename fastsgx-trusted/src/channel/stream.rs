@@ -24,7 +24,8 @@ impl Channel {
     /// }
     /// ```
     pub fn send_stream(&mut self) -> StreamWriter<'_> {
-        StreamWriter { channel: self, has_begun: false, failure: None }
+        self.open_streams += 1;
+        StreamWriter { channel: self, failure: None }
     }
 
     /// Reads the stream that the peer sends next.
@@ -32,15 +33,17 @@ impl Channel {
         StreamReader { channel: self, progress: Progress::Before }
     }
 
-    /// Tells the peer that the stream which was begun last will never be finished.
-    #[cold]
-    pub(super) fn cut_stream(
+    /// Tells the peer that all but the last `kept` open streams will never be finished.
+    pub(super) fn cut_streams(
         &mut self,
         worker: &mut Worker,
+        kept: usize,
         timeout: Duration,
     ) -> Result<(), Error> {
-        self.send_record(worker, Kind::Cut, [&[], &[]], timeout)?;
-        self.is_streaming = false;
+        while self.open_streams > kept {
+            self.send_record(worker, Kind::Cut, [&[], &[]], timeout)?;
+            self.open_streams -= 1;
+        }
         Ok(())
     }
 }
@@ -51,7 +54,6 @@ impl Channel {
 #[must_use = "a stream is not whole until `finish`"]
 pub struct StreamWriter<'a> {
     channel: &'a mut Channel,
-    has_begun: bool,
     /// After it, the rest must not pass for a whole stream.
     failure: Option<Error>,
 }
@@ -75,20 +77,12 @@ impl StreamWriter<'_> {
     /// Those of [`write`](Self::write).
     pub fn finish(mut self, worker: &mut Worker) -> Result<(), Error> {
         self.failure.map_or(Ok(()), Err)?;
-        self.send(worker, Kind::End, &[])
+        self.send(worker, Kind::End, &[]).map(|()| self.channel.open_streams = 0)
     }
 
     fn send(&mut self, worker: &mut Worker, kind: Kind, part: &[u8]) -> Result<(), Error> {
-        let channel = &mut *self.channel;
-        let mut send = || {
-            if !self.has_begun && channel.is_streaming {
-                channel.cut_stream(worker, Duration::MAX)?;
-            }
-            channel.send_record(worker, kind, [&[], part], Duration::MAX)
-        };
-        send().map_err(|error| *self.failure.insert(error))?;
-        (self.has_begun, self.channel.is_streaming) = (true, kind == Kind::Part);
-        Ok(())
+        let sent = self.channel.send_record(worker, kind, [&[], part], Duration::MAX);
+        sent.map_err(|error| *self.failure.insert(error))
     }
 }
 

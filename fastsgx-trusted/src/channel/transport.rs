@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use fastsgx_common::internal::{Door, Envelope, Frame, Inbox};
+use fastsgx_common::internal::{Door, Envelope, Frame, Inbox, MAX_KNOCK_LEN};
 
 use crate::{Eid, Error, Fault, Worker};
 
@@ -26,6 +26,15 @@ pub trait Transport: Send {
     /// The longest frame that it carries. A handshake needs 512 bytes.
     fn max_frame_len(&self) -> usize;
 
+    /// Comes before a message is sealed.
+    ///
+    /// # Errors
+    ///
+    /// Any, which the channel passes on. It stays as it was.
+    fn prepare(&mut self, _worker: &mut Worker) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Sends a frame.
     ///
     /// # Errors
@@ -45,8 +54,12 @@ pub trait Transport: Send {
         timeout: Duration,
     ) -> Result<(), Error>;
 
-    /// Sends the channel's last frame if that is possible with no worker and no wait.
-    fn send_last(&mut self, _frame: Vec<u8>) {}
+    /// Takes a frame to send as soon as it can and before any later one, even if it is dropped, and
+    /// says whether it can do that. It gets a dropped channel's last frame, and frames of a
+    /// handshake or a close for which `send` has timed out.
+    fn send_later(&mut self, _frame: Vec<u8>) -> bool {
+        false
+    }
 }
 
 /// The inbox of a channel's other end.
@@ -71,6 +84,9 @@ impl Address {
 
 /// Opens an inbox with a random number, which a late frame for an earlier one will not hit.
 pub(super) fn open_inbox(worker: &Worker) -> Result<Inbox, Error> {
+    if worker.max_frame_len() < MAX_KNOCK_LEN {
+        return Err(Error::too_large(MAX_KNOCK_LEN, worker.max_frame_len()));
+    }
     let mut wish = [0; 4];
     if !worker.platform().fill_random(&mut wish) {
         return Err(Fault::Unavailable.into());
@@ -99,8 +115,12 @@ impl Transport for Queues {
         self.max_frame_len
     }
 
+    fn prepare(&mut self, worker: &mut Worker) -> Result<(), Error> {
+        worker.prepare_frame(self.envelope.to);
+        worker.check_inbox(&self.inbox)
+    }
+
     fn send(&mut self, worker: &mut Worker, frame: &[u8], timeout: Duration) -> Result<(), Error> {
-        worker.check_inbox(&self.inbox)?;
         worker.send_frame(self.envelope, frame, timeout)
     }
 
@@ -118,7 +138,8 @@ impl Transport for Queues {
         frame.copy_to(bytes)
     }
 
-    fn send_last(&mut self, frame: Vec<u8>) {
+    fn send_later(&mut self, frame: Vec<u8>) -> bool {
         self.inbox.leave(self.envelope, frame);
+        true
     }
 }

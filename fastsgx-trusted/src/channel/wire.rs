@@ -108,6 +108,15 @@ pub(super) fn plaintext(frame: &[u8]) -> &[u8] {
     frame.get(HEADER..frame.len().saturating_sub(TAG)).unwrap_or_default()
 }
 
+/// Whether a frame has the form of a session's last, which nobody answers.
+pub(super) fn is_last_word(frame: &[u8]) -> bool {
+    const FAREWELL: usize = HEADER + 9 + TAG;
+    matches!(
+        (parse(frame), frame.len()),
+        (Ok((Kind::Rebuff, _)), HEADER) | (Ok((Kind::Farewell, _)), FAREWELL)
+    )
+}
+
 pub(super) fn rebuff(fault: Fault) -> Vec<u8> {
     Kind::Rebuff.frame(fault.code().into(), &[])
 }
