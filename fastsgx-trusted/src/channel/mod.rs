@@ -78,6 +78,7 @@ pub use transport::{Port, Transport};
 /// What the test vectors are run through.
 #[doc(hidden)]
 pub mod internal {
-    pub use super::noise::{start, Key, Noise};
+    pub use super::noise::{start, Key, Noise, X25519};
     pub use super::record::Direction;
+    pub use noise_protocol::{U8Array, DH};
 }

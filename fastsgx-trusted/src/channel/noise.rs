@@ -74,6 +74,7 @@ impl U8Array for Key {
     }
 }
 
+/// The key agreement.
 #[derive(Debug)]
 pub enum X25519 {}
 
