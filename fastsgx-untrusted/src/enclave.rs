@@ -149,6 +149,15 @@ impl fmt::Debug for Enclave {
     }
 }
 
+/// Whose thread a worker runs on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Thread {
+    /// The runtime's, which ends with the worker.
+    Own,
+    /// The user's, which must be left as it was.
+    Borrowed,
+}
+
 /// An enclave that workers can enter.
 #[derive(Clone)]
 pub(crate) enum Loaded {
@@ -158,10 +167,10 @@ pub(crate) enum Loaded {
 
 impl Loaded {
     /// Runs one worker on this thread, until it ends.
-    pub(crate) fn run(&self, entry: Entry, ticket: &Ticket) -> Ending {
+    pub(crate) fn run(&self, entry: Entry, ticket: &Ticket, thread: Thread) -> Ending {
         match self {
             Loaded::Native(native) => native.run(entry),
-            Loaded::Signed(signed) => signed.run(entry, ticket),
+            Loaded::Signed(signed) => signed.run(entry, ticket, thread),
         }
     }
 }

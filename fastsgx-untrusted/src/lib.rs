@@ -36,6 +36,7 @@ mod roster;
 mod runtime;
 mod sgx;
 mod sys;
+mod visitor;
 
 pub use asynchronous::AsyncWorker;
 pub use config::{Config, Idle};
@@ -53,6 +54,7 @@ pub use handle::{WorkerHandle, WorkerId};
 pub use pool::WorkerPool;
 pub use runtime::{Report, Runtime};
 pub use sgx::Mode;
+pub use visitor::Visitor;
 
 /// What `cargo-fastsgx` and the switchless libraries build on. It may change in any release.
 #[doc(hidden)]

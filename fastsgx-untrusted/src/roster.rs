@@ -89,7 +89,7 @@ impl Drop for Lease {
 #[derive(Clone)]
 pub(crate) struct Ticket {
     roster: Arc<Roster>,
-    id: WorkerId,
+    pub(crate) id: WorkerId,
     pub(crate) seat: Seat,
     ending: Arc<OnceLock<Ending>>,
 }
@@ -120,6 +120,19 @@ impl Ticket {
             }
         }
         region.set_health(eid, health).expect("a worker's enclave exists");
+    }
+
+    /// Ends a worker, and gives the ending that counts.
+    pub(crate) fn report(&self, ending: Ending) -> Ending {
+        if let Ok(mut state) = self.roster.lock() {
+            self.finish(&mut state, ending.clone());
+        }
+        self.ending.get().cloned().unwrap_or(ending)
+    }
+
+    /// Whether the worker's enclave has failed.
+    pub(crate) fn has_failed(&self) -> Result<bool, Error> {
+        Ok(self.roster.lock()?.failed.contains(&self.id.eid))
     }
 
     /// Ends a worker whose thread cannot return yet, or ever.
@@ -154,10 +167,11 @@ impl Roster {
         Ok((id, seat))
     }
 
-    /// A seat for a host worker that the user runs.
-    pub(crate) fn lease(self: &Arc<Self>) -> Result<(Seat, Lease), HostError> {
-        let (id, seat) = self.seat(&mut *self.lock()?, Eid::HOST)?;
-        Ok((seat, Lease { roster: Arc::clone(self), id }))
+    /// A seat for a worker that the user runs.
+    pub(crate) fn lease(self: &Arc<Self>, eid: Eid) -> Result<(Ticket, Lease), HostError> {
+        let (id, seat) = self.seat(&mut *self.lock()?, eid)?;
+        let ticket = Ticket { roster: Arc::clone(self), id, seat, ending: Arc::default() };
+        Ok((ticket, Lease { roster: Arc::clone(self), id }))
     }
 
     /// Runs a worker on a new thread, and returns once it has entered its domain or has ended.
@@ -183,10 +197,7 @@ impl Roster {
             Ticket { roster: Arc::clone(self), id, seat, ending: Arc::clone(&handle.ending) };
         let body = move || {
             let run = job.lock().unwrap_or_else(PoisonError::into_inner).take();
-            let ending = run.expect("only this thread takes the job")(&ticket);
-            if let Ok(mut state) = ticket.roster.lock() {
-                ticket.finish(&mut state, ending);
-            }
+            ticket.report(run.expect("only this thread takes the job")(&ticket));
         };
         self.region.expect_server(eid);
         match sys::spawn(format!("fastsgx-{}-{}", eid.0, id.number), body) {

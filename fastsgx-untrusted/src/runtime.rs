@@ -8,14 +8,14 @@ use std::time::Duration;
 use fastsgx_common::internal::{Domain, Layout, Region, MAX_STARTUP_LEN};
 use fastsgx_trusted::internal::Entry;
 
-use crate::enclave::Loaded;
+use crate::enclave::{Loaded, Thread};
 use crate::ending::Ending;
 use crate::platform::HostPlatform;
 use crate::pool::{Supervisor, Terms};
 use crate::roster::Roster;
 use crate::{
-    sys, AsyncWorker, Config, Counters, Eid, Enclave, Error, HostError, Worker, WorkerHandle,
-    WorkerPool,
+    sys, AsyncWorker, Config, Counters, Eid, Enclave, Error, HostError, Visitor, Worker,
+    WorkerHandle, WorkerPool,
 };
 
 /// The shared region, the enclaves and their threads. Dropping it shuts it down.
@@ -84,16 +84,33 @@ impl Runtime {
         self.starter(eid)?()
     }
 
+    /// A worker of an enclave that runs on the caller's thread, for one visit at a time.
+    ///
+    /// # Errors
+    ///
+    /// [`HostError::TooManyWorkers`], and [`HostError::Runtime`] with [`Error::NoSuchEnclave`].
+    pub fn visitor(&self, eid: Eid) -> Result<Visitor, HostError> {
+        let enclave = self.enclave(eid)?;
+        let (ticket, lease) = self.roster.lease(eid)?;
+        let (region, len) = (self.address, self.roster.region.layout().bytes());
+        let entry = Entry { region, len, eid, seat: ticket.seat };
+        Ok(Visitor { enclave, entry, ticket, _lease: lease })
+    }
+
+    fn enclave(&self, eid: Eid) -> Result<Loaded, Error> {
+        let enclave = (eid.0 as usize).checked_sub(1).and_then(|index| self.enclaves.get(index));
+        enclave.cloned().ok_or(Error::NoSuchEnclave(eid))
+    }
+
     /// What starts a worker of an enclave.
     fn starter(&self, eid: Eid) -> Result<impl Fn() -> Result<WorkerHandle, HostError>, Error> {
-        let enclave = (eid.0 as usize).checked_sub(1).and_then(|index| self.enclaves.get(index));
-        let enclave = enclave.ok_or(Error::NoSuchEnclave(eid))?.clone();
+        let enclave = self.enclave(eid)?;
         let (region, len) = (self.address, self.roster.region.layout().bytes());
         let roster = Arc::clone(&self.roster);
         Ok(move || {
             let enclave = enclave.clone();
             roster.spawn(eid, move |ticket| {
-                enclave.run(Entry { region, len, eid, seat: ticket.seat }, ticket)
+                enclave.run(Entry { region, len, eid, seat: ticket.seat }, ticket, Thread::Own)
             })
         })
     }
@@ -153,8 +170,8 @@ impl Runtime {
     ///
     /// [`HostError::TooManyWorkers`].
     pub fn host_worker(&self) -> Result<Worker, HostError> {
-        let (seat, lease) = self.roster.lease()?;
-        Ok(self.host.worker(seat, Box::new(lease))?)
+        let (ticket, lease) = self.roster.lease(Eid::HOST)?;
+        Ok(self.host.worker(ticket.seat, Box::new(lease))?)
     }
 
     /// A host worker for async tasks.

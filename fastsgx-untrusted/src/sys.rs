@@ -172,8 +172,18 @@ pub(crate) fn thread_id() -> i64 {
     unsafe { libc::syscall(libc::SYS_gettid) }
 }
 
+/// A thread's signal mask, as it was.
+pub(crate) struct SignalMask(libc::sigset_t);
+
+impl SignalMask {
+    pub(crate) fn restore(self) {
+        // SAFETY: it reads one set.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
+    }
+}
+
 /// Leaves every signal to other threads, except those that this thread's own faults raise.
-pub(crate) fn block_signals() {
+pub(crate) fn block_signals() -> SignalMask {
     // SAFETY: a `sigset_t` holds only numbers.
     let mut signals: libc::sigset_t = unsafe { std::mem::zeroed() };
     // SAFETY: it writes one set.
@@ -184,6 +194,8 @@ pub(crate) fn block_signals() {
         // SAFETY: it changes one set.
         unsafe { libc::sigdelset(&mut signals, fault) };
     }
-    // SAFETY: it reads one set.
-    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &signals, ptr::null_mut()) };
+    let mut before = signals;
+    // SAFETY: it reads one set, and writes another.
+    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &signals, &mut before) };
+    SignalMask(before)
 }

@@ -32,3 +32,4 @@ mod host_workers;
 mod stress;
 mod timeouts;
 mod types;
+mod visitors;

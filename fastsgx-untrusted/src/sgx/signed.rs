@@ -15,6 +15,7 @@ use fastsgx_trusted::internal::{Ecall, Entry, Outcome, Refusal};
 use super::status::{explain, OUT_OF_TCS};
 use super::urts::{call_stub, Stub, Urts};
 use super::{stay, Image, Mode};
+use crate::enclave::Thread;
 use crate::ending::Ending;
 use crate::platform::HostPlatform;
 use crate::roster::Ticket;
@@ -35,6 +36,8 @@ enum Owner {
 struct Occupancy {
     /// Threads in an ECALL, other than those that are held.
     inside: usize,
+    /// Whether a held thread waits for the others to leave. Telling it is a system call.
+    is_awaited: bool,
     destroyed: bool,
     /// The `/proc` entries of threads that have left. A bound TCS is free once its entry is gone.
     departed: Vec<PathBuf>,
@@ -86,13 +89,18 @@ impl Signed {
     }
 
     /// Runs one worker on this thread, until it ends.
-    pub(crate) fn run(self: &Arc<Self>, entry: Entry, ticket: &Ticket) -> Ending {
+    pub(crate) fn run(self: &Arc<Self>, entry: Entry, ticket: &Ticket, thread: Thread) -> Ending {
         // In simulation, a handler would run on the enclave's stack with its thread-local storage.
-        sys::block_signals();
+        let mask = sys::block_signals();
         let mut attempt = self.enter(entry, ticket);
         if attempt.0 == Err(OUT_OF_TCS) {
             self.await_departed();
             attempt = self.enter(entry, ticket);
+        }
+        match thread {
+            Thread::Borrowed => mask.restore(),
+            Thread::Own if attempt.0 != Err(OUT_OF_TCS) => self.depart(),
+            Thread::Own => {}
         }
         match attempt {
             (Ok(version), _) if version != VERSION => Ending::Refused(Refusal::Version(version)),
@@ -132,12 +140,16 @@ impl Signed {
             });
         let mut occupancy = self.lock();
         occupancy.inside -= 1;
-        if attempt.0 != Err(OUT_OF_TCS) {
-            occupancy.departed.retain(|task| task.exists());
-            occupancy.departed.push(format!("/proc/self/task/{}", sys::thread_id()).into());
+        if occupancy.is_awaited {
+            self.left.notify_all();
         }
-        self.left.notify_all();
         attempt
+    }
+
+    fn depart(&self) {
+        let departed = &mut self.lock().departed;
+        departed.retain(|task| task.exists());
+        departed.push(format!("/proc/self/task/{}", sys::thread_id()).into());
     }
 
     fn await_departed(&self) {
@@ -159,6 +171,7 @@ impl Signed {
         ticket.abandon(Ending::Panicked(text), true);
         let mut occupancy = self.lock();
         occupancy.inside -= 1;
+        occupancy.is_awaited = true;
         self.left.notify_all();
         let is_occupied = |occupancy: &mut Occupancy| occupancy.inside != 0 && !occupancy.destroyed;
         occupancy =

@@ -1,0 +1,73 @@
+//! Running an enclave's start routine on the caller's own thread.
+
+use std::fmt;
+
+use fastsgx_common::internal::Health;
+use fastsgx_trusted::internal::Entry;
+
+use crate::enclave::{Loaded, Thread};
+use crate::roster::{Lease, Ticket};
+use crate::{Error, HostError};
+
+/// A worker that has no thread: it runs on whichever thread calls [`visit`](Self::visit).
+///
+/// Each visit is an ECALL, so under steady load a worker that stays inside is much faster. A visitor
+/// is for a host that blocks elsewhere between requests, or has no core to spare: there, waking
+/// another thread costs more than entering the enclave.
+///
+/// The start routine must return once it has nothing to do, and keep its state in
+/// [`Worker::shared`](crate::Worker::shared). Talk to it in messages: a routine that has taken
+/// requests and returns has ended from serving, so later calls give [`Error::PeerGone`].
+///
+/// ```
+/// use fastsgx_untrusted::{initialize, Eid, Enclave, Mid};
+///
+/// let doubler = Enclave::native(|worker| {
+///     while let Some(message) = worker.try_recv(None, None)? {
+///         worker.try_send(message.from, message.mid, message.value.wrapping_mul(2))?;
+///     }
+///     Ok(())
+/// });
+/// let (runtime, mut main) = initialize([doubler])?;
+/// let mut visitor = runtime.visitor(Eid(1))?;
+///
+/// main.send(Eid(1), Mid(0), 21)?;
+/// visitor.visit()?;
+/// assert_eq!(main.recv(Eid(1), Mid(0))?.value, 42);
+/// # Ok::<(), fastsgx_untrusted::HostError>(())
+/// ```
+pub struct Visitor {
+    pub(crate) enclave: Loaded,
+    pub(crate) entry: Entry,
+    pub(crate) ticket: Ticket,
+    pub(crate) _lease: Lease,
+}
+
+impl Visitor {
+    /// Enters the enclave, runs its start routine, and returns when that does.
+    ///
+    /// In a signed enclave, this thread takes no signal meanwhile. With `tcs-policy = "bound"`,
+    /// each thread that has visited keeps a TCS until it ends. An
+    /// [adopted](crate::Enclave::adopt) enclave whose panic cannot unwind never gives the thread back.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`WorkerHandle::join`](crate::WorkerHandle::join), and [`HostError::Refused`]. The
+    /// next visit starts afresh, unless the enclave has failed: it then gives [`Error::PeerGone`].
+    pub fn visit(&mut self) -> Result<(), HostError> {
+        if self.ticket.has_failed()? {
+            return Err(Error::PeerGone(self.entry.eid).into());
+        }
+        let mut ending = self.enclave.run(self.entry, &self.ticket, Thread::Borrowed);
+        if ending.health() == Health::Failed {
+            ending = self.ticket.report(ending);
+        }
+        ending.into_result(self.ticket.id)
+    }
+}
+
+impl fmt::Debug for Visitor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Visitor").field("id", &self.ticket.id).finish_non_exhaustive()
+    }
+}
