@@ -1,0 +1,118 @@
+//! A call over a channel against the same call in the clear, on a private bus of each kind.
+//!
+//! `cargo bench --bench dbus [-- --quick]`. With `FASTSGX_IMAGES`, the enclaves are signed ones.
+
+use std::env;
+use std::time::{Duration, Instant};
+
+use contenders::{Clients, Contender, Method};
+use fastsgx_dbus::Error;
+use fastsgx_untrusted::Enclave;
+use private_bus::{is_installed, PrivateBus, Program};
+
+mod contenders;
+#[path = "../../tests/bus/private_bus.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
+mod private_bus;
+
+/// How long one contender runs before the other has its turn.
+const TURN: Duration = Duration::from_millis(4);
+
+const WORK: [(Method, usize); 9] = [
+    (Method::Put, 8),
+    (Method::Put, 256),
+    (Method::Put, 1 << 10),
+    (Method::Put, 4 << 10),
+    (Method::Echo, 1 << 10),
+    (Method::Echo, 4 << 10),
+    (Method::Put, 64 << 10),
+    (Method::Put, 256 << 10),
+    (Method::Put, 1 << 20),
+];
+
+/// The lower quartile, the median and the upper quartile.
+fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| values[(values.len() - 1) * quarter / 4])
+}
+
+/// The microseconds of a call, over one turn. The turn's first call is not timed.
+async fn turn(
+    clients: &Clients,
+    contender: Contender,
+    method: Method,
+    bytes: &mut [u8],
+) -> Result<f64, Error> {
+    clients.call(contender, method, bytes).await?;
+    let (start, mut calls) = (Instant::now(), 0);
+    while calls < 2 || start.elapsed() < TURN {
+        bytes[0] = bytes[0].wrapping_add(1);
+        clients.call(contender, method, bytes).await?;
+        calls += 1;
+    }
+    Ok(start.elapsed().as_secs_f64() * 1e6 / f64::from(calls))
+}
+
+async fn measure(address: &str, enclave: &Enclave, rounds: usize) -> Result<(), Error> {
+    let clients = Clients::start(address, enclave).await?;
+    println!("method     bytes   clear µs  sealed µs   latency (quartiles)   clear MB/s  sealed MB/s  throughput");
+    for (method, len) in WORK {
+        let mut bytes = Vec::from_iter((0..len).map(|at| (at % 251) as u8));
+        let mut times = vec![[0.0; 2]; rounds];
+        for (round, time) in times.iter_mut().enumerate() {
+            for place in [round % 2, 1 - round % 2] {
+                time[place] = turn(
+                    &clients,
+                    [Contender::Clear, Contender::Sealed][place],
+                    method,
+                    &mut bytes,
+                )
+                .await?;
+            }
+        }
+        let [clear, sealed] =
+            [0, 1].map(|place| quartiles(times.iter().map(|time| time[place]))[1]);
+        let ratios = quartiles(times.iter().map(|[clear, sealed]| sealed / clear));
+        let [low, median, high] = ratios.map(|ratio| (ratio - 1.0) * 100.0);
+        print!(
+            "{:6} {len:9} {clear:10.1} {sealed:10.1} {median:+6.1}% ({low:+4.0} to {high:+4.0})",
+            method.name()
+        );
+        if len >= 64 << 10 {
+            let [clear, sealed] = [clear, sealed].map(|micros| len as f64 / micros);
+            print!(" {clear:12.0} {sealed:12.0} {:+10.1}%", (1.0 / ratios[1] - 1.0) * 100.0);
+        }
+        println!();
+    }
+    Ok(())
+}
+
+fn main() -> Result<(), String> {
+    let mut rounds = 101;
+    for argument in env::args().skip(1) {
+        match argument.as_str() {
+            "--quick" => rounds = 3,
+            "--bench" => {}
+            other => return Err(format!("{other:?} is no option; the only one is --quick")),
+        }
+    }
+    let (enclave, label) = match (env::var("FASTSGX_IMAGES"), env::var("SGX_MODE")) {
+        (Err(_), _) => (Enclave::native(dbus_channel_enclave::insecure_start_routine), "native"),
+        (Ok(folder), mode) => (
+            Enclave::signed(format!("{folder}/dbus-channel-enclave.signed.so")),
+            if mode.is_ok_and(|mode| mode == "SIM") { "simulation" } else { "hardware" },
+        ),
+    };
+    for program in Program::ALL {
+        if !is_installed(program.name()) {
+            println!("\n{} is skipped, because it is not installed", program.name());
+            continue;
+        }
+        println!("\n{}, {label}: medians of {rounds} alternating rounds", program.name());
+        let bus = PrivateBus::start(program);
+        zbus::block_on(measure(&bus.address(), &enclave, rounds))
+            .map_err(|error| error.to_string())?;
+    }
+    Ok(())
+}

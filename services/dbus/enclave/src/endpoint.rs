@@ -1,0 +1,158 @@
+//! The table of channels, and the host's commands.
+
+use alloc::collections::BTreeMap;
+use alloc::{boxed::Box, vec::Vec};
+use core::fmt;
+
+use fastsgx_trusted::channel::{Policy, Session};
+use fastsgx_trusted::{Buffer, Eid, Error, Fault, Message, Worker};
+use spin::mutex::SpinMutex;
+
+use crate::link::{Desk, Link, Stop};
+use crate::wire::{command, event, VERSION};
+use crate::Gate;
+
+/// Carries out what the connection that owns this enclave has asked for, and returns.
+///
+/// The connection runs the start routine on its own thread, once for each message. Only the first
+/// run calls `init`, so an enclave has one endpoint.
+///
+/// # Errors
+///
+/// Those of the runtime, and [`Error::Full`] while another worker is in here. Return them from the
+/// start routine: an honest host causes none but [`Error::OutOfMemory`].
+pub fn serve(worker: &mut Worker, init: impl FnOnce() -> Endpoint) -> Result<(), Error> {
+    let endpoint = worker.shared(|| SpinMutex::<Endpoint>::new(init()));
+    let mut endpoint = endpoint.try_lock().ok_or(Error::Full)?;
+    while let Some(command) = worker.try_recv(None, None)? {
+        endpoint.obey(worker, command)?;
+    }
+    Ok(())
+}
+
+/// An enclave's end of all its D-Bus channels.
+pub struct Endpoint {
+    policy: Policy,
+    gate: Box<dyn Gate>,
+    max_channels: usize,
+    links: BTreeMap<u64, Box<Link>>,
+    last_number: u64,
+    routing: Scratch,
+    input: Scratch,
+    frame: Vec<u8>,
+}
+
+impl Endpoint {
+    /// An endpoint that talks to the enclaves that `policy` accepts, whichever side opens the
+    /// channel. Build the policy from constants: the host chooses the start-up bytes.
+    pub fn new(policy: Policy, gate: impl Gate) -> Self {
+        Endpoint {
+            policy,
+            gate: Box::new(gate),
+            max_channels: 256,
+            links: BTreeMap::new(),
+            last_number: 0,
+            routing: Scratch::default(),
+            input: Scratch::default(),
+            frame: Vec::new(),
+        }
+    }
+
+    /// The most channels at one time, unfinished handshakes included: 256 by default.
+    #[must_use]
+    pub fn max_channels(mut self, channels: usize) -> Self {
+        self.max_channels = channels;
+        self
+    }
+
+    fn obey(&mut self, worker: &mut Worker, command: Message) -> Result<(), Error> {
+        let Message { mid, value: number, buffer, .. } = command;
+        let place = if mid == command::ROUTE { &mut self.routing } else { &mut self.input };
+        place.fill(buffer)?;
+        let outcome = match mid {
+            command::ROUTE => return Ok(()),
+            command::HELLO => return worker.try_send(Eid::HOST, event::VERSION, VERSION),
+            command::INITIATE | command::RESPOND => {
+                self.add(worker, number, mid == command::INITIATE)
+            }
+            _ => Ok(()),
+        };
+        let outcome = outcome.and_then(|()| {
+            let link = self.links.get_mut(&number).ok_or(Stop::Ended(Fault::Closed))?;
+            let (gate, routing) = (&mut *self.gate, self.routing.bytes());
+            let desk = &mut Desk { worker, gate, routing, frame: &mut self.frame };
+            let outcome = match mid {
+                command::INITIATE | command::RESPOND => Ok(()),
+                command::SEAL => link.seal(desk, self.input.bytes()),
+                command::OPEN => link.open(desk, self.input.bytes()),
+                command::RESET => link.reset(desk.worker),
+                command::CLOSE => link.close(),
+                _ => Err(Stop::Ended(Fault::Dropped)),
+            };
+            link.hand_out_control(desk.worker).and(outcome)
+        });
+        let (event, value) = match outcome {
+            Ok(()) => return Ok(()),
+            Err(Stop::Full) => {
+                return worker.try_send(Eid::HOST, event::FULL, self.max_channels as u64)
+            }
+            Err(Stop::Ended(fault)) => (Ok(event::ENDED), fault.code().into()),
+            Err(Stop::Oversized(len)) => (Ok(event::OVERSIZED), len as u64),
+            Err(Stop::Runtime(error)) => (Err(error), 0),
+        };
+        self.links.remove(&number);
+        worker.try_send(Eid::HOST, event?, value)
+    }
+
+    fn add(&mut self, worker: &Worker, number: u64, initiates: bool) -> Result<(), Stop> {
+        if number <= self.last_number {
+            return Err(Stop::Ended(Fault::Unexpected));
+        } else if self.links.len() >= self.max_channels {
+            return Err(Stop::Full);
+        }
+        self.last_number = number;
+        // The prefix keeps a host from passing this handshake off as one of another transport.
+        let mut context = Vec::from(&b"fastsgx-dbus 1\0"[..]);
+        context.extend(self.input.bytes().iter().take(MAX_CONTEXT));
+        let session = match initiates {
+            true => Session::initiate(worker, &self.policy, &context)?,
+            false => Session::respond(worker, &self.policy, &context),
+        };
+        self.links.insert(number, Box::new(Link::new(number, session)));
+        Ok(())
+    }
+}
+
+/// More than two bus names and a number.
+const MAX_CONTEXT: usize = 1024;
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint").field("channels", &self.links.len()).finish_non_exhaustive()
+    }
+}
+
+/// The enclave's own copy of a command's bytes. It never shrinks, so it is seldom zeroed.
+#[derive(Default)]
+struct Scratch {
+    room: Vec<u8>,
+    len: usize,
+}
+
+impl Scratch {
+    fn fill(&mut self, buffer: Option<Buffer>) -> Result<(), Error> {
+        self.len = 0;
+        let Some(buffer) = buffer else { return Ok(()) };
+        if self.room.len() < buffer.len() {
+            self.room = Vec::new();
+            self.room.try_reserve_exact(buffer.len()).map_err(|_| Error::OutOfMemory)?;
+            self.room.resize(buffer.len(), 0);
+        }
+        self.len = buffer.copy_to(&mut self.room)?;
+        Ok(())
+    }
+
+    fn bytes(&mut self) -> &mut [u8] {
+        &mut self.room[..self.len]
+    }
+}

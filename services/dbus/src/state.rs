@@ -1,0 +1,307 @@
+//! A connection's channels, and what it asks of its enclave. One lock guards all of it, so frames
+//! leave in the order in which they were sealed.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use fastsgx_dbus_enclave::wire::{command, event, Routing};
+use fastsgx_dbus_enclave::Kind;
+use fastsgx_untrusted::{Buffer, Fault, Identity, Message, Mid};
+use zruntime::Event;
+
+use crate::enclave::Port;
+use crate::envelope::{self, Topic, ABORT, CONTROL, INTERFACE, PATH};
+use crate::link::{Link, Phase};
+use crate::message::Delivery;
+use crate::outbox::Outbox;
+use crate::{Body, Error};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub(crate) max_body_len: usize,
+    pub(crate) max_unreceived: usize,
+}
+
+/// A call of ours.
+pub(crate) struct Pending {
+    /// `None` for a call to the bus itself.
+    pub(crate) link: Option<Arc<Link>>,
+    pub(crate) result: Option<Result<Body, Error>>,
+    pub(crate) answered: Event,
+}
+
+impl Pending {
+    pub(crate) fn is_on(&self, link: &Link) -> bool {
+        self.link.as_ref().is_some_and(|own| own.number == link.number)
+    }
+
+    /// Only the first result counts.
+    pub(crate) fn finish(&mut self, result: Result<Body, Error>) {
+        self.result.get_or_insert(result);
+        self.answered.notify(1);
+    }
+}
+
+/// What came of a command.
+pub(crate) enum Outcome {
+    Nothing,
+    /// A frame has left in the message that was meant for it.
+    Carried,
+    Delivered(Buffer),
+    Stopped,
+    Full(u64),
+}
+
+pub(crate) struct State {
+    /// This connection's unique name.
+    pub(crate) name: Arc<str>,
+    pub(crate) limits: Limits,
+    pub(crate) port: Port,
+    pub(crate) outbox: Outbox,
+    /// By the peer's unique name, and then by the tag of our messages.
+    pub(crate) links: BTreeMap<String, BTreeMap<u64, Arc<Link>>>,
+    last_number: u64,
+    /// By serial.
+    pub(crate) calls: BTreeMap<u32, Pending>,
+    pub(crate) inbox: VecDeque<Delivery>,
+    pub(crate) inbox_len: usize,
+    pub(crate) arrived: Event,
+    /// The futures that need the socket to be read, however full the inbox.
+    pub(crate) readers: usize,
+    /// Why the connection has ended.
+    pub(crate) failure: Option<Error>,
+}
+
+impl State {
+    pub(crate) fn new(name: &str, limits: Limits, port: Port, outbox: Outbox) -> Self {
+        let (links, calls, inbox, arrived) = Default::default();
+        let (name, failure) = (name.into(), None);
+        State {
+            name,
+            limits,
+            port,
+            outbox,
+            links,
+            last_number: 0,
+            calls,
+            inbox,
+            inbox_len: 0,
+            arrived,
+            readers: 0,
+            failure,
+        }
+    }
+
+    /// Starts a handshake with `peer`: our own, or the one that it has begun under `its_tag`. The
+    /// first frame leaves in `carrier`.
+    pub(crate) fn begin(
+        &mut self,
+        peer: &str,
+        its_tag: Option<u64>,
+        carrier: Option<&Routing<'_>>,
+    ) -> Result<Arc<Link>, Error> {
+        self.last_number += 1;
+        let (command, tag, [opener, other]) = match its_tag {
+            None => (command::INITIATE, 2 * self.last_number, [&*self.name, peer]),
+            Some(tag) => (command::RESPOND, tag ^ 1, [peer, &*self.name]),
+        };
+        let context = format!("{opener}\0{other}\0{}", tag / 2);
+        let link = Arc::new(Link::new(self.last_number, tag, peer));
+        while let Outcome::Full(limit) = self.run(&link, command, context.as_bytes(), carrier) {
+            let victim = self.least_deserving().ok_or(Error::TooManyChannels(limit))?;
+            self.abort(&victim, Fault::Busy.into());
+        }
+        if let Phase::Ended(error) = link.phase() {
+            return Err(error);
+        }
+        self.links.entry(peer.into()).or_default().insert(tag, Arc::clone(&link));
+        Ok(link)
+    }
+
+    /// The oldest unfinished handshake of the peer that has the most, so a flood displaces itself.
+    fn least_deserving(&self) -> Option<Arc<Link>> {
+        let candidates = self.links.values().filter_map(|links| {
+            let half_open = links.values().filter(|link| link.is_half_open());
+            Some((half_open.clone().count(), half_open.min_by_key(|link| link.number)?))
+        });
+        candidates
+            .max_by_key(|&(count, link)| (count, u64::MAX - link.number))
+            .map(|(_, link)| Arc::clone(link))
+    }
+
+    /// Has the enclave carry out a command, and acts on what it says. The first frame that it gives
+    /// leaves in `carrier`, and any other in a signal.
+    pub(crate) fn run(
+        &mut self,
+        link: &Link,
+        command: Mid,
+        bytes: &[u8],
+        carrier: Option<&Routing<'_>>,
+    ) -> Outcome {
+        let mut outcome = Outcome::Nothing;
+        let mut run = || {
+            self.failure.clone().map_or(Ok(()), Err)?;
+            self.port.run(command, link.number, bytes)?;
+            while let Some(event) = self.port.next_event()? {
+                let carrier = carrier.filter(|_| matches!(outcome, Outcome::Nothing));
+                if let Some(new) = self.follow(link, event, carrier)? {
+                    outcome = new;
+                }
+            }
+            Ok(())
+        };
+        if let Err(error) = run() {
+            self.fail(error);
+            self.end(link, self.failure.clone().unwrap_or(Error::Disconnected));
+        }
+        outcome
+    }
+
+    fn follow(
+        &mut self,
+        link: &Link,
+        event: Message,
+        carrier: Option<&Routing<'_>>,
+    ) -> Result<Option<Outcome>, Error> {
+        // A bus drops a reply to a call that was changed, so only `Open` is answered with a control frame.
+        let carrier = carrier.filter(|_| event.mid != event::CONTROL || link.peer.get().is_none());
+        match (event.mid, event.buffer, carrier) {
+            (event::SEALED | event::CONTROL | event::ANSWERED, Some(frame), Some(carrier)) => {
+                let kind = Kind::from_code(event.value).unwrap_or(carrier.kind);
+                self.outbox.push(envelope::sealed(
+                    &Routing { kind, ..*carrier },
+                    link.tag,
+                    &frame,
+                )?)?;
+                return Ok(Some(Outcome::Carried));
+            }
+            (event::DELIVERED, Some(plaintext), _) => {
+                return Ok(Some(Outcome::Delivered(plaintext)))
+            }
+            (event::STOPPED, ..) => return Ok(Some(Outcome::Stopped)),
+            (event::FULL, ..) => return Ok(Some(Outcome::Full(event.value))),
+            (event::CONTROL, Some(frame), None) => {
+                let routing = Topic::of_protocol(CONTROL).signal(&self.name, &link.peer_name);
+                self.outbox.push(envelope::sealed(&routing, link.tag, &frame)?)?;
+            }
+            (event::ESTABLISHED, Some(identity), _) => {
+                let identity = identity
+                    .to_vec()
+                    .try_into()
+                    .ok()
+                    .and_then(|bytes| Identity::from_bytes(&bytes));
+                let _ = link.peer.set(identity.ok_or(Error::NoEndpoint)?);
+                link.enter(Phase::Open);
+            }
+            (event::RESETTING, ..) => {
+                link.enter(Phase::Handshake);
+                self.fail_calls(link, &Fault::Reset.into());
+            }
+            (event::ENDED, ..) => {
+                let fault = Fault::from_code(event.value as u8).ok_or(Error::NoEndpoint)?;
+                // The session has not always a frame to say so. If it had, this comes too late to count.
+                if fault != Fault::Closed && !link.has_ended() {
+                    self.tell_aborted(&link.peer_name, link.tag, &fault.to_string());
+                }
+                self.end(link, fault.into());
+            }
+            (event::OVERSIZED, ..) => {
+                let error = self.too_large(event.value as usize);
+                self.tell_aborted(&link.peer_name, link.tag, &error.to_string());
+                self.end(link, error);
+            }
+            _ => return Err(Error::NoEndpoint),
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn too_large(&self, len: usize) -> Error {
+        Error::TooLarge { len, limit: self.limits.max_body_len }
+    }
+
+    /// Seals a message of the user's, and queues it.
+    pub(crate) fn send(
+        &mut self,
+        link: &Link,
+        routing: &Routing<'_>,
+        plaintext: &[u8],
+    ) -> Result<(), Error> {
+        self.port.route(routing, plaintext.len()).map_err(|len| self.too_large(len))?;
+        match (self.run(link, command::SEAL, plaintext, Some(routing)), link.phase()) {
+            (_, Phase::Ended(error)) => Err(error),
+            (Outcome::Carried, _) => Ok(()),
+            _ => Err(Error::Withheld),
+        }
+    }
+
+    fn fail_calls(&mut self, link: &Link, error: &Error) {
+        let calls = self.calls.values_mut().filter(|call| call.is_on(link));
+        calls.for_each(|call| call.finish(Err(error.clone())));
+    }
+
+    /// Ends a channel on the host. Only the first cause counts.
+    fn end(&mut self, link: &Link, error: Error) {
+        if link.has_ended() {
+            return;
+        }
+        if let Some(links) = self.links.get_mut(&link.peer_name) {
+            links.remove(&link.tag);
+            if links.is_empty() {
+                self.links.remove(&link.peer_name);
+            }
+        }
+        self.fail_calls(link, &error);
+        link.enter(Phase::Ended(error));
+    }
+
+    /// Ends a channel here and in the enclave.
+    pub(crate) fn forget(&mut self, link: &Link, error: Error) {
+        self.end(link, error);
+        self.run(link, command::FORGET, &[], None);
+    }
+
+    /// Ends a channel on both sides, in the clear.
+    pub(crate) fn abort(&mut self, link: &Link, error: Error) {
+        self.tell_aborted(&link.peer_name, link.tag, &error.to_string());
+        self.forget(link, error);
+    }
+
+    pub(crate) fn close(&mut self, link: &Link) {
+        if !link.has_ended() {
+            self.run(link, command::CLOSE, &[], None);
+        }
+    }
+
+    pub(crate) fn tell_aborted(&mut self, peer: &str, tag: u64, reason: &str) {
+        self.post(
+            zbus::Message::signal(PATH, INTERFACE, ABORT).destination(peer).build(&(tag, reason)),
+        );
+    }
+
+    /// Answers a call with an error in the clear.
+    pub(crate) fn refuse(&mut self, caller: &str, serial: u32, name: &str, text: &str) {
+        if let Some(serial) = NonZeroU32::new(serial) {
+            self.post(zbus::Message::error_for_serial(caller, serial, name).build(&text));
+        }
+    }
+
+    pub(crate) fn post(&mut self, message: zbus::Result<zbus::Message>) {
+        // It cannot be built only for a sender whose name is invalid, and whom nothing would reach.
+        if let Some(Err(error)) = message.ok().map(|message| self.outbox.push(message)) {
+            self.fail(error);
+        }
+    }
+
+    /// Ends the connection. Only the first cause counts.
+    pub(crate) fn fail(&mut self, error: Error) {
+        let error = self.failure.get_or_insert(error).clone();
+        for link in std::mem::take(&mut self.links).into_values().flat_map(BTreeMap::into_values) {
+            self.end(&link, error.clone());
+        }
+        self.calls.values_mut().for_each(|call| call.finish(Err(error.clone())));
+        self.arrived.notify(usize::MAX);
+        self.outbox.progress.notify(usize::MAX);
+        self.outbox.dispatcher.wake_by_ref();
+    }
+}

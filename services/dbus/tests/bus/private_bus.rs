@@ -1,0 +1,145 @@
+//! A private bus: an unmodified `dbus-daemon` or `dbus-broker`, with its socket in a temporary folder.
+
+use std::io::{BufRead, BufReader};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use tempfile::TempDir;
+use zbus::connection::Builder;
+use zbus::{as_variant, Fd, ObjectPath};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Program {
+    Daemon,
+    Broker,
+}
+
+impl Program {
+    pub const ALL: [Program; 2] = [Program::Daemon, Program::Broker];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Program::Daemon => "dbus-daemon",
+            Program::Broker => "dbus-broker",
+        }
+    }
+}
+
+pub fn is_installed(program: &str) -> bool {
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&folders).any(|folder| folder.join(program).is_file())
+}
+
+/// A child process, which is ended on drop.
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let program = command.get_program().to_owned();
+        Process(command.spawn().unwrap_or_else(|error| panic!("cannot start {program:?}: {error}")))
+    }
+
+    /// Waits for the first line of its piped output.
+    pub fn first_line(&mut self) -> String {
+        let mut line = String::new();
+        BufReader::new(self.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        line
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub struct PrivateBus {
+    pub socket: PathBuf,
+    pub program: Program,
+    _process: Process,
+    /// `dbus-broker` runs for as long as this is open.
+    _controller: Option<UnixStream>,
+    _folder: TempDir,
+}
+
+impl PrivateBus {
+    pub fn start(program: Program) -> Self {
+        let folder = TempDir::new().unwrap();
+        let socket = folder.path().join("bus");
+        let (process, controller) = match program {
+            Program::Daemon => (start_daemon(&socket), None),
+            Program::Broker => {
+                let (process, controller) = start_broker(&socket);
+                (process, Some(controller))
+            }
+        };
+        PrivateBus { socket, program, _process: process, _controller: controller, _folder: folder }
+    }
+
+    pub fn address(&self) -> String {
+        address_of(&self.socket)
+    }
+}
+
+pub fn address_of(socket: &Path) -> String {
+    format!("unix:path={}", socket.display())
+}
+
+/// The limits on sizes are those of a session bus.
+fn start_daemon(socket: &Path) -> Process {
+    let (file, address) = (socket.with_extension("conf"), address_of(socket));
+    let config = format!(
+        r#"<busconfig>
+             <listen>{address}</listen>
+             <auth>EXTERNAL</auth>
+             <policy context="default">
+               <allow own="*"/>
+               <allow send_destination="*" eavesdrop="true"/>
+               <allow eavesdrop="true"/>
+             </policy>
+             <limit name="max_incoming_bytes">1000000000</limit>
+             <limit name="max_outgoing_bytes">1000000000</limit>
+             <limit name="max_message_size">1000000000</limit>
+             <limit name="max_replies_per_connection">50000</limit>
+           </busconfig>"#
+    );
+    std::fs::write(&file, config).unwrap();
+    let mut command = Command::new(Program::Daemon.name());
+    command.args(["--nofork", "--nosyslog", "--print-address", "--config-file"]).arg(file);
+    let mut daemon = Process::start(command.stdout(Stdio::piped()).stderr(Stdio::null()));
+    assert!(daemon.first_line().starts_with(&address), "dbus-daemon did not start");
+    daemon
+}
+
+/// `dbus-broker-launch` needs systemd's journal, so this hands the broker its socket and policy itself.
+fn start_broker(socket: &Path) -> (Process, UnixStream) {
+    let listener = UnixListener::bind(socket).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let (controller, theirs) = UnixStream::pair().unwrap();
+    let mut command = Command::new(Program::Broker.name());
+    command.args(["--controller=0", "--machine-id", &"1".repeat(32), "--max-bytes=1000000000"]);
+    let broker = Process::start(command.stdin(OwnedFd::from(theirs)));
+
+    // Each rule starts with its verdict and its priority. Empty names match everything.
+    let owning = vec![(true, 1u64, true, "")];
+    let traffic = vec![(true, 1u64, "", "", "", "", 0u32, 0u32, 0u64, u64::MAX)];
+    let allow_all = (true, 1u64, owning, traffic.clone(), traffic);
+    let for_any_user = vec![(u32::MAX, &allow_all)];
+    let for_groups = vec![(true, 0u32, 0u32, &allow_all); 0];
+    let selinux: Vec<(&str, &str)> = Vec::new();
+    let policy = (for_any_user, for_groups, selinux, false, "session");
+
+    let path = ObjectPath::try_from("/org/bus1/DBus/Listener/0").unwrap();
+    let arguments = (path, Fd::from(listener.as_fd()), as_variant::Serialize(&policy));
+    let stream = controller.try_clone().unwrap();
+    let added = zbus::block_on(async {
+        let connection = Builder::unix_stream(stream).p2p().build().await?;
+        let (path, interface) = ("/org/bus1/DBus/Broker", Some("org.bus1.DBus.Broker"));
+        connection.call_method(None::<&str>, path, interface, "AddListener", &arguments).await
+    });
+    added.expect("dbus-broker 33 or later takes this policy");
+    (broker, controller)
+}
