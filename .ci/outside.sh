@@ -64,6 +64,7 @@ channel-enclave = { path = "$checkout/tests/channel_enclave" }
 notes-enclave = { path = "$checkout/examples/porting/typed/enclave" }
 maps-enclave = { path = "$checkout/examples/maps/enclave" }
 ping-pong-enclave = { path = "$sample/enclave" }
+dbus-channel-enclave = { path = "$checkout/services/dbus/examples/dbus_channel/enclave" }
 EOF
 echo '#![no_std]' >src/lib.rs
 PATH="$OLDEST_RUST:$PATH" cargo build --quiet

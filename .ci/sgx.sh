@@ -51,10 +51,20 @@ step cargo fastsgx check "$libraries"/*.a
 step cargo fastsgx switchless --locked --config-bits 64 --out "$libraries/switchless"
 step cargo fastsgx check "$libraries/switchless/libfastsgx_tswitchless.a"
 
+# The D-Bus tests ignore themselves where a program of theirs is missing.
+no_dbus='none()'
+for need in dbus-daemon=::dbus-daemon dbus-broker=::dbus-broker dbus-monitor=capture::; do
+    if ! command -v "${need%=*}" >/dev/null; then
+        filter="package(fastsgx-dbus) & test(${need#*=})"
+        skip_tests "$filter" "there is no ${need%=*}"
+        no_dbus+=" | ($filter)"
+    fi
+done
+
 # Two tests need a machine that lacks something. Every other ignored test needs the SDK.
 no_sdk='test(=machine::no_sdk)'
 no_device='test(=machine::no_device)'
-needs_sdk="not ($no_sdk | $no_device)"
+needs_sdk="not ($no_sdk | $no_device | $no_dbus)"
 
 if [[ $usual_sdk ]]; then
     skip_tests "$no_sdk" "an SDK is in $usual_sdk"
@@ -79,6 +89,12 @@ with_sdk cargo fastsgx run --locked --sim -p ping-pong-enclave --example ping_po
 with_sdk cargo fastsgx run --locked --sim -p maps-enclave --example maps -- --quick
 with_sdk cargo fastsgx run --locked --sim -p key-value-enclave --example key_value
 with_sdk cargo fastsgx run --locked --sim -p notes-enclave --example notes
+if [[ $SGX_SDK ]]; then
+    # `cargo fastsgx run` would compile zbus once more, for its package's own set of features.
+    release=${CARGO_TARGET_DIR:-target}/release
+    step cargo build --locked --release --workspace --example dbus_channel
+    SGX_MODE=SIM FASTSGX_IMAGES=$release with_session_bus "$release/examples/dbus_channel" --message simulated
+fi
 with_sdk make -C examples/c_enclave SGX_MODE=SIM
 with_sdk cargo run --locked --release -p baselines -- --sim --quick
 with_sdk make -C examples/porting/edl SGX_MODE=SIM SWITCHLESS=intel

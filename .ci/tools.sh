@@ -14,6 +14,35 @@ from_conda() {
     micromamba create --yes --quiet --prefix "$TOOLS/$1" --channel conda-forge "$2"
 }
 
+DBUS_PROGRAMS=(dbus-daemon dbus-broker dbus-monitor dbus-run-session)
+
+# Unpacks Debian's D-Bus packages. Installing dbus-broker would make it the machine's own bus.
+dbus_from_apt() (
+    mkdir -p "$TOOLS"/dbus/{bin,lists/partial} && cd "$TOOLS/dbus" || exit
+    apt=(apt-get -qq -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o APT::Sandbox::User="$(id -un)")
+    "${apt[@]}" update || exit
+    "${apt[@]}" download dbus-{daemon,broker,bin,session-bus-common} lib{dbus-1-3,apparmor1,expat1} || exit
+    for package in *.deb; do
+        dpkg --extract "$package" root || exit
+    done
+    libraries=$(find "$PWD/root" -name '*.so.*' -printf '%h\n' | sort -u | paste -sd:)
+    for program in "${DBUS_PROGRAMS[@]}"; do
+        command=(env "LD_LIBRARY_PATH=$libraries" "$PWD/root/usr/bin/$program")
+        [[ $program == dbus-run-session ]] && command+=("--config-file=$PWD/root/usr/share/dbus-1/session.conf")
+        printf '#!/usr/bin/env bash\nexec %s "$@"\n' "${command[*]@Q}" >"bin/$program"
+        chmod +x "bin/$program"
+    done
+)
+
+# with_session_bus COMMAND..., on a private one
+with_session_bus() {
+    if command -v dbus-run-session >/dev/null; then
+        step dbus-run-session -- "$@"
+    else
+        printf '\n== skipped, because there is no dbus-run-session: %s\n' "$*"
+    fi
+}
+
 install_tools() {
     local conda=false
     command -v micromamba >/dev/null && conda=true
@@ -25,6 +54,11 @@ install_tools() {
         else
             cargo install --locked --root "$TOOLS/nextest" cargo-nextest
         fi
+    fi
+
+    export PATH="$PATH:$TOOLS/dbus/bin"
+    if ! hash "${DBUS_PROGRAMS[@]}" 2>/dev/null && ! dbus_from_apt; then
+        echo "apt gave no D-Bus, so what needs it is skipped; install ${DBUS_PROGRAMS[*]}" >&2
     fi
 
     # The folder with the cargo and rustc of Rust 1.75, the oldest that an enclave may use.
