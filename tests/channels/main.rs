@@ -1,6 +1,24 @@
 //! Black-box tests of the attested channels over the runtime's queues.
 
+#[path = "../hostile/harness/heap.rs"]
+#[allow(dead_code, reason = "this binary only measures")]
+mod heap;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod calls;
+mod connecting;
+mod endings;
+mod groups;
+mod handshakes;
+mod junk;
+mod messages;
+mod relay;
+mod resets;
+mod secrecy;
+mod servers;
+mod services;
 mod signed;
+mod streams;
+mod tampering;
+mod world;

@@ -1,0 +1,261 @@
+//! Groups: who gets what, and what a member can open.
+
+use fastsgx_trusted::channel::{Departure, Group, Member, MemberId};
+
+use crate::relay::{Relay, ACCEPTOR, CALLER};
+use crate::world::*;
+
+struct Owner {
+    group: Group,
+    worker: Lent,
+}
+
+struct Listener {
+    member: Member,
+    worker: Lent,
+    id: MemberId,
+}
+
+impl Owner {
+    fn new(world: &World) -> Self {
+        let worker = world.worker(E1);
+        Owner { group: Group::new(&worker), worker }
+    }
+
+    fn enrol(&mut self, accepted: Channel, End { channel, worker }: End) -> Listener {
+        Listener { member: Member::new(channel), worker, id: self.group.add(accepted) }
+    }
+
+    fn add(&mut self, mut worker: Lent) -> Listener {
+        let (accepted, channel) = link(&mut self.worker, &mut worker);
+        self.enrol(accepted, End { channel, worker })
+    }
+
+    fn add_through(&mut self, world: &World) -> (Listener, Relay) {
+        let mut relay = Relay::on_pipes(world);
+        let (accepted, opened) = relay.pair(world);
+        (self.enrol(accepted.channel, opened), relay)
+    }
+
+    /// Gives the members that were lost, and why.
+    fn send(&mut self, message: &[u8]) -> Vec<(MemberId, Error)> {
+        let departures = self.group.send(&mut self.worker, message).unwrap();
+        departures.into_iter().map(|Departure { member, cause, .. }| (member, cause)).collect()
+    }
+
+    fn remove(&mut self, listener: &Listener) -> bool {
+        self.group.remove(&mut self.worker, listener.id)
+    }
+}
+
+impl Listener {
+    fn recv(&mut self) -> Result<Vec<u8>, Error> {
+        self.member.recv_timeout(&mut self.worker, NOW).map(Vec::from)
+    }
+
+    /// Gives the messages that are there, joined, and the error after them.
+    fn hear(&mut self) -> (String, Error) {
+        let mut heard = String::new();
+        loop {
+            match self.recv() {
+                Ok(message) => heard += std::str::from_utf8(&message).unwrap(),
+                Err(error) => return (heard, error),
+            }
+        }
+    }
+}
+
+fn heard(text: &str, then: impl Into<Error>) -> (String, Error) {
+    (text.into(), then.into())
+}
+
+#[test]
+fn each_member_gets_what_was_sent_while_it_belonged() {
+    let world = World::new();
+    let mut owner = Owner::new(&world);
+    assert_eq!(owner.send(b"0"), []);
+    let [mut first, mut brief] = [E2, E2].map(|eid| owner.add(world.worker(eid)));
+    assert!(owner.remove(&brief) && !owner.remove(&brief));
+    assert_eq!([owner.send(b"1"), owner.send(b""), owner.send(b"2")].concat(), []);
+    let mut second = owner.add(world.worker(E3));
+    assert_eq!(owner.send(b"3"), []);
+    let native = &Identity::InsecureNative;
+    assert_eq!(Vec::from_iter(owner.group.members()), [(first.id, native), (second.id, native)]);
+    assert!(owner.remove(&first));
+    assert_eq!(owner.send(b"4"), []);
+    owner.group.close(&mut owner.worker);
+    assert_eq!(brief.hear(), heard("", Fault::Closed));
+    assert_eq!(first.hear(), heard("123", Fault::Closed));
+    assert_eq!((second.hear(), second.member.owner()), (heard("34", Fault::Closed), native));
+}
+
+#[test]
+fn members_learn_that_the_group_was_dropped() {
+    let world = World::new();
+    let mut owner = Owner::new(&world);
+    let mut listener = owner.add(world.worker(E2));
+    assert_eq!(owner.send(b"1"), []);
+    drop(owner);
+    assert_eq!(listener.hear(), heard("1", Fault::Dropped));
+}
+
+#[test]
+fn a_joiner_cannot_open_an_earlier_frame() {
+    let world = World::new();
+    let mut owner = Owner::new(&world);
+    let (_first, mut to_first) = owner.add_through(&world);
+    owner.send(b"before");
+    let [_key, mut earlier] = [0; 2].map(|_| to_first.take(ACCEPTOR));
+    let (mut joiner, mut to_joiner) = owner.add_through(&world);
+    owner.send(b"after");
+    to_joiner.pass(ACCEPTOR);
+    let [_new_key, after] = [0; 2].map(|_| to_first.take(ACCEPTOR));
+    assert_eq!(to_joiner.take(ACCEPTOR), after, "a message is sealed once");
+    earlier[..8].copy_from_slice(&after[..8]);
+    to_joiner.give(CALLER, &earlier);
+    assert_eq!(joiner.recv(), failed(Fault::Forged));
+}
+
+/// The relay withholds the news of the removal, so the member still has its key.
+#[test]
+fn a_removed_member_cannot_open_the_next_frame() {
+    let world = World::new();
+    let mut owner = Owner::new(&world);
+    let [(mut leaver, mut to_leaver), (mut stayer, mut to_stayer)] =
+        [0; 2].map(|_| owner.add_through(&world));
+    owner.send(b"1");
+    assert!(owner.remove(&leaver));
+    owner.send(b"2");
+    let [.., next] = [0; 4].map(|_| to_stayer.pass(ACCEPTOR));
+    assert_eq!(stayer.hear(), heard("12", Error::TimedOut));
+    (0..2).for_each(|_| drop(to_leaver.pass(ACCEPTOR)));
+    to_leaver.give(CALLER, &next);
+    assert_eq!(leaver.hear(), heard("1", Fault::Forged));
+}
+
+/// A witness that is denied the new key stands for the leaver, which had the same old one.
+#[test]
+fn the_key_changes_before_the_first_message_after_any_departure() {
+    let departures: [(fn(Listener), Error); 2] = [
+        (|mut leaver| leaver.member.leave(&mut leaver.worker), Fault::Closed.into()),
+        (drop, Fault::Dropped.into()),
+    ];
+    for (depart, cause) in departures {
+        let world = World::new();
+        let mut owner = Owner::new(&world);
+        let (mut witness, mut relay) = owner.add_through(&world);
+        let [leaver, mut stayer] = [E3, E2].map(|eid| owner.add(world.worker(eid)));
+        assert_eq!(owner.send(b"1"), []);
+        (0..2).for_each(|_| drop(relay.pass(ACCEPTOR)));
+        let id = leaver.id;
+        depart(leaver);
+        assert_eq!([owner.send(b"2"), owner.send(b"3")], [vec![(id, cause)], vec![]]);
+        assert_eq!(
+            (stayer.hear(), owner.group.members().count()),
+            (heard("123", Error::TimedOut), 2)
+        );
+        let _key = relay.take(ACCEPTOR);
+        relay.pass(ACCEPTOR);
+        assert_eq!(witness.hear(), heard("1", Fault::Forged), "after {cause:?}");
+    }
+}
+
+#[test]
+fn a_member_that_spoke_before_it_joined_is_still_seen_to_leave() {
+    let world = World::new();
+    let mut owner = Owner::new(&world);
+    let (accepted, mut opened) = world.pair();
+    (0..3).for_each(|_| opened.send(b"let me in").unwrap());
+    let Listener { member, mut worker, id } = owner.enrol(accepted.channel, opened);
+    member.leave(&mut worker);
+    assert_eq!(owner.send(b"1"), [(id, Fault::Closed.into())]);
+}
+
+#[test]
+fn any_frame_that_is_dropped_changed_or_repeated_is_noticed() {
+    type Meddling = fn(Vec<u8>) -> Vec<Vec<u8>>;
+    let meddlings: [Meddling; 3] = [
+        |_| vec![],
+        |mut frame| {
+            vec![{
+                frame[8] ^= 1;
+                frame
+            }]
+        },
+        |frame| vec![frame.clone(), frame],
+    ];
+    // The frames: a key, "1", "2", a key, "3", the removal, and the close.
+    for (meddle, place) in meddlings.into_iter().flat_map(|m| (0..6).map(move |place| (m, place))) {
+        let world = World::new();
+        let mut owner = Owner::new(&world);
+        let (mut listener, mut relay) = owner.add_through(&world);
+        assert_eq!([owner.send(b"1"), owner.send(b"2")].concat(), []);
+        let mut other = owner.add(world.worker(E3));
+        assert!(owner.send(b"3").is_empty() && owner.remove(&listener));
+        let mut frames = Vec::from_iter((0..7).map(|_| relay.take(ACCEPTOR)));
+        let meddled = meddle(frames[place].clone());
+        let intact = place + meddled.len() / 2;
+        frames.splice(place..=place, meddled);
+        frames.iter().for_each(|frame| relay.give(CALLER, frame));
+        let expected = ["", "", "1", "12", "12", "123", "123"][intact];
+        let outcome = listener.hear();
+        let caught = [Fault::Forged, Fault::OutOfSequence].map(|fault| heard(expected, fault));
+        assert!(caught.contains(&outcome), "frame {place}: {outcome:?}");
+        assert_eq!(other.hear(), heard("3", Error::TimedOut));
+    }
+}
+
+#[test]
+fn the_owner_learns_that_a_member_has_missed_a_frame() {
+    let world = World::new();
+    let mut owner = Owner::new(&world);
+    let (mut listener, mut relay) = owner.add_through(&world);
+    assert_eq!([owner.send(b"1"), owner.send(b"2")].concat(), []);
+    let [key, _, second] = [0; 3].map(|_| relay.take(ACCEPTOR));
+    [key, second].iter().for_each(|frame| relay.give(CALLER, frame));
+    assert_eq!(listener.hear(), heard("", Fault::OutOfSequence));
+    relay.pass(CALLER);
+    assert_eq!(owner.send(b"3"), [(listener.id, Fault::Rejected.into())]);
+}
+
+#[test]
+fn a_full_member_sets_the_pace_unless_patience_runs_out() {
+    let world = World::with(config().queue_capacity(4));
+    let mut owner = Owner::new(&world);
+    let [mut slow, mut quick] = [E2, E3].map(|eid| owner.add(world.worker(eid)));
+    assert_eq!([owner.send(b"1"), owner.send(b"2"), owner.send(b"3")].concat(), []);
+    assert_eq!(quick.hear(), heard("123", Error::TimedOut));
+    let make_room = || assert_eq!(slow.recv(), Ok(b"1".into()));
+    assert_eq!(world.asleep(E1, || owner.send(b"4"), make_room), []);
+
+    owner.group = owner.group.patience(NOW);
+    assert_eq!([owner.send(b"5"), owner.send(b"6")], [vec![], vec![(slow.id, Error::TimedOut)]]);
+    assert_eq!(quick.hear(), heard("456", Error::TimedOut));
+    assert_eq!(slow.hear(), heard("2345", Error::TimedOut));
+    assert_eq!(owner.send(b"7"), []);
+    assert_eq!((quick.recv(), slow.recv()), (Ok(b"7".into()), failed(Fault::Dropped)));
+}
+
+#[test]
+fn a_message_that_is_refused_reaches_nobody_and_costs_no_member() {
+    let world = World::new();
+    let mut owner = Owner::new(&world);
+    let (mut wide, _narrow) = (owner.add(world.worker(E2)), owner.add_through(&world));
+    let refusal = owner.group.send(&mut owner.worker, &[0; 489]);
+    assert!(matches!(refusal, Err(Error::TooLarge { len: 489, limit: 488, .. })), "{refusal:?}");
+    assert_eq!(owner.group.send(&mut wide.worker, b"0"), Err(Error::OtherDomain));
+    assert_eq!(owner.send(b"1"), []);
+    assert_eq!(wide.hear(), heard("1", Error::TimedOut));
+}
+
+#[test]
+fn a_full_member_is_removed_without_a_wait_and_still_hears_all() {
+    let world = World::with(config().queue_capacity(3));
+    let mut owner = Owner::new(&world);
+    let mut slow = owner.add(world.worker(E2));
+    assert_eq!([owner.send(b"1"), owner.send(b"2")].concat(), []);
+    assert!(world.depth(E2) == 3 && owner.remove(&slow));
+    assert_eq!(slow.hear(), heard("12", Error::TimedOut));
+    idle(&mut owner.worker);
+    assert_eq!(slow.hear(), heard("", Fault::Closed));
+}
