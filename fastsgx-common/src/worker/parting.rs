@@ -69,14 +69,18 @@ impl Worker {
         }
         // Held throughout, so that no other worker overtakes a frame. No push here waits.
         let mut frames = domain.lock(&domain.parting.frames);
-        let mut full = Vec::new();
+        // One bit for each destination that was full. Two that share a bit only wait longer.
+        let mut full = [0_u64; 16];
         frames.retain(|(envelope, bytes)| {
-            let stays = full.contains(&envelope.to)
-                || self.push_frame(*envelope, bytes, Patience::None) == Err(Error::Full);
-            if stays && !full.contains(&envelope.to) {
-                full.push(envelope.to);
+            let (word, bit) =
+                (&mut full[envelope.to.0 as usize / 64 % 16], 1 << (envelope.to.0 % 64));
+            if *word & bit == 0
+                && self.push_frame(*envelope, bytes, Patience::None) != Err(Error::Full)
+            {
+                return false;
             }
-            stays
+            *word |= bit;
+            true
         });
         domain.parting.is_due.store(!frames.is_empty(), Relaxed);
     }

@@ -1,5 +1,7 @@
 //! How a session ends, and how its peer learns why.
 
+use alloc::vec::Vec;
+
 use super::session::{Phase, Session};
 use super::wire::{self, Kind};
 use crate::Fault;
@@ -42,7 +44,7 @@ impl Session {
     /// Ends the session and wipes its keys, without a word to the peer.
     pub(super) fn end(&mut self, fault: Fault) -> Fault {
         if !(self.is_open() && is_curable(fault)) {
-            self.reset_secret = None;
+            self.last_handshake = None;
         }
         (self.phase, self.keys) = (Phase::Ended(fault), None);
         fault
@@ -66,8 +68,11 @@ impl Session {
 
     /// Ends the session for good. The peer is told that it was dropped, unless it knows better.
     pub(super) fn abandon(&mut self) {
-        if !self.is_leaving() && !matches!(self.phase, Phase::AwaitsHello) {
-            self.say_farewell(Fault::Dropped, 0);
+        match self.phase {
+            Phase::AwaitsHello | Phase::Closing(_) | Phase::Ended(_) => {}
+            // The peer will have left the old keys, and the new ones are not known here yet.
+            Phase::AwaitsWelcome(_) if self.peer.is_some() => self.outgoing = Some(Vec::new()),
+            _ => self.say_farewell(Fault::Dropped, 0),
         }
         self.end(self.check().err().unwrap_or(Fault::Undelivered));
     }
@@ -103,7 +108,8 @@ impl Session {
                 self.is_undelivered = true;
                 told
             }
-            (_, Fault::Closed | Fault::Dropped | Fault::Refused(_) | Fault::Unexpected) => told,
+            (Phase::Closing(_), Fault::Closed) | (_, Fault::Dropped | Fault::Refused(_)) => told,
+            (_, Fault::Unexpected) if self.peer.is_some() => told,
             _ => Fault::Rejected,
         };
         self.end(fault)

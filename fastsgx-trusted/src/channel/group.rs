@@ -14,7 +14,7 @@ use zeroize::Zeroize;
 use super::deadline::Deadline;
 use super::noise::Key;
 use super::record::Direction;
-use super::wire::{self, Kind};
+use super::wire::{self, Kind, MAX_NUMBER};
 use super::Channel;
 use crate::{Error, Fault, Identity, Worker};
 
@@ -89,7 +89,8 @@ impl Group {
     }
 
     /// Makes the peer of `channel` a member. Whatever it sends from now on, or has left unread, is discarded.
-    pub fn add(&mut self, channel: Channel) -> MemberId {
+    pub fn add(&mut self, mut channel: Channel) -> MemberId {
+        channel.is_skipping = false;
         self.added += 1;
         self.members.push((MemberId(self.added), channel));
         self.key = None;
@@ -230,7 +231,7 @@ impl Member {
         let mut read = || {
             let (number, key) = wire::split(self.channel.take_held())?;
             let number = u64::from_le_bytes(number);
-            if self.key.take().is_some_and(|old| old.number() != number) {
+            if self.key.take().is_some_and(|old| old.number() != number) || number > MAX_NUMBER {
                 return Err(Fault::OutOfSequence);
             }
             if !key.is_empty() {

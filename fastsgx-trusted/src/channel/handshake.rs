@@ -10,8 +10,9 @@
 //!
 //! Noise NN agrees on keys with nobody in particular. A report over its hash then shows which
 //! enclave holds them: a relay that runs a handshake with each side has two hashes, and can make a
-//! report over neither. A reset runs the same steps as NNpsk0 with the last `Accept`'s secret, so
-//! only the same two instances can take part.
+//! report over neither. A reset runs the same steps as NNpsk0 with the last `Accept`'s secret, and with
+//! the last hash in its prologue. So only the same two instances can take part: a responder could
+//! hand out a secret that it has from another channel, but it cannot choose the hash.
 
 use alloc::vec::Vec;
 
@@ -24,10 +25,16 @@ use super::record::{Direction, Keys};
 use super::secret::Secret;
 use super::session::{Phase, Session};
 use super::wire::{self, Kind, HEADER, TAG, VERSION};
-use crate::{Fault, Identity};
+use crate::{Fault, Identity, Objection};
 
 /// The second Noise message: a public key, and the tag of an empty payload.
 const SECOND_MESSAGE: usize = 32 + TAG;
+
+/// What a reset must know of the handshake before it.
+pub(super) struct LastHandshake {
+    hash: [u8; 32],
+    secret: Key,
+}
 
 impl Session {
     /// `first` is the role that this handshake's initiator had in the first one.
@@ -37,9 +44,9 @@ impl Session {
             Role::Initiator => b"FastSGX channel 1 >",
             Role::Responder => b"FastSGX channel 1 <",
         };
-        let (prologue, ephemeral) =
-            ([label, &self.context].concat(), Key::random(&*self.platform)?);
-        let psk = self.reset_secret.as_deref();
+        let last = self.last_handshake.as_deref();
+        let prologue = [label, &self.context, last.map_or(&[], |last| &last.hash)].concat();
+        let (ephemeral, psk) = (Key::random(&*self.platform)?, last.map(|last| &last.secret));
         Ok(Secret::new(noise::start(role == Role::Initiator, &prologue, ephemeral, psk)))
     }
 
@@ -58,7 +65,13 @@ impl Session {
         role: Role,
         hash: &[u8; 32],
     ) -> Result<(Identity, Target), Fault> {
-        appraise(&*self.platform, &self.policy, evidence, role, hash).map_err(Fault::Untrusted)
+        match appraise(&*self.platform, &self.policy, evidence, role, hash) {
+            Ok((peer, _)) if self.peer.is_some_and(|known| known != peer) => {
+                Err(Objection::Identity)
+            }
+            verdict => verdict,
+        }
+        .map_err(Fault::Untrusted)
     }
 
     fn seal_own(&mut self, kind: Kind, bytes: &[u8]) -> Result<Vec<u8>, Fault> {
@@ -69,7 +82,7 @@ impl Session {
         let (mut noise, target) =
             (self.start_noise(Role::Initiator)?, Target::own(&*self.platform)?);
         let hello = noise.write_message_vec(target.bytes()).map_err(|_| Fault::Unavailable)?;
-        let kind = if self.reset_secret.is_some() { Kind::HelloAgain } else { Kind::Hello };
+        let kind = if self.last_handshake.is_some() { Kind::HelloAgain } else { Kind::Hello };
         self.outgoing = Some(kind.frame(VERSION, &hello));
         self.phase = Phase::AwaitsWelcome(noise);
         Ok(())
@@ -103,7 +116,7 @@ impl Session {
             self.check_evidence(wire::plaintext(record), Role::Responder, &hash)?;
         let evidence = evidence(&*self.platform, &target, Role::Initiator, &hash)?;
         self.outgoing = Some(self.seal_own(Kind::Evidence, &evidence)?);
-        self.phase = Phase::AwaitsAccept(peer);
+        self.phase = Phase::AwaitsAccept(peer, hash);
         Ok(())
     }
 
@@ -112,20 +125,25 @@ impl Session {
         let (peer, _) = self.check_evidence(wire::plaintext(frame), Role::Initiator, hash)?;
         let secret = Key::random(&*self.platform)?;
         self.outgoing = Some(self.seal_own(Kind::Accept, secret.bytes())?);
-        self.establish(peer, secret);
+        self.establish(peer, LastHandshake { hash: *hash, secret });
         Ok(())
     }
 
-    pub(super) fn take_accept(&mut self, peer: Identity, frame: &mut [u8]) -> Result<(), Fault> {
+    pub(super) fn take_accept(
+        &mut self,
+        peer: Identity,
+        hash: [u8; 32],
+        frame: &mut [u8],
+    ) -> Result<(), Fault> {
         self.open_own(Kind::Accept, frame)?;
         let secret = Key::read(wire::plaintext(frame));
         frame.zeroize();
-        secret.map(|secret| self.establish(peer, secret))
+        secret.map(|secret| self.establish(peer, LastHandshake { hash, secret }))
     }
 
-    fn establish(&mut self, peer: Identity, secret: Key) {
+    fn establish(&mut self, peer: Identity, handshake: LastHandshake) {
         (self.phase, self.peer) = (Phase::Open, Some(peer));
-        self.reset_secret = Some(Secret::new(secret));
+        self.last_handshake = Some(Secret::new(handshake));
     }
 }
 

@@ -218,7 +218,8 @@ impl Channel {
     ///
     /// # Errors
     ///
-    /// [`Error::TimedOut`], after which another reset goes on waiting. Those of
+    /// [`Error::TimedOut`], after which another reset goes on waiting. That is also all that comes
+    /// of a reset whose first two frames were changed or dropped. Those of
     /// [`connect`](Self::connect), which end the channel for good.
     pub fn reset(&mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
         self.transport.prepare(worker)?;

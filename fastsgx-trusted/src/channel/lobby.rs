@@ -2,7 +2,7 @@
 
 use alloc::{collections::VecDeque, sync::Arc, vec::Vec};
 
-use fastsgx_common::internal::{Frame, Lock, Platform, MAX_KNOCK_LEN};
+use fastsgx_common::internal::{Door, Frame, Lock, Platform, MAX_KNOCK_LEN};
 
 use super::session::Input;
 use super::transport::Address;
@@ -47,6 +47,9 @@ impl Lobby {
         policy: Option<&Policy>,
         knock: Frame,
     ) -> Option<(Address, Session)> {
+        if knock.door != Door::Port(port.0) {
+            return None;
+        }
         let (address, mut frame) = (Address::of_sender(&knock), Vec::new());
         if knock.len() <= MAX_KNOCK_LEN {
             knock.copy_to(&mut frame).ok()?;

@@ -112,9 +112,7 @@ impl Channel {
         if self.session.is_open() && self.held.is_none() {
             match self.fetch(worker, Duration::ZERO) {
                 Ok(()) => drop(self.digest(worker, timeout)?),
-                Err(
-                    Error::TimedOut | Error::Stopped | Error::PeerGone(_) | Error::Backlog { .. },
-                ) => {}
+                Err(Error::TimedOut | Error::Stopped | Error::Backlog { .. }) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -138,7 +136,11 @@ impl Channel {
         }
         self.transport.prepare(worker)?;
         if self.is_one_way || !self.session.is_open() {
-            self.poll(worker, timeout)?;
+            match self.poll(worker, timeout) {
+                // An enclave that has only lost its workers takes messages for its next.
+                Err(Error::PeerGone(_)) if self.session.is_open() => {}
+                other => other?,
+            }
         }
         if self.open_streams != 0 && kind != Kind::Cut {
             self.cut_streams(worker, matches!(kind, Kind::Part | Kind::End).into(), timeout)?;

@@ -269,7 +269,7 @@ impl Server {
             session.fail(fault);
         }
         self.outlet.flush(worker, address, session);
-        if session.check().is_err() && session.reset_secret.is_none() {
+        if session.check().is_err() && session.last_handshake.is_none() {
             self.clients.remove(&address);
         }
         false

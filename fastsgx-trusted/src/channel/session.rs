@@ -6,7 +6,8 @@ use core::fmt;
 use fastsgx_common::internal::Platform;
 
 use super::attest::Role;
-use super::noise::{Key, Noise};
+use super::handshake::LastHandshake;
+use super::noise::Noise;
 use super::record::Keys;
 use super::secret::Secret;
 use super::wire::{self, Kind, HEADER, TAG};
@@ -19,8 +20,8 @@ pub(super) enum Phase {
     AwaitsWelcome(Secret<Noise>),
     /// With the handshake's hash.
     AwaitsEvidence([u8; 32]),
-    /// With the peer, which this side has verified.
-    AwaitsAccept(Identity),
+    /// With the peer, which this side has verified, and the hash.
+    AwaitsAccept(Identity, [u8; 32]),
     Open,
     /// With the records that were sent before the farewell.
     Closing(u64),
@@ -74,7 +75,7 @@ pub struct Session {
     pub(super) keys: Option<Keys>,
     pub(super) peer: Option<Identity>,
     /// `None` before the first handshake has ended, and once the session has ended for good.
-    pub(super) reset_secret: Option<Secret<Key>>,
+    pub(super) last_handshake: Option<Secret<LastHandshake>>,
     pub(super) outgoing: Option<Vec<u8>>,
     /// Whether the peer's farewell said that it lacks some of this side's records.
     pub(super) is_undelivered: bool,
@@ -121,7 +122,7 @@ impl Session {
             phase: Phase::AwaitsHello,
             keys: None,
             peer: None,
-            reset_secret: None,
+            last_handshake: None,
             outgoing: None,
             is_undelivered: false,
             first_role: Role::Responder,
@@ -195,7 +196,7 @@ impl Session {
     /// Any other fault that ended the session.
     pub fn reset(&mut self) -> Result<(), Error> {
         match self.phase {
-            Phase::Open | Phase::Ended(_) if self.reset_secret.is_some() => Ok(self.say_hello()?),
+            Phase::Open | Phase::Ended(_) if self.last_handshake.is_some() => Ok(self.say_hello()?),
             Phase::Ended(_) | Phase::Closing(_) => Err(self.why_not_open().into()),
             _ => Ok(()),
         }
@@ -253,7 +254,7 @@ impl Session {
     #[inline(never)]
     fn receive_rare(&mut self, associated: &[u8], frame: &mut [u8]) -> Result<Input, Fault> {
         let header = wire::parse(frame);
-        let is_reset = self.reset_secret.is_some();
+        let is_reset = self.last_handshake.is_some();
         match (&self.phase, header.map(|(kind, _)| kind).ok()) {
             (Phase::Open | Phase::Ended(_), Some(Kind::HelloAgain)) if is_reset => {
                 self.take_hello(frame)?
@@ -288,8 +289,8 @@ impl Session {
             (&Phase::AwaitsEvidence(hash), _) => {
                 return self.take_evidence(&hash, frame).map(|()| Input::Established)
             }
-            (&Phase::AwaitsAccept(peer), _) => {
-                return self.take_accept(peer, frame).map(|()| Input::Established)
+            (&Phase::AwaitsAccept(peer, hash), _) => {
+                return self.take_accept(peer, hash, frame).map(|()| Input::Established)
             }
         }
         Ok(Input::Nothing)

@@ -8,6 +8,8 @@ use alloc::vec::Vec;
 use crate::{Error, Fault};
 
 pub(super) const VERSION: u64 = 1;
+/// At a record in 10 ns, a channel would reach it after 22 years.
+pub(super) const MAX_NUMBER: u64 = u64::MAX >> 8;
 pub(super) const HEADER: usize = 8;
 pub(super) const TAG: usize = 16;
 

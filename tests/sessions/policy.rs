@@ -1,0 +1,80 @@
+//! Whom each rule accepts, on either side of a handshake.
+
+use fastsgx_trusted::channel::Policy;
+use fastsgx_trusted::{Fault, Identity, Objection};
+
+use crate::pair::{initiator, responder, Pair};
+use crate::processor::Image;
+
+const JUDGE: Image = Image { mr_signer: 9, ..Image::new(2) };
+const PEER: Image = Image { mr_signer: 3, product: 0x102, version: 0x304, ..Image::new(1) };
+const DEBUG_PEER: Image = Image { is_debug: true, ..PEER };
+
+/// What `JUDGE` makes of `peer`. It must be the same in both roles, and the peer must be told.
+fn judge(policy: &Policy, peer: Option<Image>) -> Result<Identity, Objection> {
+    let lenient = Policy::new().enclave([2; 32]).allow_insecure_native();
+    let pairs = [
+        Pair([initiator(Some(JUDGE), policy, 1), responder(peer, &lenient, 1)]),
+        Pair([initiator(peer, &lenient, 2), responder(Some(JUDGE), policy, 2)]),
+    ];
+    let verdicts = Vec::from_iter(pairs.into_iter().enumerate().map(|(side, mut pair)| {
+        pair.exchange(|_, _| {});
+        let faults = pair.faults();
+        let Some(Fault::Untrusted(objection)) = faults[side] else {
+            assert_eq!(faults, [None, None]);
+            return Ok(*pair.0[side].peer().unwrap());
+        };
+        assert_eq!(faults[1 - side], Some(Fault::Refused(objection)));
+        assert_eq!(pair.0.each_ref().map(|session| session.peer()), [None, None]);
+        Err(objection)
+    }));
+    assert_eq!(verdicts[0], verdicts[1]);
+    verdicts[0]
+}
+
+#[test]
+fn each_rule_accepts_only_what_it_names() {
+    let new = Policy::new;
+    let cases = [
+        (new(), PEER, Err(Objection::Identity)),
+        (new().allow_debug().allow_insecure_native(), DEBUG_PEER, Err(Objection::Identity)),
+        (new().enclave([1; 32]), PEER, Ok(())),
+        (new().enclave([3; 32]), PEER, Err(Objection::Identity)),
+        (new().enclave([1; 32]), DEBUG_PEER, Err(Objection::Debug)),
+        (new().enclave([1; 32]).allow_debug(), DEBUG_PEER, Ok(())),
+        (new().signer([3; 32], 0x102, 0x304), PEER, Ok(())),
+        (new().signer([3; 32], 0x102, 0), PEER, Ok(())),
+        (new().signer([3; 32], 0x102, 0x305), PEER, Err(Objection::Version)),
+        (new().signer([3; 32], 0x201, 0), PEER, Err(Objection::Identity)),
+        (new().signer([1; 32], 0x102, 0), PEER, Err(Objection::Identity)),
+        (new().signer([3; 32], 0x102, 0), DEBUG_PEER, Err(Objection::Debug)),
+        (new().signer([3; 32], 0x102, 0x305).enclave([1; 32]), PEER, Ok(())),
+        (new().signer([3; 32], 7, 0).signer([4; 32], 0x102, 0), PEER, Err(Objection::Identity)),
+        (new().own_signer(0x102, 0), PEER, Err(Objection::Identity)),
+        (new().own_signer(0x102, 0x304), Image { mr_signer: 9, ..PEER }, Ok(())),
+        (new().own_signer(0x102, 0x305), Image { mr_signer: 9, ..PEER }, Err(Objection::Version)),
+    ];
+    for (policy, peer, expected) in cases {
+        assert_eq!(judge(&policy, Some(peer)).map(drop), expected, "{policy:?} and {peer:?}");
+    }
+}
+
+#[test]
+fn the_identity_is_the_reports_and_survives_as_bytes() {
+    let identity = judge(&Policy::new().enclave([1; 32]).allow_debug(), Some(DEBUG_PEER)).unwrap();
+    let Identity::Sgx(peer) = identity else { panic!("{identity:?}") };
+    assert_eq!((peer.mr_enclave, peer.mr_signer), ([1; 32], [3; 32]));
+    assert_eq!((peer.product, peer.version, peer.is_debug), (0x102, 0x304, true));
+
+    assert_eq!(identity.to_bytes()[64..], [2, 1, 4, 3, 2, 0, 0, 0]);
+    assert_eq!(Identity::from_bytes(&identity.to_bytes()), Some(identity));
+    assert_eq!(Identity::from_bytes(&[0; 72]), Some(Identity::InsecureNative));
+    assert_eq!(Identity::from_bytes(&[3; 72]), None);
+}
+
+#[test]
+fn a_native_peer_passes_no_rule_but_its_own() {
+    let all_zeros = Policy::new().enclave([0; 32]).signer([0; 32], 0, 0).allow_debug();
+    assert_eq!(judge(&all_zeros, None), Err(Objection::InsecureNative));
+    assert_eq!(judge(&Policy::new().allow_insecure_native(), None), Ok(Identity::InsecureNative));
+}
