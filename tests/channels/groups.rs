@@ -136,9 +136,10 @@ fn a_removed_member_cannot_open_the_next_frame() {
 /// A witness that is denied the new key stands for the leaver, which had the same old one.
 #[test]
 fn the_key_changes_before_the_first_message_after_any_departure() {
-    let departures: [(fn(Listener), Error); 2] = [
+    let departures: [(fn(Listener), Error); 3] = [
         (|mut leaver| leaver.member.leave(&mut leaver.worker), Fault::Closed.into()),
         (drop, Fault::Dropped.into()),
+        (|leaver| leaver.worker.crash(), Error::PeerGone(E3)),
     ];
     for (depart, cause) in departures {
         let world = World::new();
@@ -164,7 +165,9 @@ fn the_key_changes_before_the_first_message_after_any_departure() {
 fn a_member_that_spoke_before_it_joined_is_still_seen_to_leave() {
     let world = World::new();
     let mut owner = Owner::new(&world);
-    let (accepted, mut opened) = world.pair();
+    let (mut accepted, mut opened) = world.pair();
+    opened.stream(b"half read");
+    assert_eq!(accepted.peek(), b"half read");
     (0..3).for_each(|_| opened.send(b"let me in").unwrap());
     let Listener { member, mut worker, id } = owner.enrol(accepted.channel, opened);
     member.leave(&mut worker);

@@ -104,3 +104,12 @@ fn a_receive_that_cannot_answer_a_reset_yet_does_so_later() {
         assert_works(&mut a, &mut b);
     });
 }
+
+#[test]
+fn a_side_that_gives_up_its_reset_is_seen_to_drop_the_channel() {
+    from_either_side(config(), |_, mut a, mut b| {
+        assert_eq!(a.reset(NOW), Err(Error::TimedOut));
+        drop(a);
+        assert_eq!(b.recv(), failed(Fault::Dropped));
+    });
+}

@@ -32,7 +32,7 @@ impl End {
     }
 
     /// Reads one part, and drops the reader.
-    fn peek(&mut self) -> Vec<u8> {
+    pub fn peek(&mut self) -> Vec<u8> {
         self.channel.recv_stream().read(&mut self.worker).unwrap().unwrap().into()
     }
 }
