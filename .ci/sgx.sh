@@ -88,6 +88,7 @@ fi
 with_sdk cargo fastsgx run --locked --sim -p ping-pong-enclave --example ping_pong
 with_sdk cargo fastsgx run --locked --sim -p maps-enclave --example maps -- --quick
 with_sdk cargo fastsgx run --locked --sim -p key-value-enclave --example key_value
+with_sdk cargo fastsgx run --locked --sim -p vault-enclave --example channel
 with_sdk cargo fastsgx run --locked --sim -p notes-enclave --example notes
 if [[ $SGX_SDK ]]; then
     # `cargo fastsgx run` would compile zbus once more, for its package's own set of features.

@@ -4,3 +4,7 @@
 #[cfg(doctest)]
 #[doc = include_str!("../docs/calls.md")]
 struct Calls;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/channels.md")]
+struct Channels;

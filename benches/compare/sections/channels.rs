@@ -200,7 +200,7 @@ fn run(bench: &Bench) -> Findings {
         ours("call and reply", bench.fastsgx("default", None, Echo::Call)),
         ours("channel", bench.fastsgx("default", None, Echo::Sealed)),
     ]);
-    let (sealed, plain) = (&trips[2], trips[2].closest(&trips[..2]));
+    let (plain, call, sealed) = (&trips[0], &trips[1], &trips[2]);
     print_table("ns, 64 bytes", &trips, plain);
 
     let flows = bench.compare(&mut [
@@ -222,11 +222,12 @@ fn run(bench: &Bench) -> Findings {
     let allocations = allocations_during(|| fresh.turn(bench.size(50_000, 100)));
     let share = 100.0 * flows[0].over(&flows[1]);
     vec![
-        Figure::cost(
-            "Channel, 64 bytes: time over the faster plain round trip",
-            sealed,
-            plain,
-            3.0,
+        Figure::cost("Channel, 64 bytes: time over send_bytes and recv", sealed, plain, 3.0),
+        Figure::new(
+            "Channel, 64 bytes: time over call and reply",
+            sealed.over(call),
+            Unit::Times,
+            Target::Reported,
         ),
         Figure::new(
             "Channel, 64 KiB: share of the cipher's speed",

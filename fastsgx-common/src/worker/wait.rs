@@ -9,7 +9,7 @@ use crate::layout::block;
 use crate::queue::{Look, Queue};
 use crate::region::Region;
 use crate::sleep::{Awaited, Bell};
-use crate::Error;
+use crate::{Eid, Error};
 
 /// Microseconds of spinning before a timeout first reads the clock, so that short waits never do.
 const FIRST_CLOCK: u32 = 50;
@@ -123,8 +123,8 @@ impl Worker {
                 return Err(Error::Stopped);
             }
             let spinning = self.pace.may_spin(spun, self.is_pooled());
-            if !spinning || spun % PARTING_EVERY == 0 {
-                self.send_parting();
+            if self.has_parting() && (!spinning || spun % PARTING_EVERY == 0) {
+                self.send_parting_during(goal)?;
             }
             let mut time_left = None;
             if until_clock == 0 || !spinning {
@@ -173,6 +173,18 @@ impl Worker {
             slept = true;
             until_clock = 0;
         }
+    }
+
+    /// Sending to others may close the route that a send waits on, so this opens that again.
+    #[cold]
+    fn send_parting_during(&mut self, goal: Goal) -> Result<(), Error> {
+        self.send_parting();
+        if let Goal::Set { base, awaited: Awaited::Room | Awaited::Buffer, .. } = goal {
+            let domains = &self.domain.region.layout.domains;
+            let to = Eid(((base - domains.start) / domains.stride) as u32);
+            self.routes.open(&self.domain.region, self.seat, to)?;
+        }
+        Ok(())
     }
 
     /// Says whether the bell will ring.

@@ -12,11 +12,14 @@ use super::Mode;
 /// Offsets in the SDK's `metadata_t`, which follows a note header of 25 bytes.
 const NOTE_HEADER: usize = 25;
 const MAGIC: u64 = 0x86a8_0294_635d_0e4c;
+const SIGSTRUCT: usize = 64;
 const LAYOUT_DIRECTORY: usize = 1880;
 /// The size of a row of its layout table, and the rows that add threads.
 const ROW: usize = 32;
 const TCS: u64 = 4;
 const THREAD_GROUP: u64 = 0x1009;
+
+const NOT_SIGNED: &str = "it is not signed; use the .signed.so that `cargo fastsgx build` makes";
 
 /// What an image file says about itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +60,17 @@ fn count_threads(metadata: &[u8]) -> Option<u64> {
 impl Image {
     /// Reads an image. The error names the cause and the cure.
     pub fn read(path: &Path) -> Result<Self, String> {
+        Self::read_with_metadata(path).map(|(image, _)| image)
+    }
+
+    /// Reads the `SIGSTRUCT` of a signed image.
+    pub fn signature(path: &Path) -> Result<[u8; 1808], String> {
+        let (image, metadata) = Self::read_with_metadata(path)?;
+        let bytes = metadata.get(SIGSTRUCT..SIGSTRUCT + 1808).filter(|_| image.is_signed);
+        bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| NOT_SIGNED.into())
+    }
+
+    fn read_with_metadata(path: &Path) -> Result<(Self, Vec<u8>), String> {
         const CURE: &str = "`cargo fastsgx build` makes one, and prints its path";
         match fs::metadata(path) {
             Ok(file) if file.is_file() => {}
@@ -71,18 +85,19 @@ impl Image {
             .and_then(|note| note.get(NOTE_HEADER..))
             .ok_or_else(|| format!("it is not linked as an enclave; {CURE}"))?;
         let exports = |name| elf.dynamic_symbols().any(|symbol| symbol.name() == Ok(name));
-        Ok(Image {
+        let image = Image {
             mode: if exports("g_global_data_sim") { Mode::Simulation } else { Mode::Hardware },
             is_signed: number(metadata, 0, 8) == Some(MAGIC),
             is_standalone: exports(STANDALONE_SYMBOL),
             threads: count_threads(metadata).filter(|&threads| threads != 0),
-        })
+        };
+        Ok((image, metadata.into()))
     }
 
     /// Checks that `Enclave::signed` can run it in `mode`.
     pub(super) fn check(&self, mode: Mode) -> Result<(), &'static str> {
         if !self.is_signed {
-            Err("it is not signed; load the .signed.so that `cargo fastsgx build` makes")
+            Err(NOT_SIGNED)
         } else if !self.is_standalone {
             Err("it lacks the entry point; build it from a crate with enclave_main! by `cargo fastsgx build`, \
                  or, if it has its own EDL, create it yourself and pass it to Enclave::adopt")

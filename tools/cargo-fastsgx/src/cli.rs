@@ -27,6 +27,11 @@ pub enum Command {
         #[arg(required = true, value_name = "IMAGE")]
         files: Vec<PathBuf>,
     },
+    /// Print a signed image's MRENCLAVE, MRSIGNER, product and version as Rust, for a channel's policy
+    Identity {
+        /// A signed image
+        image: PathBuf,
+    },
     /// Say what this machine has and lacks
     Doctor,
 }

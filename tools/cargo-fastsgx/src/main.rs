@@ -6,6 +6,7 @@ mod checkout;
 mod cli;
 mod doctor;
 mod files;
+mod identity;
 mod new;
 mod process;
 mod run;
@@ -24,6 +25,7 @@ fn main() -> ExitCode {
         Command::Run(options) => run::command(&options),
         Command::Switchless(options) => switchless::command(&options),
         Command::Check { files } => check::command(&files),
+        Command::Identity { image } => identity::command(&image),
         Command::Doctor => doctor::command(),
     };
     match result {

@@ -54,6 +54,16 @@ fn a_hardware_image_is_signed_with_its_metadata() {
     assert_holds(&dump(&path), &["enclave_size: 0x80000000\n"]);
     project.check(&path).succeeds();
 
+    let identity = project.tool(&["identity"]).arg(&path).succeeds();
+    assert_holds(&identity, &["pub const PRODUCT: u16 = 7;\npub const VERSION: u16 = 9;"]);
+    for (name, title) in [("MR_ENCLAVE", "enclave_hash.m:"), ("MR_SIGNER", "mrsigner->value:")] {
+        let dumped = dump(&path).split_once(title).unwrap().1.replace("0x", "\\x");
+        let hash: String = dumped.split_whitespace().take(32).collect();
+        assert_holds(&identity, &[&format!("pub const {name}: [u8; 32] = *b\"{hash}\";")]);
+    }
+    let unsigned = project.target.join("fastsgx/hardware/hardware-enclave/enclave.so");
+    project.tool(&["identity"]).arg(unsigned).fails_with(&["it is not signed"]);
+
     project.build(&["--out", "out", "--threads", "5", "--tcs-policy", "unbound"]);
     assert_eq!(Image::read(&path), Ok(Image { threads: Some(5), ..image }));
     assert_holds(&dump(&path), &["tcs_policy: 0x1\n"]);
