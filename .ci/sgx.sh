@@ -8,7 +8,7 @@ install_tools
 
 # ignored_tests (run | list) FILTER
 ignored_tests() {
-    cargo nextest "$1" --locked --workspace --release --run-ignored only -E "$2"
+    cargo nextest "$1" "${RELEASE[@]}" --run-ignored only -E "$2"
 }
 
 # skip_tests FILTER REASON
@@ -93,7 +93,7 @@ with_sdk cargo fastsgx run --locked --sim -p notes-enclave --example notes
 if [[ $SGX_SDK ]]; then
     # `cargo fastsgx run` would compile zbus once more, for its package's own set of features.
     release=${CARGO_TARGET_DIR:-target}/release
-    step cargo build --locked --release --workspace --example dbus_channel
+    step cargo build "${RELEASE[@]}" --example dbus_channel
     SGX_MODE=SIM FASTSGX_IMAGES=$release with_session_bus "$release/examples/dbus_channel" --message simulated
 fi
 with_sdk make -C examples/c_enclave SGX_MODE=SIM

@@ -3,9 +3,13 @@
 
 TOOLS=${FASTSGX_CI_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/fastsgx-ci}
 
-# Prints a command, and runs it.
+# One choice of packages and features for all that is optimized, so that each crate is compiled once.
+BENCH=(--locked --workspace --features fastsgx/iceoryx2)
+RELEASE=("${BENCH[@]}" --release)
+
+# Prints a command and the seconds so far, and runs it.
 step() {
-    printf '\n== %s\n' "$*"
+    printf '\n== [%d s] %s\n' "$SECONDS" "$*"
     "$@"
 }
 
