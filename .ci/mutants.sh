@@ -78,3 +78,7 @@ mutant "no second look at who holds a request" call/pending.rs \
 mutant "a cell that seemed free is taken unchecked" call/cell_map.rs \
     '& 1 << bit != 0 {' '& 0 != 0 {' \
     two_workers_never_get_one_cell 'two calls share a cell'
+mutant "left frames are sent with no lock" worker/parting.rs \
+    'let mut frames = domain.lock(&domain.parting.frames);' \
+    'let mut frames = core::mem::take(&mut *domain.lock(&domain.parting.frames));' \
+    a_left_frame_is_not_overtaken 'was overtaken'

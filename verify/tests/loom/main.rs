@@ -1,5 +1,5 @@
-//! loom models of the queue, the allocator, the backlog, sleeping and calls. Sleeps never time out
-//! here, so a lost wake-up is a deadlock. `.ci/mutants.sh` shows that the models can fail.
+//! loom models of the queue, the allocator, the backlog, sleeping, calls and frames. Sleeps never time
+//! out here, so a lost wake-up is a deadlock. `.ci/mutants.sh` shows that the models can fail.
 
 include!("../shared/runtime.rs");
 
@@ -8,6 +8,7 @@ mod models {
     mod backlog;
     mod calls;
     mod forward;
+    mod frames;
     mod queue;
     mod servers;
     mod sleep;

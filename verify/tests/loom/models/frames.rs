@@ -1,0 +1,109 @@
+//! Frames keep their order and the quota, and wake those who wait for them.
+
+use std::time::Duration;
+
+use crate::explore::{explore, race2, race3};
+use crate::frame::{Door, Envelope, Frame, SHORT_FRAME};
+use crate::ledger::{Receiver, Sender, MID};
+use crate::rig::{shape, Shape, ENCLAVE};
+use crate::{Eid, Error, Worker};
+
+const NOW: Duration = Duration::ZERO;
+const PORT: u16 = 7;
+const INBOX: u32 = 5;
+const TO_INBOX: Envelope = Envelope { to: ENCLAVE, door: Door::Inbox(INBOX), reply_to: INBOX };
+
+fn bytes(frame: Result<Frame, Error>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    frame.unwrap().copy_to(&mut bytes).unwrap();
+    bytes
+}
+
+fn pass_over_frames(worker: &mut Worker) {
+    assert!(worker.try_recv(None, None).unwrap().is_none());
+}
+
+/// Only a receive of frames sends those that were left without waiting first.
+fn send_left_frames(worker: &mut Worker) {
+    assert_eq!(worker.recv_at_port(PORT, None, NOW).err(), Some(Error::TimedOut));
+}
+
+#[test]
+fn a_frame_that_is_passed_over_while_its_inbox_closes_is_bounced_once_and_holds_nothing() {
+    explore(Shape { buffers: 1, longest: 256, ..shape(2, 4) }, |rig| {
+        let (mut sender, passer, long) = (rig.sender(), rig.receiver(), [1; SHORT_FRAME + 1]);
+        let (ours, theirs) = (sender.open_inbox(INBOX).unwrap(), passer.open_inbox(INBOX).ok());
+        sender.send_frame(TO_INBOX, &long, NOW).unwrap();
+        let (mut passer, _) =
+            race2((passer, |passer| pass_over_frames(passer)), (theirs, |inbox| *inbox = None));
+        send_left_frames(&mut passer);
+        assert_eq!(bytes(sender.recv_frame(&ours, ENCLAVE, NOW)), []);
+        assert_eq!(sender.recv_frame(&ours, ENCLAVE, NOW).err(), Some(Error::TimedOut));
+        assert_eq!(sender.counters(ENCLAVE).unwrap().queue_depth, 0, "the quota leaks");
+        assert_eq!(sender.send_frame(TO_INBOX, &long, NOW), Ok(()), "the buffer leaks");
+    });
+}
+
+#[test]
+fn closing_an_inbox_wakes_a_sender_that_its_frames_kept_out() {
+    explore(shape(1, 4), |rig| {
+        let (mut sender, mut passer) = (rig.sender(), rig.receiver());
+        let inbox = passer.open_inbox(INBOX).ok();
+        sender.send_frame(TO_INBOX, &[1], NOW).unwrap();
+        assert!(matches!(passer.try_recv(None, None), Err(Error::Backlog { .. })));
+        race2(
+            (sender, |sender| sender.send(ENCLAVE, MID, 0).unwrap()),
+            (inbox, |inbox| *inbox = None),
+        );
+    });
+}
+
+#[test]
+fn a_frame_wakes_the_sleeper_at_its_door_whoever_passes_it_over() {
+    for door in [Door::Inbox(INBOX), Door::Port(PORT)] {
+        explore(shape(8, 4), move |rig| {
+            let (sleeper, passer) = (rig.receiver(), rig.receiver());
+            let inbox = sleeper.open_inbox(INBOX).unwrap();
+            race3(
+                ((sleeper, inbox), |(sleeper, inbox)| {
+                    assert_eq!(bytes(sleeper.recv_at_port(PORT, Some(inbox), Duration::MAX)), [1])
+                }),
+                (passer, |passer| pass_over_frames(passer)),
+                ((rig.sender(), Envelope { door, ..TO_INBOX }), |(sender, envelope)| {
+                    sender.send_frame(*envelope, &[1], NOW).unwrap()
+                }),
+            );
+        });
+    }
+}
+
+#[test]
+fn a_left_frame_is_not_overtaken_while_another_worker_sends_it() {
+    explore(shape(8, 4), |rig| {
+        let (owner, other, mut receiver) = (rig.sender(), rig.sender(), rig.receiver());
+        let inbox = receiver.open_inbox(INBOX).unwrap();
+        owner.open_inbox(INBOX).unwrap().leave(TO_INBOX, vec![1]);
+        race2(
+            (other, |other| send_left_frames(other)),
+            (owner, |owner| owner.send_frame(TO_INBOX, &[2], NOW).unwrap()),
+        );
+        let frames = [(); 2].map(|()| bytes(receiver.recv_frame(&inbox, Eid::HOST, NOW)));
+        assert_eq!(frames, [[1], [2]], "a left frame was overtaken");
+        assert_eq!(receiver.counters(ENCLAVE).unwrap().queue_depth, 0, "it was sent twice");
+    });
+}
+
+/// A worker has one route here, which the left frame takes for another domain.
+#[test]
+fn a_send_that_waits_keeps_its_destination_while_it_sends_left_frames() {
+    explore(Shape { enclaves: 2, ..shape(1, 4) }, |rig| {
+        let (mut sender, receiver) = (Sender::new(rig, 1), Receiver::new(rig));
+        sender.word().unwrap();
+        sender.worker.open_inbox(INBOX).unwrap().leave(Envelope { to: Eid(2), ..TO_INBOX }, vec![]);
+        let (_, mut receiver) = race2(
+            (sender.worker, |sender| sender.send(ENCLAVE, MID, 1001).unwrap()),
+            (receiver, |receiver| assert!(receiver.one())),
+        );
+        assert!(receiver.one(), "a message went to another domain");
+    });
+}
