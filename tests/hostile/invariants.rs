@@ -2,10 +2,13 @@
 
 use std::cell::Cell;
 
+use std::time::Duration;
+
 use fastsgx_common::internal::{Domain, Layout, Region, Seat, MAX_STARTUP_LEN};
 use fastsgx_common::{Eid, Error, Invariant, Mid, Worker};
 
 use crate::harness::calls::Batch;
+use crate::harness::frames::LONGEST_SHORT;
 use crate::harness::map::{self, Map};
 use crate::harness::region::{World, SMALL};
 
@@ -110,12 +113,33 @@ fn segment() {
 fn header() {
     let last = SMALL.enclaves as u64;
     assert_forged(map::header(map::WORD, last, 1), 0, None);
-    for kind in [map::WORD, map::BUFFER, map::REQUEST] {
+    let frames = [map::FRAME, map::KNOCK, map::SHORT_FRAME];
+    for kind in [map::WORD, map::BUFFER, map::REQUEST].into_iter().chain(frames) {
         assert_forged(map::header(kind, last + 1, 1), 0, Some(Invariant::Header));
     }
     let known = [map::BUFFER, map::WORD, map::WORD + 1, map::REQUEST];
-    for kind in (0..16).filter(|kind| !known.contains(kind)) {
+    for kind in (0..16).filter(|kind| !known.contains(kind) && !frames.contains(kind)) {
         assert_forged(map::header(kind, last, 1), 0, Some(Invariant::Header));
+    }
+}
+
+#[test]
+fn a_frame_names_a_port_and_a_length_within_the_limits() {
+    let (short, longest) = (LONGEST_SHORT as u64, SMALL.max_buffer_len as u64);
+    for (kind, door, word, len) in [
+        (map::SHORT_FRAME, 1, short, Ok(short)),
+        (map::SHORT_FRAME, 1, short + 1, Err(Invariant::Header)),
+        (map::FRAME, 1, map::buffer_name(0, longest), Ok(longest)),
+        (map::FRAME, 1, map::buffer_name(0, longest + 1), Err(Invariant::Buffer)),
+        (map::KNOCK, 1, map::buffer_name(0, longest), Ok(longest)),
+        (map::KNOCK, 1 + (1 << 16), 0, Err(Invariant::Header)),
+    ] {
+        let mut victim = Victim::new();
+        let inbox = victim.worker.open_inbox(1).unwrap();
+        victim.set_slot(0, map::header(kind, 0, door), word);
+        victim.set(map::TAIL, map::cursor(1, 1));
+        let frame = victim.worker.recv_at_port(1, Some(&inbox), Duration::ZERO);
+        assert_eq!(frame.map(|frame| frame.len() as u64), len.map_err(Error::from));
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod channels;
 mod forged;
 mod greedy;
 mod invariants;

@@ -5,8 +5,9 @@
 //! word, which also catches a secret that was copied in part or changed on the way.
 
 use std::hint::black_box;
+use std::time::Duration;
 
-use fastsgx_common::internal::{Layout, Limits, Seat, SHORT};
+use fastsgx_common::internal::{Door, Envelope, Layout, Limits, Seat, SHORT};
 use fastsgx_common::{Call, Eid, Mid, Request, Worker};
 use fastsgx_trusted::service;
 use fastsgx_trusted::service::{Context, Dispatcher};
@@ -48,27 +49,48 @@ fn leaked_words(send: impl Fn(&mut Worker, u8)) -> usize {
     leaked_in(|world, secret| send(&mut world.worker(Eid(1), Seat(0)), secret))
 }
 
+type Sender = fn(&mut Worker, &[u8]);
+
+fn to(door: Door) -> Envelope {
+    Envelope { to: Eid::HOST, door, reply_to: 1 }
+}
+
+/// A message, a frame, a knock, and a frame that was left. Short frames use the annexes.
+const SENDS: [Sender; 4] = [
+    |worker, bytes| worker.try_send_bytes(Eid::HOST, Mid(0), 0, bytes).unwrap(),
+    |worker, bytes| worker.send_frame(to(Door::Inbox(1)), bytes, Duration::ZERO).unwrap(),
+    |worker, bytes| worker.send_frame(to(Door::Port(1)), bytes, Duration::ZERO).unwrap(),
+    |worker, bytes| {
+        worker.open_inbox(1).unwrap().leave(to(Door::Inbox(1)), bytes.into());
+        assert!(worker.recv_at_port(0, None, Duration::ZERO).is_err());
+    },
+];
+
 /// Sends public bytes of each length from amid secret ones, and `too_many` of those with them.
-fn send_slices(worker: &mut Worker, secret: u8, start: usize, too_many: usize) {
-    for len in 0..=LONGEST - too_many {
-        let mut memory = [secret; LONGEST + 2 * ALIGNMENTS];
-        memory[start..][..len].fill(PUBLIC);
-        fill_stack(secret);
-        worker.try_send_bytes(Eid::HOST, Mid(0), 0, &memory[start..][..len + too_many]).unwrap();
-    }
+fn leaked_by_slices(send: Sender, start: usize, too_many: usize) -> usize {
+    leaked_words(|worker, secret| {
+        for len in 0..=LONGEST - too_many {
+            let mut memory = [secret; LONGEST + 2 * ALIGNMENTS];
+            memory[start..][..len].fill(PUBLIC);
+            fill_stack(secret);
+            send(worker, &memory[start..][..len + too_many]);
+        }
+    })
 }
 
 #[test]
-fn a_buffer_holds_only_its_own_bytes() {
-    for start in 0..ALIGNMENTS {
-        let leaked = leaked_words(|worker, secret| send_slices(worker, secret, start, 0));
-        assert_eq!(leaked, 0, "from offset {start}");
+fn a_buffer_or_a_frame_holds_only_its_own_bytes() {
+    for (way, send) in SENDS.into_iter().enumerate() {
+        // Long frames are copied as messages are.
+        for start in (0..ALIGNMENTS).filter(|&start| way == 0 || start % 7 == 0) {
+            assert_eq!(leaked_by_slices(send, start, 0), 0, "way {way}, from offset {start}");
+        }
     }
 }
 
 #[test]
 fn one_byte_too_many_is_seen_at_every_length() {
-    assert_eq!(leaked_words(|worker, secret| send_slices(worker, secret, 0, 1)), LONGEST);
+    assert_eq!(SENDS.map(|send| leaked_by_slices(send, 0, 1)), [LONGEST; 4]);
 }
 
 #[test]

@@ -73,6 +73,7 @@ fn calls_survive_writes_between_them() {
     let runs = for_seeds(600, region::run);
     assert!(runs.iter().map(|run| run.received).sum::<usize>() > runs.len());
     assert!(runs.iter().any(|run| run.replies != 0) && runs.iter().any(|run| run.forwarded != 0));
+    assert!(runs.iter().any(|run| run.frames != 0) && runs.iter().any(|run| run.knocks != 0));
     for rule in [Invariant::Segment, Invariant::Header, Invariant::Buffer, Invariant::FreeList] {
         assert!(runs.iter().any(|run| run.broken.contains(&rule)), "no input broke {rule:?}");
     }

@@ -3,14 +3,15 @@
 use std::borrow::BorrowMut;
 use std::time::Duration;
 
-use fastsgx_common::internal::Limits;
+use fastsgx_common::internal::{Inbox, Limits};
 use fastsgx_common::{Buffer, Eid, Error, Message, Mid, Worker};
 
+use super::frames::LEFT_FRAMES;
 use super::heap;
 use super::input::Input;
 use super::requests::Open;
 
-pub(super) static BYTES: [u8; 512] = [0xb7; 512];
+pub(super) static BYTES: [u8; 640] = [0xb7; 640];
 pub(super) const MOST_HELD: usize = 8;
 
 /// `None` selects the `try_` form of a call.
@@ -27,14 +28,17 @@ pub struct Tally {
     pub received: usize,
     pub replies: usize,
     pub forwarded: usize,
+    pub frames: usize,
+    pub knocks: usize,
 }
 
-/// A worker, and the buffers, calls and requests that it has not dropped yet.
+/// A worker, and the buffers, calls, requests and inboxes that it has not dropped yet.
 pub struct Caller<W = Worker> {
     worker: W,
     pub(super) limits: Limits,
     held: Vec<Buffer>,
     pub(super) open: Open,
+    pub(super) inboxes: Vec<Inbox>,
     /// A forward has no timeout, so it needs a platform that stops a worker that sleeps in one.
     pub may_forward: bool,
     pub tally: Tally,
@@ -56,7 +60,8 @@ impl Extend<Message> for Batch<'_> {
 impl<W: BorrowMut<Worker>> Caller<W> {
     pub fn new(worker: W, limits: Limits) -> Self {
         let (held, may_forward) = (Vec::with_capacity(MOST_HELD), !limits.never_sleep);
-        Caller { worker, limits, held, open: Open::default(), may_forward, tally: Tally::default() }
+        let (open, inboxes) = (Open::default(), Vec::with_capacity(MOST_HELD));
+        Caller { worker, limits, held, open, inboxes, may_forward, tally: Tally::default() }
     }
 
     /// Makes one call, or one burst of sends. A batch receive runs `meanwhile` between messages.
@@ -68,7 +73,14 @@ impl<W: BorrowMut<Worker>> Caller<W> {
     ) -> Result<(), Error> {
         // The largest block of a backlog is its index: four filters a message, a quarter full.
         let backlog = 4 * 4 * 24 * (self.limits.queue_capacity + 2);
-        heap::asking_at_most(backlog.max(self.limits.max_buffer_len), || match input.below(32) {
+        let most = backlog.max(self.limits.max_buffer_len).max(LEFT_FRAMES);
+        let step = input.below(48);
+        if step == 47 {
+            // Only the enclave's own code says how often it does this.
+            self.leave_frame(input);
+            return Ok(());
+        }
+        heap::asking_at_most(most, || match step {
             0..=1 => self.send_words(input, timeout, 1),
             // Enough for a lease.
             2 => self.send_words(input, timeout, 20),
@@ -79,7 +91,8 @@ impl<W: BorrowMut<Worker>> Caller<W> {
             12..=13 => self.recv_batch(input, timeout, meanwhile),
             14 => self.use_buffer(input),
             15 => self.read_counters(input),
-            _ => self.converse(input, timeout),
+            16..=31 => self.converse(input, timeout),
+            _ => self.use_frames(input, timeout.unwrap_or_default()),
         })
     }
 

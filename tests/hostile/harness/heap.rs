@@ -48,6 +48,8 @@ static ALLOCATOR: Watched = Watched;
 pub struct Usage {
     /// The most that it held at once. A block that grows counts with both its sizes.
     pub heap: usize,
+    /// What it has allocated, less what it has freed.
+    pub kept: isize,
     /// The depth of its deepest allocation.
     pub stack: usize,
 }
@@ -58,7 +60,7 @@ pub fn measure<T>(work: impl FnOnce() -> T) -> (T, Usage) {
     PEAK.set(0);
     DEEPEST.set(top);
     let result = work();
-    (result, Usage { heap: PEAK.get() as usize, stack: top - DEEPEST.get() })
+    (result, Usage { heap: PEAK.get() as usize, kept: LIVE.get(), stack: top - DEEPEST.get() })
 }
 
 /// Runs `work`, and panics if it asks for more than `most` bytes at once.

@@ -3,21 +3,29 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use fastsgx_common::internal::{Cpu, Platform, Seat, RUNNING};
+use fastsgx_common::internal::{Cpu, Platform, Reports, Seat, RUNNING};
 
 use super::pages::Pages;
 use super::poke::{self, Poke};
+use super::processor::{Image, Processor};
+
+/// What every domain of this platform reports itself as.
+pub const IMAGE: Image = Image::new(1);
 
 /// Far more readings of the clock, and sleeps, than the longest timeout of the harness needs.
 const MOST_WAITS: u32 = 1000;
 const TICK: Duration = Duration::from_micros(20);
 /// After this many, a tick is a second: as long as a reply waits for a buffer.
 const SHORT_TICKS: u32 = 8;
+/// A call with no timeout naps while left frames find no room, and never reads the clock.
+const MOST_NAPS: u32 = 4;
 
 #[derive(Default)]
 struct State {
     now: Duration,
     waits: u32,
+    /// The sleeps of this call since it last read the clock.
+    naps: u32,
     pending: Poke,
     /// What undoes the stop of a worker that would have slept for ever.
     resumption: Poke,
@@ -26,11 +34,12 @@ struct State {
 pub struct Host {
     pub pages: Arc<Pages>,
     state: Mutex<State>,
+    processor: Processor,
 }
 
 impl Host {
     pub fn new(pages: Arc<Pages>) -> Arc<Self> {
-        Arc::new(Host { pages, state: Mutex::default() })
+        Arc::new(Host { pages, state: Mutex::default(), processor: Processor::new(Some(IMAGE), 0) })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -49,6 +58,7 @@ impl Host {
 
     /// Lets the worker that was stopped in a sleep with no timeout run again.
     pub fn resume(&self) {
+        self.state().naps = 0;
         poke::apply(&self.pages, &std::mem::take(&mut self.state().resumption));
     }
 
@@ -71,7 +81,8 @@ impl Platform for Host {
     fn sleep(&self, seat: Seat, timeout: Option<Duration>) -> Cpu {
         self.tick();
         self.strike();
-        if timeout.is_none() {
+        self.state().naps += 1;
+        if timeout.is_none() || self.state().naps > MOST_NAPS {
             let running = RUNNING + seat.0 as usize;
             self.state().resumption.push((running, self.pages.get(running)));
             self.pages.set(running, 0);
@@ -84,10 +95,19 @@ impl Platform for Host {
     }
 
     fn now(&self) -> Duration {
+        self.state().naps = 0;
         self.tick()
     }
 
     fn yield_now(&self) {
         panic!("the only thread waits for a lock");
+    }
+
+    fn fill_random(&self, bytes: &mut [u8]) -> bool {
+        self.processor.fill_random(bytes)
+    }
+
+    fn reports(&self) -> Option<&dyn Reports> {
+        self.processor.reports()
     }
 }

@@ -18,6 +18,11 @@ impl Input<'_> {
         u64::from_le_bytes(std::array::from_fn(|_| self.byte()))
     }
 
+    /// Fewer than `end` bytes, as they stand.
+    pub fn bytes(&mut self, end: usize) -> Vec<u8> {
+        (0..self.below(end)).map(|_| self.byte()).collect()
+    }
+
     /// A number below `end`. It takes as few bytes as can name them all.
     pub fn below(&mut self, end: usize) -> usize {
         let bytes = (end - 1).checked_ilog(256).map_or(0, |log| log + 1);

@@ -10,6 +10,9 @@ pub use fastsgx_common::internal::{ALIVE, LINE, RUNNING, SEATS, SEATS_USED};
 pub const BUFFER: u64 = 2;
 pub const WORD: u64 = 4;
 pub const REQUEST: u64 = 8;
+pub const FRAME: u64 = 12;
+pub const KNOCK: u64 = 13;
+pub const SHORT_FRAME: u64 = 14;
 
 // Tags of a request's or a reply's body. The lower ones are lengths.
 pub const TAG_BUFFER: u64 = 65;
@@ -71,6 +74,7 @@ pub struct Map {
     pub segments: Blocks,
     /// One for each slot.
     pub annexes: Blocks,
+    pub second_annexes: Blocks,
     /// Each has a state, a tag, the bytes and, in its last word, the seat of a sleeper.
     pub cells: Blocks,
     /// One pool for each size class.
@@ -94,6 +98,7 @@ impl Map {
             startup: layout.startup,
             segments: run(layout.segments),
             annexes: run(layout.annexes),
+            second_annexes: run(layout.second_annexes),
             cells: run(layout.cells),
             buffers: layout
                 .buffers
@@ -113,6 +118,11 @@ impl Map {
     pub fn annex(&self, slot: usize) -> usize {
         let slots = self.limits.segment_slots;
         self.annexes.at(slot - slot % slots + slot * internal::ANNEX_STEP as usize % slots)
+    }
+
+    /// The first word of a slot's second annex.
+    pub fn second_annex(&self, slot: usize) -> usize {
+        self.annex(slot) - self.annexes.start + self.second_annexes.start
     }
 
     /// The header word of a slot.

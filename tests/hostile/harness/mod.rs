@@ -3,12 +3,15 @@
 
 pub mod attach;
 pub mod calls;
+pub mod channel;
+pub mod frames;
 pub mod heap;
 pub mod host;
 pub mod input;
 pub mod map;
 pub mod pages;
 pub mod poke;
+pub mod processor;
 pub mod region;
 pub mod requests;
 pub mod service;

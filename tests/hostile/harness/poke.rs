@@ -1,5 +1,6 @@
 //! Writes to the region, aimed at the words that matter and with values that are nearly right.
 
+use super::frames::{DOORS, LONGEST_SHORT};
 use super::input::Input;
 use super::map::{self, Blocks, Map};
 use super::pages::Pages;
@@ -14,7 +15,7 @@ pub fn apply(pages: &Pages, poke: &Poke) {
 pub fn choose(input: &mut Input, map: &Map, pages: &Pages) -> Poke {
     let base = map.domains.at(input.below(map.domains.count));
     let mut aim = Aim { input, map, pages, base };
-    match aim.input.below(24) {
+    match aim.input.below(28) {
         0..=2 => aim.cursor(),
         3..=6 => aim.slot(),
         7 => aim.link(),
@@ -24,6 +25,7 @@ pub fn choose(input: &mut Input, map: &Map, pages: &Pages) -> Poke {
         15..=16 => aim.reply(),
         17..=18 => aim.cell_state(),
         19 => vec![(base + map::SERVERS, aim.input.around(4))],
+        24.. => aim.frame(),
         _ => aim.any_word(),
     }
 }
@@ -110,6 +112,29 @@ impl Aim<'_, '_> {
         poke
     }
 
+    /// A whole frame of any kind, or only the annexes and perhaps the second word of one that is there.
+    fn frame(&mut self) -> Poke {
+        let slot = self.slot_near_cursor() % self.map.slots();
+        let kind =
+            self.input.pick([map::SHORT_FRAME, map::SHORT_FRAME, map::FRAME, map::KNOCK, 15]);
+        let word = match kind {
+            map::SHORT_FRAME => {
+                self.input.around(DOORS) << 32 | self.input.around(LONGEST_SHORT + 1) & 0xffff_ffff
+            }
+            _ => self.buffer_name(),
+        };
+        let (from, door) = (self.input.around(self.map.domains.count), self.input.around(DOORS));
+        let (at, within) = (self.base + self.map.slot(slot), self.input.below(8));
+        let mut poke = vec![
+            (self.base + self.map.annex(slot) + within, self.input.around(8)),
+            (self.base + self.map.second_annex(slot) + within, self.input.around(8)),
+            (at + 1, word),
+            (at, map::header(kind, from, door)),
+        ];
+        poke.truncate(self.input.pick([4, 4, 3, 2]));
+        poke
+    }
+
     /// A whole reply, or only the body of one that is there.
     fn reply(&mut self) -> Poke {
         let (cell, (tag, word)) = (self.busy_cell(), self.body());
@@ -147,7 +172,7 @@ impl Aim<'_, '_> {
     fn sleeper(&mut self) -> Poke {
         let (set, seat) = (self.input.below(3), self.input.below(self.map.limits.max_workers));
         let bell = map::SEATS + seat * map::LINE;
-        let filter = map::header(self.input.around(4), self.input.around(4), self.input.around(4));
+        let filter = map::header(self.input.around(16), self.input.around(4), self.input.around(4));
         vec![
             (bell, self.input.around(3)),
             (bell + 1, filter),

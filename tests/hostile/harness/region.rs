@@ -23,12 +23,14 @@ pub const SMALL: Limits = Limits {
     pauses_per_micro: 1,
 };
 
-static SHAPES: LazyLock<[(Layout, Map); 4]> = LazyLock::new(|| {
+static SHAPES: LazyLock<[(Layout, Map); 5]> = LazyLock::new(|| {
     [
         SMALL,
         Limits { queue_capacity: 48, segment_slots: 32, max_buffer_len: 300, ..SMALL },
         Limits { queue_capacity: 80, segment_slots: 2, max_workers: 70, ..SMALL },
         Limits { queue_capacity: 1, segment_slots: 8, never_sleep: true, ..SMALL },
+        // It keeps two knocks, and carries some that are too long to keep.
+        Limits { queue_capacity: 8, max_buffer_len: 600, buffer_quota: 4096, ..SMALL },
     ]
     .map(|limits| Layout::new(limits).map(|layout| (layout.clone(), Map::new(&layout))).unwrap())
 });
@@ -39,6 +41,8 @@ pub struct Summary {
     pub received: usize,
     pub replies: usize,
     pub forwarded: usize,
+    pub frames: usize,
+    pub knocks: usize,
     /// The rule that each `Corrupt` named.
     pub broken: Vec<Invariant>,
 }
@@ -62,6 +66,8 @@ impl Summary {
         self.received += tally.received;
         self.replies += tally.replies;
         self.forwarded += tally.forwarded;
+        self.frames += tally.frames;
+        self.knocks += tally.knocks;
         host.resume();
         assert!(host.take_waits() == 0 || timeout.is_some(), "a try_ call has waited");
     }

@@ -22,7 +22,7 @@ impl Default for Open {
 }
 
 /// Keeps `item`, and drops the oldest if there is no room.
-fn keep<T>(held: &mut Vec<T>, item: T) {
+pub(super) fn keep<T>(held: &mut Vec<T>, item: T) {
     if held.len() == MOST_HELD {
         held.remove(0);
     }

@@ -18,7 +18,7 @@ use super::zoo::{Keeper, ZooClient, ZooDispatcher, MAX_LEN};
 const STACK: usize = 256 << 10;
 /// The most heap that one request or reply may hold at once, in multiples of the service's
 /// `max_len`. It depends on the types, so it holds for [`super::zoo`] only.
-const HEAP_MULTIPLE: usize = 20;
+pub(super) const HEAP_MULTIPLE: usize = 20;
 
 const ENCLAVE: Eid = Eid(1);
 /// The hash of a method's name, and that of its types.
@@ -143,7 +143,7 @@ pub fn number(number: usize) -> Vec<u8> {
 }
 
 /// A few pieces, so that a short input can stand for a long or a deep value.
-fn compose(input: &mut Input) -> Vec<u8> {
+pub(super) fn compose(input: &mut Input) -> Vec<u8> {
     let mut bytes = Vec::new();
     for _ in 0..=input.below(6) {
         let token = |input: &mut Input| match input.below(10) {
@@ -155,7 +155,7 @@ fn compose(input: &mut Input) -> Vec<u8> {
         let count = input.around(end) as usize;
         let run = pattern.repeat(count.min(LONGEST));
         bytes.extend(match input.below(6) {
-            0 => (0..input.below(64)).map(|_| input.byte()).collect(),
+            0 => input.bytes(64),
             1 => number(count),
             2 => [number(count), run].concat(),
             3 => run,

@@ -1,0 +1,78 @@
+//! The harness of the fuzz target `channel`, on seeded inputs and on cases that are known.
+
+use fastsgx_common::{Error, Fault};
+
+use crate::harness::channel::victim::{Duel, Role};
+use crate::harness::channel::wire::*;
+use crate::harness::channel::{self, Summary};
+use crate::random;
+
+const RUNS: usize = 200;
+
+/// Runs seeded inputs whose first byte, which selects the mode, is `mode`.
+fn for_seeds(mode: u8) -> Summary {
+    let mut all = Summary::default();
+    for seed in 0..RUNS as u64 {
+        println!("seed {seed}");
+        let run = channel::run(&[vec![mode], random::bytes(seed, 400)].concat());
+        all.established += run.established;
+        all.delivered.extend(run.delivered);
+        all.faults.extend(run.faults);
+    }
+    all
+}
+
+#[track_caller]
+fn assert_has<T: PartialEq + std::fmt::Debug>(met: &[T], wanted: &[T]) {
+    let missing = Vec::from_iter(wanted.iter().filter(|one| !met.contains(one)));
+    assert!(missing.is_empty(), "no input met {missing:?}");
+}
+
+#[test]
+fn sessions_deliver_only_what_was_sealed_whatever_the_host_does() {
+    use Fault::*;
+    let all = for_seeds(0);
+    assert!(all.established > 2 * RUNS && all.delivered.len() > RUNS, "{all:?}");
+    assert_has(&all.faults, &[Forged, OutOfSequence, Rejected, Closed, Undelivered]);
+}
+
+#[test]
+fn every_owner_of_a_channel_survives_a_peer_that_has_the_keys() {
+    use Fault::*;
+    let all = for_seeds(3);
+    assert_has(&all.delivered, &[MESSAGE, PART, END, CALL, REPLY, GROUP_MESSAGE]);
+    assert_has(&all.faults, &[Unexpected, OutOfSequence, Truncated, Reset]);
+}
+
+#[test]
+fn a_port_survives_junk() {
+    assert_eq!(for_seeds(7).established, 0);
+}
+
+fn connected(role: Role) -> Duel {
+    let mut duel = Duel::new(role);
+    duel.shake_hands();
+    duel
+}
+
+#[test]
+fn a_reset_takes_only_the_enclave_that_was_there() {
+    for role in [Role::Channel, Role::Server] {
+        let mut duel = connected(role);
+        duel.shake_hands();
+        assert_eq!(duel.insider.heard, [WELCOME, ACCEPT, WELCOME, ACCEPT]);
+        // The policy accepts this one too.
+        duel.insider.image.mr_enclave += 1;
+        duel.shake_hands();
+        assert_eq!(duel.insider.heard[4..], [WELCOME, FAREWELL]);
+    }
+}
+
+#[test]
+fn a_member_refuses_a_number_that_no_header_can_hold() {
+    for (number, outcome) in [(1 << 40, Error::TimedOut), (u64::MAX, Fault::OutOfSequence.into())] {
+        let mut duel = connected(Role::Member);
+        duel.share_key(number, &[1; 32]);
+        assert_eq!(duel.receive(), Err(outcome));
+    }
+}

@@ -1,0 +1,107 @@
+//! What the input makes of a [`Duel`]: the insider's records, and whose turn it is.
+
+use fastsgx_common::internal::Door;
+use fastsgx_common::Error;
+
+use super::insider::PORT;
+use super::victim::{Duel, Role, ZOO};
+use super::wire::{self, *};
+use super::{Summary, MOST_HANDSHAKES};
+use crate::harness::input::Input;
+use crate::harness::service::{compose, number};
+use crate::harness::zoo::ZooClient;
+
+impl Duel {
+    /// A record of any kind, which is mostly one that the victim takes and nearly right.
+    fn any_record(&mut self, input: &mut Input) {
+        let kind = match self.role {
+            _ if input.one_in(16) => wire::any_kind(input),
+            Role::Member => input.pick([GROUP_MESSAGE, GROUP_MESSAGE, GROUP_KEY]),
+            Role::Server => CALL,
+            _ => input.pick([MESSAGE, MESSAGE, PART, PART, END, CUT, REPLY, FAILURE]),
+        };
+        let call_number = (self.calls + input.pick([1, 1, 0, 2])).to_le_bytes();
+        let mut body = match kind {
+            FAREWELL => [&[input.around(24) as u8][..], &input.around(8).to_le_bytes()].concat(),
+            CALL => any_call(input),
+            REPLY if input.one_in(2) => [&call_number[..], &number(0)].concat(),
+            REPLY => [&call_number[..], &compose(input)].concat(),
+            FAILURE => {
+                let error = [24, 24, 8].map(|end| input.around(end).to_le_bytes());
+                [&call_number, error.as_flattened()].concat()
+            }
+            GROUP_KEY if !input.one_in(16) => {
+                let next = self.group_key.as_ref().map(|key| key.number);
+                let number = next.filter(|_| !input.one_in(8)).unwrap_or_else(|| input.around(4));
+                let len = input.pick([32, 32, 32, 32, 32, 32, 0, 31]);
+                return self.share_key(number, &vec![input.byte(); len]);
+            }
+            _ => input.bytes(4).repeat(input.pick([1, 1, 11, 50])),
+        };
+        if input.one_in(16) {
+            wire::change(input, &mut body);
+        }
+        self.record(kind, &body);
+    }
+
+    fn step(&mut self, input: &mut Input) {
+        match input.byte() {
+            0..=103 => self.any_record(input),
+            104..=215 => _ = self.act(input),
+            216..=247 => self.insider.listen(),
+            248..=249 => self.insider.hello(),
+            250..=251 => self.shake_hands(),
+            252 => self.insider.image.mr_enclave = input.byte(),
+            253 => self.insider.send(&wire::junk(input)),
+            _ => _ = self.knock(input),
+        }
+    }
+
+    /// Says whether its junk could pass for a hello.
+    fn knock(&mut self, input: &mut Input) -> bool {
+        let junk = wire::junk(input);
+        self.insider.send_to(Door::Port(PORT.0), input.around(4) as u32, &junk);
+        junk.starts_with(&wire::frame(HELLO, VERSION, &[]))
+    }
+}
+
+/// A service, a number, a method, and any arguments.
+fn any_call(input: &mut Input) -> Vec<u8> {
+    let prefix = |_, _, bytes: &[u8]| Ok(bytes[..8].to_vec());
+    let method = match input.below(4) {
+        0 => ZOO.add(0, 0).__send(prefix),
+        1 => ZOO.tree(Default::default()).__send(prefix),
+        2 => ZOO.borrowed("", &[], &[]).__send(prefix),
+        _ => ZOO.later(vec![]).__send(prefix),
+    };
+    let [mid, number] = [ZooClient::MID.0, input.around(4) as u32].map(u32::to_le_bytes);
+    [&mid[..], &number, &method.unwrap(), &compose(input)].concat()
+}
+
+fn any_duel(input: &mut Input) -> Duel {
+    Duel::new(input.pick([Role::Channel, Role::Channel, Role::Member, Role::Server, Role::Group]))
+}
+
+pub fn run(input: &mut Input) -> Summary {
+    let mut duel = any_duel(input);
+    duel.shake_hands();
+    assert_eq!(duel.insider.heard, [WELCOME, ACCEPT]);
+    while !input.is_empty() {
+        duel.step(input);
+    }
+    duel.end()
+}
+
+/// Only junk at the port, which seldom gets as far as a key agreement.
+pub fn run_strangers(input: &mut Input) -> Summary {
+    let (mut duel, mut hellos) = (any_duel(input), 0);
+    while !input.is_empty() && hellos < MOST_HANDSHAKES {
+        match input.below(4) {
+            0 => assert_eq!(duel.receive(), Err(Error::TimedOut)),
+            1 => duel.insider.listen(),
+            _ => hellos += usize::from(duel.knock(input)),
+        }
+    }
+    assert!(!duel.insider.heard.contains(&ACCEPT), "junk has opened a channel");
+    duel.end()
+}

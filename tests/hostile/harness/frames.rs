@@ -1,0 +1,101 @@
+//! Frames, knocks and inboxes, and what must hold of a frame that is received.
+
+use std::borrow::BorrowMut;
+use std::time::Duration;
+
+use fastsgx_common::internal::{Door, Envelope, Frame, Inbox, SHORT};
+use fastsgx_common::{Eid, Error, Worker};
+
+use super::calls::{Caller, BYTES};
+use super::heap;
+use super::input::Input;
+use super::requests::keep;
+
+/// Most ports and inboxes have a number below this, so that frames often find one.
+pub const DOORS: usize = 3;
+/// The longest frame that needs no buffer.
+pub const LONGEST_SHORT: usize = 2 * SHORT;
+/// The bytes of the longest list of answers that wait for room.
+pub const LEFT_FRAMES: usize = 256 * size_of::<(Envelope, Vec<u8>)>();
+
+fn door_number(input: &mut Input) -> u32 {
+    input.around(DOORS) as u32
+}
+
+impl<W: BorrowMut<Worker>> Caller<W> {
+    /// Sends or receives one frame, or opens or drops an inbox.
+    pub(super) fn use_frames(&mut self, input: &mut Input, timeout: Duration) -> Result<(), Error> {
+        match input.below(16) {
+            0..=6 => {
+                let (envelope, bytes) = self.choose_frame(input);
+                self.worker().prepare_frame(envelope.to);
+                self.worker().send_frame(envelope, bytes, timeout)?;
+            }
+            7 => {
+                let (envelope, bytes) = self.choose_frame(input);
+                self.worker().answer_frame(envelope, bytes.into());
+            }
+            8..=13 => {
+                let inbox = self.take_inbox(input)?;
+                let outcome = self.recv_frame(input, &inbox, timeout);
+                keep(&mut self.inboxes, inbox);
+                outcome?;
+            }
+            _ => drop(self.take_inbox(input)?),
+        }
+        Ok(())
+    }
+
+    pub(super) fn leave_frame(&mut self, input: &mut Input) {
+        let (envelope, bytes) = self.choose_frame(input);
+        self.inboxes.iter().take(1).for_each(|inbox| inbox.leave(envelope, bytes.into()));
+    }
+
+    /// One that is open, or now and then a new one.
+    fn take_inbox(&mut self, input: &mut Input) -> Result<Inbox, Error> {
+        if self.inboxes.is_empty() || input.one_in(8) {
+            return self.worker().open_inbox(door_number(input));
+        }
+        Ok(self.inboxes.remove(input.below(self.inboxes.len())))
+    }
+
+    fn choose_frame(&self, input: &mut Input) -> (Envelope, &'static [u8]) {
+        let (to, number, reply_to) = (self.eid(input), door_number(input), door_number(input));
+        let door = if input.one_in(3) { Door::Port(number as u16) } else { Door::Inbox(number) };
+        let longest = input.pick([LONGEST_SHORT, self.limits.max_buffer_len]);
+        (Envelope { to, door, reply_to }, &BYTES[..input.below(BYTES.len().min(longest + 2))])
+    }
+
+    fn recv_frame(
+        &mut self,
+        input: &mut Input,
+        inbox: &Inbox,
+        timeout: Duration,
+    ) -> Result<(), Error> {
+        let (peer, port) = (self.eid(input), door_number(input) as u16);
+        let [own, port_door] = [Door::Inbox(inbox.number()), Door::Port(port)];
+        let (frame, doors) = match input.below(3) {
+            0 => (self.worker().recv_frame(inbox, peer, timeout)?, [own, own]),
+            1 => (self.worker().recv_at_port(port, Some(inbox), timeout)?, [own, port_door]),
+            // No inbox has the number zero, so nobody else misses such a frame.
+            _ => (self.worker().recv_at_port(port, None, timeout)?, [Door::Inbox(0), port_door]),
+        };
+        assert!(doors.contains(&frame.door), "{frame:?} is for neither of {doors:?}");
+        self.check_frame(&frame);
+        Ok(())
+    }
+
+    fn check_frame(&mut self, frame: &Frame) {
+        assert!(frame.from.0 as usize <= self.limits.enclaves, "{:?} is no sender", frame.from);
+        let (longest, mut copy) = (self.limits.max_buffer_len.max(LONGEST_SHORT), Vec::new());
+        match heap::asking_at_most(longest, || frame.copy_to(&mut copy)) {
+            Ok(()) => assert_eq!(copy.len(), frame.len()),
+            // The host can make its own workers take themselves for a forked child.
+            Err(error) => assert_eq!((self.worker().eid(), error), (Eid::HOST, Error::Forked)),
+        }
+        match frame.door {
+            Door::Inbox(_) => self.tally.frames += 1,
+            Door::Port(_) => self.tally.knocks += 1,
+        }
+    }
+}
