@@ -1,16 +1,18 @@
 //! A connection's settings.
 
 use std::sync::{Arc, Mutex, OnceLock};
+use std::thread;
 use std::time::Duration;
 
 use fastsgx_untrusted::Enclave;
 use zruntime::SharedRuntime;
 
+use crate::deadlines::Deadlines;
 use crate::enclave::Port;
 use crate::outbox::Outbox;
 use crate::shared::Shared;
 use crate::state::{Limits, State};
-use crate::{dispatch, Connection, Error};
+use crate::{deadlines, dispatch, Connection, Error};
 
 /// D-Bus's longest array, less room for what a frame adds.
 const LONGEST_BODY: usize = 63 << 20;
@@ -98,14 +100,16 @@ impl Builder {
             limits,
             port,
             Outbox::new(bus.clone()),
+            Deadlines::new(timeout),
         );
         let (unique_name, state, dispatcher) =
             (Arc::clone(&state.name), Mutex::new(state), OnceLock::new());
-        let shared =
-            Arc::new(Shared { name: unique_name, limits, timeout, runtime, state, dispatcher });
-        let task =
-            shared.runtime.spawn("fastsgx-dbus", dispatch::run(Arc::downgrade(&shared), stream));
+        let shared = Arc::new(Shared { name: unique_name, limits, state, dispatcher });
+        let task = runtime.spawn("fastsgx-dbus", dispatch::run(Arc::downgrade(&shared), stream));
         let _ = shared.dispatcher.set(task);
+        let (timekeeper, timed) =
+            (thread::Builder::new().name("fastsgx-dbus".into()), Arc::downgrade(&shared));
+        timekeeper.spawn(move || deadlines::keep_time(&timed)).map_err(zbus::Error::from)?;
 
         let connection = Connection(shared);
         connection.ask_bus::<()>("AddMatch", &DEPARTURES).await?;

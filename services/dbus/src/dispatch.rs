@@ -27,22 +27,27 @@ const GONE: [&str; 2] =
 
 /// Runs until the connection fails or is dropped, and then leaves the bus.
 pub(crate) async fn run(shared: Weak<Shared>, mut stream: MessageStream) {
-    poll_fn(|context| loop {
+    poll_fn(|context| {
         let Some(shared) = shared.upgrade() else { return Poll::Ready(()) };
         let mut state = shared.lock();
         state.outbox.dispatcher.clone_from(context.waker());
         if let Err(error) = state.outbox.write() {
             state.fail(error);
         }
-        if state.failure.is_some() {
-            return Poll::Ready(());
-        } else if state.is_clogged() {
-            return Poll::Pending;
+        while state.failure.is_none() {
+            if state.is_clogged() {
+                return Poll::Pending;
+            }
+            // Other threads get their turn between two messages.
+            drop(state);
+            let next = ready!(Pin::new(&mut stream).poll_next(context));
+            state = shared.lock();
+            match next {
+                Some(Ok(message)) => state.dispatch(&message),
+                Some(Err(_)) | None => state.fail(Error::Disconnected),
+            }
         }
-        match ready!(Pin::new(&mut stream).poll_next(context)) {
-            Some(Ok(message)) => state.dispatch(&message),
-            Some(Err(_)) | None => state.fail(Error::Disconnected),
-        }
+        Poll::Ready(())
     })
     .await;
     let _ = zbus::Connection::from(stream).close().await;
@@ -56,7 +61,7 @@ impl State {
     /// Whether further messages had better wait in the bus. The user's own sends never cause that.
     fn is_clogged(&self) -> bool {
         let backlog = self.outbox.unwritten().saturating_sub(2 * self.limits.max_body_len as u64);
-        (self.is_inbox_full() && self.readers == 0) || backlog > 1 << 20
+        (self.is_inbox_full() && self.deadlines.is_empty()) || backlog > 1 << 20
     }
 
     fn link(&self, peer: &str, its_tag: u64) -> Option<Arc<Link>> {
@@ -69,8 +74,7 @@ impl State {
             (envelope::routing(&header), header.error_name().map(|name| name.as_str()));
         let may_be_sealed =
             routing.sender != BUS && error_name.is_none_or(|name| name == SEALED_ERROR);
-        let Some((tag, frame)) = body.deserialize::<(u64, &[u8])>().ok().filter(|_| may_be_sealed)
-        else {
+        let Some((tag, frame)) = envelope::contents(&body).filter(|_| may_be_sealed) else {
             return self.take_plain(&routing, error_name, &body);
         };
         let link = match self.link(routing.sender, tag) {
@@ -99,15 +103,12 @@ impl State {
     fn take_frame(&mut self, link: &Arc<Link>, routing: &Routing<'_>, frame: &[u8]) {
         let answer =
             Routing::answer(Kind::Reply, routing.call_serial, routing.destination, routing.sender);
-        let outcome = match self.port.route(routing, frame.len()) {
-            Ok(()) => {
-                self.run(link, command::OPEN, frame, wants_answer(routing).then_some(&answer))
-            }
-            Err(len) => {
-                self.abort(link, self.too_large(len));
+        let carrier = wants_answer(routing).then_some(&answer);
+        let outcome =
+            self.run_routed(link, command::OPEN, routing, frame, carrier).unwrap_or_else(|error| {
+                self.abort(link, error);
                 Outcome::Nothing
-            }
-        };
+            });
         let result = match outcome {
             Outcome::Carried => return,
             Outcome::Delivered(plaintext) => match self.deliver(link, routing, plaintext) {

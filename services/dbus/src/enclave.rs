@@ -1,34 +1,34 @@
 //! The connection's enclave. It has no thread: waking one for each message would cost several times
 //! what entering does, so whoever has a message takes it in.
 
-use fastsgx_dbus_enclave::wire::{command, event, Routing, MAX_PREAMBLE, VERSION};
+use fastsgx_dbus_enclave::wire::{command, event, MAX_PREAMBLE, VERSION};
 use fastsgx_untrusted::{Config, Eid, Enclave, Message, Mid, Runtime, Visitor, Worker};
 
 use crate::Error;
 
 const ENCLAVE: Eid = Eid(1);
 
-/// More than a frame adds to its body.
-const HEADROOM: usize = MAX_PREAMBLE + 1024;
+/// What a frame adds to its body, and a routing with the longest names and a path of 1 KiB.
+const HEADROOM: usize = MAX_PREAMBLE + 2100;
 
 pub(crate) struct Port {
     worker: Worker,
     visitor: Visitor,
-    routing: Vec<u8>,
-    max_len: usize,
+    /// The most bytes of a command.
+    pub(crate) max_len: usize,
     _runtime: Runtime,
 }
 
 impl Port {
     pub(crate) fn start(enclave: Enclave, max_body_len: usize) -> Result<Self, Error> {
         let max_len = max_body_len + HEADROOM;
-        // The routing and a frame may be of one size class.
+        // A command can have two events with bytes, of one size class.
         let quota = 2 * max_len.next_power_of_two().max(1 << 16);
         let config = Config::default().max_workers(2).queue_capacity(64);
         let (runtime, worker) =
             config.max_buffer_len(max_len).buffer_quota(quota).initialize([enclave])?;
         let visitor = runtime.visitor(ENCLAVE)?;
-        let mut port = Port { worker, visitor, routing: Vec::new(), max_len, _runtime: runtime };
+        let mut port = Port { worker, visitor, max_len, _runtime: runtime };
         port.run(command::HELLO, 0, &[])?;
         match port.next_event()? {
             Some(Message { mid: event::VERSION, value: VERSION, .. }) => Ok(port),
@@ -36,22 +36,8 @@ impl Port {
         }
     }
 
-    /// Sets the routing of the next command, which has `len` bytes. If either is too long for the
-    /// enclave, it gives that length.
-    pub(crate) fn route(&mut self, routing: &Routing<'_>, len: usize) -> Result<(), usize> {
-        routing.encode(&mut self.routing);
-        let longest = self.routing.len().max(len);
-        if longest > self.max_len {
-            return Err(longest);
-        }
-        Ok(())
-    }
-
     /// Has the enclave carry out a command. The caller must then take all its events.
     pub(crate) fn run(&mut self, command: Mid, channel: u64, bytes: &[u8]) -> Result<(), Error> {
-        if matches!(command, command::SEAL | command::OPEN) {
-            self.worker.try_send_bytes(ENCLAVE, command::ROUTE, channel, &self.routing)?;
-        }
         self.worker.try_send_bytes(ENCLAVE, command, channel, bytes)?;
         Ok(self.visitor.visit()?)
     }

@@ -115,7 +115,14 @@ mod field {
     pub(super) const SIGNATURE: u8 = 8;
 }
 
-/// The message `(tag, frame)`. It is laid out here, as zbus's builder would copy the frame twice more.
+/// The tag and the frame of a body, if it has their form.
+pub(crate) fn contents(body: &zbus::message::Body) -> Option<(u64, &[u8])> {
+    let (tag, frame) = body.data().get(4..)?.split_first_chunk()?;
+    (body.signature() == <[u8] as zbus::Type>::SIGNATURE)
+        .then_some((u64::from_le_bytes(*tag), frame))
+}
+
+/// The message whose one array holds `tag` and `frame`. It is laid out here, as zbus's builder would copy the frame twice more.
 pub(crate) fn sealed(
     routing: &Routing<'_>,
     tag: u64,
@@ -146,13 +153,13 @@ pub(crate) fn sealed(
             [[field::REPLY_SERIAL, 1, b'u', 0], routing.call_serial.to_le_bytes()].as_flattened(),
         );
     }
-    bytes.extend([field::SIGNATURE, 1, b'g', 0, 3, b't', b'a', b'y', 0]);
+    bytes.extend([field::SIGNATURE, 1, b'g', 0, 2, b'a', b'y', 0]);
     let fields_len = word(bytes.len() - 16);
     bytes[12..16].copy_from_slice(&fields_len);
     pad(&mut bytes);
 
+    bytes.extend(word(8 + frame.len()));
     bytes.extend(tag.to_le_bytes());
-    bytes.extend(word(frame.len()));
     let start = bytes.len();
     bytes.resize(start + frame.len(), 0);
     frame.copy_to(&mut bytes[start..])?;

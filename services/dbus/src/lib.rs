@@ -38,6 +38,7 @@
 mod builder;
 mod channel;
 mod connection;
+mod deadlines;
 mod dispatch;
 mod enclave;
 mod envelope;

@@ -1,10 +1,11 @@
 //! What a connection's handles share, and how they wait.
 
-use std::future::Future;
+use std::future::{poll_fn, Future};
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::task::Poll;
 
-use zruntime::{EventListener, SharedRuntime, Task};
+use zruntime::{EventListener, Task};
 
 use crate::link::{Link, Phase};
 use crate::state::{Limits, Pending, State};
@@ -13,8 +14,6 @@ use crate::{Body, Error};
 pub(crate) struct Shared {
     pub(crate) name: Arc<str>,
     pub(crate) limits: Limits,
-    pub(crate) timeout: Duration,
-    pub(crate) runtime: SharedRuntime,
     pub(crate) state: Mutex<State>,
     /// Dropping it ends the task.
     pub(crate) dispatcher: std::sync::OnceLock<Task<(), zruntime::Shared>>,
@@ -58,18 +57,30 @@ impl Shared {
         &self,
         future: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
-        let _reading = {
-            let mut state = self.lock();
-            state.readers += 1;
-            if state.is_inbox_full() {
-                state.outbox.dispatcher.wake_by_ref();
+        let (mut future, mut waiting) = (pin!(future), None);
+        poll_fn(|context| {
+            let poll = future.as_mut().poll(context);
+            if poll.is_ready() {
+                return poll;
             }
-            Undo(self, |state: &mut State| state.readers -= 1)
-        };
-        self.runtime
-            .timeout(self.timeout, future)
-            .await
-            .unwrap_or(Err(Error::TimedOut(self.timeout)))
+            let mut state = self.lock();
+            let Some((ticket, _)) = &waiting else {
+                if state.is_inbox_full() {
+                    state.outbox.dispatcher.wake_by_ref();
+                }
+                let ticket = state.deadlines.begin(context.waker());
+                waiting = Some((
+                    ticket,
+                    Undo(self, move |state: &mut State| state.deadlines.end(ticket)),
+                ));
+                return Poll::Pending;
+            };
+            match state.deadlines.renew(*ticket, context.waker()) {
+                true => Poll::Pending,
+                false => Poll::Ready(Err(Error::TimedOut(state.deadlines.timeout))),
+            }
+        })
+        .await
     }
 
     /// Runs `act` once the channel is open and the socket has taken all earlier messages.

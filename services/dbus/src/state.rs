@@ -10,6 +10,7 @@ use fastsgx_dbus_enclave::Kind;
 use fastsgx_untrusted::{Buffer, Fault, Identity, Message, Mid};
 use zruntime::Event;
 
+use crate::deadlines::Deadlines;
 use crate::enclave::Port;
 use crate::envelope::{self, Topic, ABORT, CONTROL, INTERFACE, PATH};
 use crate::link::{Link, Phase};
@@ -58,6 +59,8 @@ pub(crate) struct State {
     pub(crate) name: Arc<str>,
     pub(crate) limits: Limits,
     pub(crate) port: Port,
+    /// The room for a command's bytes.
+    routed: Vec<u8>,
     pub(crate) outbox: Outbox,
     /// By the peer's unique name, and then by the tag of our messages.
     pub(crate) links: BTreeMap<String, BTreeMap<u64, Arc<Link>>>,
@@ -67,20 +70,27 @@ pub(crate) struct State {
     pub(crate) inbox: VecDeque<Delivery>,
     pub(crate) inbox_len: usize,
     pub(crate) arrived: Event,
-    /// The futures that need the socket to be read, however full the inbox.
-    pub(crate) readers: usize,
+    /// Of the futures that need the bus to be read, however full the inbox.
+    pub(crate) deadlines: Deadlines,
     /// Why the connection has ended.
     pub(crate) failure: Option<Error>,
 }
 
 impl State {
-    pub(crate) fn new(name: &str, limits: Limits, port: Port, outbox: Outbox) -> Self {
+    pub(crate) fn new(
+        name: &str,
+        limits: Limits,
+        port: Port,
+        outbox: Outbox,
+        deadlines: Deadlines,
+    ) -> Self {
         let (links, calls, inbox, arrived) = Default::default();
         let (name, failure) = (name.into(), None);
         State {
             name,
             limits,
             port,
+            routed: Vec::new(),
             outbox,
             links,
             last_number: 0,
@@ -88,7 +98,7 @@ impl State {
             inbox,
             inbox_len: 0,
             arrived,
-            readers: 0,
+            deadlines,
             failure,
         }
     }
@@ -144,9 +154,13 @@ impl State {
             self.failure.clone().map_or(Ok(()), Err)?;
             self.port.run(command, link.number, bytes)?;
             while let Some(event) = self.port.next_event()? {
+                let is_last = event::is_last(event.mid);
                 let carrier = carrier.filter(|_| matches!(outcome, Outcome::Nothing));
                 if let Some(new) = self.follow(link, event, carrier)? {
                     outcome = new;
+                }
+                if is_last {
+                    break;
                 }
             }
             Ok(())
@@ -156,6 +170,26 @@ impl State {
             self.end(link, self.failure.clone().unwrap_or(Error::Disconnected));
         }
         outcome
+    }
+
+    /// Like [`run`](Self::run), for a plaintext or a frame with its routing. It fails only if they
+    /// are too long for the enclave.
+    pub(crate) fn run_routed(
+        &mut self,
+        link: &Link,
+        command: Mid,
+        routing: &Routing<'_>,
+        bytes: &[u8],
+        carrier: Option<&Routing<'_>>,
+    ) -> Result<Outcome, Error> {
+        if bytes.len() + routing.attached_len() > self.port.max_len {
+            return Err(self.too_large(bytes.len() + routing.attached_len()));
+        }
+        let mut routed = std::mem::take(&mut self.routed);
+        routing.attach(bytes, &mut routed);
+        let outcome = self.run(link, command, &routed, carrier);
+        self.routed = routed;
+        Ok(outcome)
     }
 
     fn follow(
@@ -227,8 +261,10 @@ impl State {
         routing: &Routing<'_>,
         plaintext: &[u8],
     ) -> Result<(), Error> {
-        self.port.route(routing, plaintext.len()).map_err(|len| self.too_large(len))?;
-        match (self.run(link, command::SEAL, plaintext, Some(routing)), link.phase()) {
+        match (
+            self.run_routed(link, command::SEAL, routing, plaintext, Some(routing))?,
+            link.phase(),
+        ) {
             (_, Phase::Ended(error)) => Err(error),
             (Outcome::Carried, _) => Ok(()),
             _ => Err(Error::Withheld),

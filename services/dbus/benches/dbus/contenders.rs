@@ -1,7 +1,7 @@
 //! The same two methods, in the clear on zbus and over a channel.
 //!
-//! zbus has its best settings: each side stays inside one `block_on`, arrays are copied whole, the
-//! destination is a unique name, no call has a timeout, and the server reads the message stream
+//! zbus has its best settings: each side is a task inside one `block_on`, arrays are copied whole,
+//! the destination is a unique name, no call has a timeout, and the server reads the message stream
 //! with no object server. One thread serves both contenders, so the scheduler treats them alike.
 
 use std::sync::mpsc;
@@ -13,6 +13,7 @@ use futures::StreamExt;
 use serde_bytes::Bytes;
 use zbus::message::Type;
 use zbus::MessageStream;
+use zruntime::spawn;
 
 const PATH: &str = "/org/fastsgx/Bench";
 const INTERFACE: &str = "org.fastsgx.Bench";
@@ -93,7 +94,7 @@ impl Clients {
             );
             let clear_name = zbus::Connection::from(&stream).unique_name().unwrap().to_string();
             ready.send((clear_name, connection.unique_name().to_owned())).unwrap();
-            futures::future::join(serve_clear(stream), serve_sealed(connection)).await
+            futures::future::join(spawn(serve_clear(stream)), spawn(serve_sealed(connection))).await
         };
         thread::spawn(|| zbus::block_on(servers));
         let (clear_server, sealed_server) = names.recv().expect("the servers start");

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use contenders::{Clients, Contender, Method};
 use fastsgx_dbus::Error;
 use fastsgx_untrusted::Enclave;
+use futures::future::try_join_all;
 use private_bus::{is_installed, PrivateBus, Program};
 
 mod contenders;
@@ -18,16 +19,21 @@ mod private_bus;
 /// How long one contender runs before the other has its turn.
 const TURN: Duration = Duration::from_millis(4);
 
-const WORK: [(Method, usize); 9] = [
-    (Method::Put, 8),
-    (Method::Put, 256),
-    (Method::Put, 1 << 10),
-    (Method::Put, 4 << 10),
-    (Method::Echo, 1 << 10),
-    (Method::Echo, 4 << 10),
-    (Method::Put, 64 << 10),
-    (Method::Put, 256 << 10),
-    (Method::Put, 1 << 20),
+/// A method, the bytes of its array, and how many calls are open at once.
+#[derive(Clone, Copy)]
+struct Work(Method, usize, usize);
+
+const WORK: [Work; 10] = [
+    Work(Method::Put, 8, 1),
+    Work(Method::Put, 256, 1),
+    Work(Method::Put, 1 << 10, 1),
+    Work(Method::Put, 4 << 10, 1),
+    Work(Method::Echo, 1 << 10, 1),
+    Work(Method::Echo, 4 << 10, 1),
+    Work(Method::Put, 64 << 10, 1),
+    Work(Method::Put, 1 << 20, 1),
+    Work(Method::Put, 64 << 10, 4),
+    Work(Method::Put, 1 << 20, 4),
 ];
 
 /// The lower quartile, the median and the upper quartile.
@@ -37,38 +43,40 @@ fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
     [1, 2, 3].map(|quarter| values[(values.len() - 1) * quarter / 4])
 }
 
-/// The microseconds of a call, over one turn. The turn's first call is not timed.
+/// The microseconds for each call, over one turn. The turn's first call is not timed.
 async fn turn(
     clients: &Clients,
     contender: Contender,
-    method: Method,
+    Work(method, _, at_once): Work,
     bytes: &mut [u8],
 ) -> Result<f64, Error> {
+    bytes[0] = bytes[0].wrapping_add(1);
+    let bytes = &*bytes;
     clients.call(contender, method, bytes).await?;
-    let (start, mut calls) = (Instant::now(), 0);
-    while calls < 2 || start.elapsed() < TURN {
-        bytes[0] = bytes[0].wrapping_add(1);
-        clients.call(contender, method, bytes).await?;
-        calls += 1;
-    }
-    Ok(start.elapsed().as_secs_f64() * 1e6 / f64::from(calls))
+    let start = Instant::now();
+    let caller = || async move {
+        let mut calls = 0;
+        while calls < 2 || start.elapsed() < TURN {
+            clients.call(contender, method, bytes).await?;
+            calls += 1;
+        }
+        Ok::<u32, Error>(calls)
+    };
+    let calls = try_join_all((0..at_once).map(|_| caller())).await?;
+    Ok(start.elapsed().as_secs_f64() * 1e6 / f64::from(calls.iter().sum::<u32>()))
 }
 
-async fn measure(address: &str, enclave: &Enclave, rounds: usize) -> Result<(), Error> {
-    let clients = Clients::start(address, enclave).await?;
-    println!("method     bytes   clear µs  sealed µs   latency (quartiles)   clear MB/s  sealed MB/s  throughput");
-    for (method, len) in WORK {
+async fn measure(address: String, enclave: Enclave, rounds: usize) -> Result<(), Error> {
+    let clients = Clients::start(&address, &enclave).await?;
+    println!("method     bytes  at once   clear µs  sealed µs   latency (quartiles)   clear MB/s  sealed MB/s  throughput");
+    for work @ Work(method, len, at_once) in WORK {
         let mut bytes = Vec::from_iter((0..len).map(|at| (at % 251) as u8));
         let mut times = vec![[0.0; 2]; rounds];
         for (round, time) in times.iter_mut().enumerate() {
             for place in [round % 2, 1 - round % 2] {
-                time[place] = turn(
-                    &clients,
-                    [Contender::Clear, Contender::Sealed][place],
-                    method,
-                    &mut bytes,
-                )
-                .await?;
+                time[place] =
+                    turn(&clients, [Contender::Clear, Contender::Sealed][place], work, &mut bytes)
+                        .await?;
             }
         }
         let [clear, sealed] =
@@ -76,7 +84,7 @@ async fn measure(address: &str, enclave: &Enclave, rounds: usize) -> Result<(), 
         let ratios = quartiles(times.iter().map(|[clear, sealed]| sealed / clear));
         let [low, median, high] = ratios.map(|ratio| (ratio - 1.0) * 100.0);
         print!(
-            "{:6} {len:9} {clear:10.1} {sealed:10.1} {median:+6.1}% ({low:+4.0} to {high:+4.0})",
+            "{:6} {len:9} {at_once:8} {clear:10.1} {sealed:10.1} {median:+6.1}% ({low:+4.0} to {high:+4.0})",
             method.name()
         );
         if len >= 64 << 10 {
@@ -111,7 +119,9 @@ fn main() -> Result<(), String> {
         }
         println!("\n{}, {label}: medians of {rounds} alternating rounds", program.name());
         let bus = PrivateBus::start(program);
-        zbus::block_on(measure(&bus.address(), &enclave, rounds))
+        let task = async { zruntime::spawn(measure(bus.address(), enclave.clone(), rounds)).await };
+        zbus::block_on(task)
+            .expect("the benchmark does not panic")
             .map_err(|error| error.to_string())?;
     }
     Ok(())

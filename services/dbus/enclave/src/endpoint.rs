@@ -24,10 +24,7 @@ use crate::Gate;
 pub fn serve(worker: &mut Worker, init: impl FnOnce() -> Endpoint) -> Result<(), Error> {
     let endpoint = worker.shared(|| SpinMutex::<Endpoint>::new(init()));
     let mut endpoint = endpoint.try_lock().ok_or(Error::Full)?;
-    while let Some(command) = worker.try_recv(None, None)? {
-        endpoint.obey(worker, command)?;
-    }
-    Ok(())
+    worker.try_recv(None, None)?.map_or(Ok(()), |command| endpoint.obey(worker, command))
 }
 
 /// An enclave's end of all its D-Bus channels.
@@ -37,7 +34,6 @@ pub struct Endpoint {
     max_channels: usize,
     links: BTreeMap<u64, Box<Link>>,
     last_number: u64,
-    routing: Scratch,
     input: Scratch,
     frame: Vec<u8>,
 }
@@ -52,7 +48,6 @@ impl Endpoint {
             max_channels: 256,
             links: BTreeMap::new(),
             last_number: 0,
-            routing: Scratch::default(),
             input: Scratch::default(),
             frame: Vec::new(),
         }
@@ -67,10 +62,8 @@ impl Endpoint {
 
     fn obey(&mut self, worker: &mut Worker, command: Message) -> Result<(), Error> {
         let Message { mid, value: number, buffer, .. } = command;
-        let place = if mid == command::ROUTE { &mut self.routing } else { &mut self.input };
-        place.fill(buffer)?;
+        self.input.fill(buffer)?;
         let outcome = match mid {
-            command::ROUTE => return Ok(()),
             command::HELLO => return worker.try_send(Eid::HOST, event::VERSION, VERSION),
             command::INITIATE | command::RESPOND => {
                 self.add(worker, number, mid == command::INITIATE)
@@ -79,8 +72,7 @@ impl Endpoint {
         };
         let outcome = outcome.and_then(|()| {
             let link = self.links.get_mut(&number).ok_or(Stop::Ended(Fault::Closed))?;
-            let (gate, routing) = (&mut *self.gate, self.routing.bytes());
-            let desk = &mut Desk { worker, gate, routing, frame: &mut self.frame };
+            let desk = &mut Desk { worker, gate: &mut *self.gate, frame: &mut self.frame };
             let outcome = match mid {
                 command::INITIATE | command::RESPOND => Ok(()),
                 command::SEAL => link.seal(desk, self.input.bytes()),

@@ -34,7 +34,6 @@ const MALFORMED: Stop = Stop::Ended(Fault::Unexpected);
 pub(crate) struct Desk<'a> {
     pub(crate) worker: &'a mut Worker,
     pub(crate) gate: &'a mut dyn Gate,
-    pub(crate) routing: &'a [u8],
     pub(crate) frame: &'a mut Vec<u8>,
 }
 
@@ -92,24 +91,28 @@ impl Link {
         Ok(frame)
     }
 
-    pub(crate) fn seal(&mut self, desk: &mut Desk<'_>, plaintext: &mut [u8]) -> Result<(), Stop> {
-        if desk.routing.first() == Some(&(Kind::Call as u8)) {
+    pub(crate) fn seal(&mut self, desk: &mut Desk<'_>, routed: &mut [u8]) -> Result<(), Stop> {
+        let (plaintext, routing) = Routing::detach(routed).ok_or(MALFORMED)?;
+        if routing.first() == Some(&(Kind::Call as u8)) {
             self.calls += 1;
             plaintext.get_mut(..8).ok_or(MALFORMED)?.copy_from_slice(&self.calls.to_le_bytes());
         }
-        let message = self.view(desk.routing, plaintext)?;
+        let message = self.view(routing, plaintext)?;
         let replacement = match desk.gate.outbound(&message) {
             Outbound::Send => None,
             Outbound::SendInstead(body) => Some(encode(message.call, message.error_name, &body)?),
             Outbound::Refuse => return tell(desk.worker, event::STOPPED, 0, &[]),
         };
         let frame =
-            self.encrypt(desk.routing, replacement.as_deref().unwrap_or(plaintext), desk.frame)?;
+            self.encrypt(routing, replacement.as_deref().unwrap_or(plaintext), desk.frame)?;
         tell(desk.worker, event::SEALED, 0, frame)
     }
 
-    pub(crate) fn open(&mut self, desk: &mut Desk<'_>, frame: &mut [u8]) -> Result<(), Stop> {
-        let plaintext = match self.session.open(desk.routing, frame)? {
+    pub(crate) fn open(&mut self, desk: &mut Desk<'_>, routed: &mut [u8]) -> Result<(), Stop> {
+        let (frame, routing) = Routing::detach(routed).ok_or(MALFORMED)?;
+        let opened = self.session.open(routing, frame)?;
+        self.hand_out_control(desk.worker)?;
+        let plaintext = match opened {
             Opened::Message(plaintext) => plaintext,
             Opened::Established => {
                 self.is_open = true;
@@ -117,7 +120,7 @@ impl Link {
             }
             _ => return self.unsettle(desk.worker),
         };
-        let message = self.view(desk.routing, plaintext)?;
+        let message = self.view(routing, plaintext)?;
         let Message { call, kind, .. } = message;
         let (answer, error_name, body) = match desk.gate.inbound(&message) {
             Inbound::Deliver => return tell(desk.worker, event::DELIVERED, 0, plaintext),
@@ -136,7 +139,7 @@ impl Link {
                 (Kind::Error, ACCESS_DENIED, Body::text("the enclave does not take this call"))
             }
         };
-        let (asked, mut routing) = (Routing::decode(desk.routing).ok_or(MALFORMED)?, Vec::new());
+        let (asked, mut routing) = (Routing::decode(routing).ok_or(MALFORMED)?, Vec::new());
         Routing::answer(answer, asked.call_serial, asked.destination, asked.sender)
             .encode(&mut routing);
         let frame = self.encrypt(&routing, &encode(call, error_name, &body)?, desk.frame)?;
@@ -161,7 +164,7 @@ impl Link {
         Err(Stop::Ended(Fault::Closed))
     }
 
-    /// Ends every command, failed ones included.
+    /// It also ends every command, failed ones included.
     pub(crate) fn hand_out_control(&mut self, worker: &mut Worker) -> Result<(), Stop> {
         self.session.take_outgoing().map_or(Ok(()), |frame| tell(worker, event::CONTROL, 0, &frame))
     }

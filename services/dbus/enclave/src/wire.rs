@@ -1,6 +1,6 @@
 //! What the enclave and `fastsgx-dbus` say to each other. It may change in any release.
 //!
-//! The host queues commands, visits the enclave, and reads the events. A command's value is the
+//! The host queues a command, visits the enclave, and reads the events. A command's value is the
 //! number of its channel, and the events that follow concern that channel.
 
 use alloc::vec::Vec;
@@ -23,18 +23,16 @@ pub mod command {
     pub const INITIATE: Mid = Mid(1);
     /// The same for the side that answers.
     pub const RESPOND: Mid = Mid(2);
-    /// The `Routing` of the next `SEAL` or `OPEN`.
-    pub const ROUTE: Mid = Mid(3);
-    /// A `Plaintext` to send.
-    pub const SEAL: Mid = Mid(4);
-    /// A frame that has arrived.
-    pub const OPEN: Mid = Mid(5);
+    /// A `Plaintext` to send, with its `Routing` attached.
+    pub const SEAL: Mid = Mid(3);
+    /// A frame that has arrived, with its `Routing` attached.
+    pub const OPEN: Mid = Mid(4);
     /// Starts a new handshake.
-    pub const RESET: Mid = Mid(6);
+    pub const RESET: Mid = Mid(5);
     /// Closes the channel, and wipes its keys.
-    pub const CLOSE: Mid = Mid(7);
+    pub const CLOSE: Mid = Mid(6);
     /// Only wipes its keys.
-    pub const FORGET: Mid = Mid(8);
+    pub const FORGET: Mid = Mid(7);
 }
 
 /// From the enclave.
@@ -63,6 +61,11 @@ pub mod event {
     pub const ENDED: Mid = Mid(9);
     /// The same, because the gate made a message that is too long. The value is its length.
     pub const OVERSIZED: Mid = Mid(10);
+
+    /// Whether no other event can follow, so that the host need not look.
+    pub fn is_last(event: Mid) -> bool {
+        matches!(event, SEALED | DELIVERED | ANSWERED)
+    }
 }
 
 /// D-Bus's flag for a message that wants no reply.
@@ -98,15 +101,40 @@ impl<'a> Routing<'a> {
         Routing { kind, flags, call_serial, sender, destination, path, interface, member }
     }
 
-    /// Replaces `bytes` with the associated data.
+    fn names(&self) -> [&'a str; 5] {
+        [self.sender, self.destination, self.path, self.interface, self.member]
+    }
+
+    /// What [`attach`](Self::attach) adds.
+    pub fn attached_len(&self) -> usize {
+        6 + self.names().iter().map(|name| name.len() + 1).sum::<usize>() + 4
+    }
+
+    /// Appends the associated data.
     pub fn encode(&self, bytes: &mut Vec<u8>) {
-        bytes.clear();
         bytes.extend_from_slice(&[self.kind as u8, self.flags]);
         bytes.extend_from_slice(&self.call_serial.to_le_bytes());
-        for name in [self.sender, self.destination, self.path, self.interface, self.member] {
+        for name in self.names() {
             bytes.extend_from_slice(name.as_bytes());
             bytes.push(0);
         }
+    }
+
+    /// Makes `routed` the `payload`, the associated data and the payload's length.
+    pub fn attach(&self, payload: &[u8], routed: &mut Vec<u8>) {
+        routed.clear();
+        routed.reserve_exact(payload.len() + self.attached_len());
+        routed.extend_from_slice(payload);
+        self.encode(routed);
+        routed.extend_from_slice(&(payload.len() as u32).to_le_bytes());
+    }
+
+    /// Gives the payload and the associated data.
+    pub fn detach(routed: &mut [u8]) -> Option<(&mut [u8], &[u8])> {
+        let (both, len) = routed.split_at_mut(routed.len().checked_sub(4)?);
+        let len = u32::from_le_bytes(take(&mut &*len)?) as usize;
+        let (payload, routing) = (len <= both.len()).then(|| both.split_at_mut(len))?;
+        Some((payload, routing))
     }
 
     pub fn decode(mut bytes: &'a [u8]) -> Option<Self> {

@@ -3,7 +3,7 @@
 use fastsgx_dbus_enclave::{Endpoint, TrustHost};
 use zbus::message::Type;
 
-use crate::relay::Relay;
+use crate::relay::{envelope, frame, Relay};
 use crate::support::*;
 
 tests![
@@ -141,10 +141,10 @@ async fn junk_from_a_third_connection_disturbs_no_channel(bus: &PrivateBus) {
             )));
             for tag in 0..6u64 {
                 junk.push(signal(PROTOCOL, "Abort").build(&(tag, "junk")));
-                for frame in [&[][..], &[1; 8], &[tag as u8; 600]].map(Bytes::new) {
-                    junk.push(signal(PROTOCOL, "Control").build(&(tag, frame)));
+                for frame in [&[][..], &[1; 8], &[tag as u8; 600]] {
+                    junk.push(signal(PROTOCOL, "Control").build(&envelope(tag, frame)));
                     let open = zbus::Message::method_call(PATH, "Open").interface(PROTOCOL);
-                    junk.push(open.destination(victim).build(&(tag, frame)));
+                    junk.push(open.destination(victim).build(&envelope(tag, frame)));
                 }
             }
             // dbus-daemon passes these on, although nobody has called this connection.
@@ -180,12 +180,11 @@ async fn unfinished_handshakes_displace_only_their_own_senders(bus: &PrivateBus)
         first
     };
     let (_, first) = join(pair.client.open(flooder.unique_name().unwrap()), refuse).await;
-    let body = first.body();
-    let (_, hello) = body.deserialize::<(u64, &Bytes)>().unwrap();
+    let (_, hello) = frame(&first).unwrap();
     let flood = |tags: std::ops::Range<u64>| async {
         for tag in tags {
             flooder
-                .call_method(Some(NAME), PATH, Some(PROTOCOL), "Open", &(2 * tag, hello))
+                .call_method(Some(NAME), PATH, Some(PROTOCOL), "Open", &envelope(2 * tag, &hello))
                 .await
                 .unwrap();
         }

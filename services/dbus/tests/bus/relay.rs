@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use serde_bytes::ByteBuf;
 use zbus::message::PrimaryHeader;
 use zbus::Message;
 
@@ -91,5 +92,12 @@ fn deliver(bus: UnixStream, mut client: UnixStream, edit: &Mutex<Edit>) -> io::R
 
 /// The channel's tag, and the frame.
 pub fn frame(message: &Message) -> Option<(u64, Vec<u8>)> {
-    message.body().deserialize::<(u64, &[u8])>().ok().map(|(tag, frame)| (tag, frame.to_vec()))
+    let body = message.body();
+    let (tag, frame) = body.deserialize::<&[u8]>().ok()?.split_first_chunk()?;
+    Some((u64::from_le_bytes(*tag), frame.to_vec()))
+}
+
+/// The body that holds them.
+pub fn envelope(tag: u64, frame: &[u8]) -> ByteBuf {
+    ByteBuf::from([&tag.to_le_bytes(), frame].concat())
 }

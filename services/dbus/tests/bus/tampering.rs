@@ -5,7 +5,7 @@ use std::sync::mpsc;
 
 use zbus::message::{Builder as Header, Flags, Type};
 
-use crate::relay::{frame, Relay};
+use crate::relay::{envelope, frame, Relay};
 use crate::support::*;
 
 tests![
@@ -72,7 +72,7 @@ impl Rig {
 }
 
 fn with_frame(message: &zbus::Message, tag: u64, frame: &[u8]) -> zbus::Message {
-    Header::from(message.header()).build(&(tag, Bytes::new(frame))).unwrap()
+    Header::from(message.header()).build(&envelope(tag, frame)).unwrap()
 }
 
 fn flip(message: &zbus::Message, at: usize) -> zbus::Message {
@@ -89,7 +89,7 @@ fn reroute(
 ) -> zbus::Message {
     let ((tag, frame), mut header) = (frame(message).unwrap(), message.header());
     header.primary_mut().set_msg_type(kind);
-    change(Header::from(header)).build(&(tag, Bytes::new(&frame))).unwrap()
+    change(Header::from(header)).build(&envelope(tag, &frame)).unwrap()
 }
 
 /// The lengths of the frames that pass a relay from now on.
@@ -195,7 +195,7 @@ async fn any_routing_field_of_a_reply(bus: &PrivateBus) {
         );
         let mut bytes = error
             .sender(header.sender().unwrap())
-            .build(&(tag, Bytes::new(&frame)))
+            .build(&envelope(tag, &frame))
             .unwrap()
             .data()
             .to_vec();
