@@ -1,15 +1,15 @@
-//! The connection's enclave. It has no thread: waking one for each message would cost several times
-//! what entering does, so whoever has a message takes it in.
+//! The connection's enclave. It has no thread: waking one for each message costs more than
+//! entering does, so whoever has a message takes it in.
 
-use fastsgx_dbus_enclave::wire::{command, event, MAX_PREAMBLE, VERSION};
+use fastsgx_dbus_enclave::wire::{command, event, MAX_PREAMBLE, MAX_ROUTING, VERSION};
 use fastsgx_untrusted::{Config, Eid, Enclave, Message, Mid, Runtime, Visitor, Worker};
 
 use crate::Error;
 
 const ENCLAVE: Eid = Eid(1);
 
-/// What a frame adds to its body, and a routing with the longest names and a path of 1 KiB.
-const HEADROOM: usize = MAX_PREAMBLE + 2100;
+/// What a command adds to a body. A frame's own overhead is less than the last term.
+const HEADROOM: usize = MAX_PREAMBLE + MAX_ROUTING + 64;
 
 pub(crate) struct Port {
     worker: Worker,

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use fastsgx_dbus_enclave::wire::{Routing, NO_REPLY_EXPECTED};
+use fastsgx_dbus_enclave::wire::{Routing, MAX_PATH, NO_REPLY_EXPECTED};
 use fastsgx_dbus_enclave::Kind;
 use fastsgx_untrusted::Buffer;
 use zbus::message::{Header, PrimaryHeader, Type};
@@ -79,6 +79,9 @@ impl<'a> Topic<'a> {
         zbus::ObjectPath::try_from(path)?;
         zbus::names::InterfaceName::try_from(interface)?;
         zbus::names::MemberName::try_from(member)?;
+        if path.len() > MAX_PATH {
+            return Err(zbus::Error::InvalidName("a channel carries no path of over 1,024 bytes"));
+        }
         // A bus disconnects whoever uses the local ones.
         if [INTERFACE, "org.freedesktop.DBus.Local"].contains(&interface)
             || path.starts_with("/org/freedesktop/DBus/Local")

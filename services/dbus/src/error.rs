@@ -80,7 +80,8 @@ pub enum Error {
     FileDescriptor,
     /// The enclave has this many channels, and allows no more.
     TooManyChannels(u64),
-    /// The enclave could not be loaded or has failed, which ends the connection.
+    /// The enclave could not be loaded or has failed, which ends the connection. If only its heap
+    /// is too small for a message, that ends the message's channel.
     Enclave(Arc<HostError>),
     /// The enclave does not run this release's `fastsgx_dbus_enclave::serve`.
     NoEndpoint,

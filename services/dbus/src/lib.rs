@@ -33,7 +33,7 @@
 //!
 //! Any executor and any thread can await these calls. They are fastest inside the one
 //! [`zbus::block_on`] that made the connection: the socket, the enclave and the caller then share a
-//! thread.
+//! thread. The enclave runs on the thread that polls, for one message of a connection at a time.
 
 mod builder;
 mod channel;
@@ -41,6 +41,7 @@ mod connection;
 mod deadlines;
 mod dispatch;
 mod enclave;
+mod ending;
 mod envelope;
 mod error;
 mod link;

@@ -20,7 +20,7 @@ use crate::Gate;
 /// # Errors
 ///
 /// Those of the runtime, and [`Error::Full`] while another worker is in here. Return them from the
-/// start routine: an honest host causes none but [`Error::OutOfMemory`].
+/// start routine: an honest host causes none.
 pub fn serve(worker: &mut Worker, init: impl FnOnce() -> Endpoint) -> Result<(), Error> {
     let endpoint = worker.shared(|| SpinMutex::<Endpoint>::new(init()));
     let mut endpoint = endpoint.try_lock().ok_or(Error::Full)?;
@@ -62,10 +62,10 @@ impl Endpoint {
 
     fn obey(&mut self, worker: &mut Worker, command: Message) -> Result<(), Error> {
         let Message { mid, value: number, buffer, .. } = command;
-        self.input.fill(buffer)?;
-        let outcome = match mid {
-            command::HELLO => return worker.try_send(Eid::HOST, event::VERSION, VERSION),
-            command::INITIATE | command::RESPOND => {
+        let outcome = match self.input.fill(buffer).map(|()| mid) {
+            Err(error) => Err(error.into()),
+            Ok(command::HELLO) => return worker.try_send(Eid::HOST, event::VERSION, VERSION),
+            Ok(command::INITIATE | command::RESPOND) => {
                 self.add(worker, number, mid == command::INITIATE)
             }
             _ => Ok(()),
@@ -90,6 +90,7 @@ impl Endpoint {
             }
             Err(Stop::Ended(fault)) => (Ok(event::ENDED), fault.code().into()),
             Err(Stop::Oversized(len)) => (Ok(event::OVERSIZED), len as u64),
+            Err(Stop::Runtime(Error::OutOfMemory)) => (Ok(event::OUT_OF_MEMORY), 0),
             Err(Stop::Runtime(error)) => (Err(error), 0),
         };
         self.links.remove(&number);

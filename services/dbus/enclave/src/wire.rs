@@ -13,6 +13,12 @@ pub const VERSION: u64 = 1;
 /// The most bytes of a [`Plaintext`] before its body.
 pub const MAX_PREAMBLE: usize = 8 + 2 * 256;
 
+/// The most bytes of an object path. Every other name has at most 255.
+pub const MAX_PATH: usize = 1024;
+
+/// The most bytes that a [`Routing`] adds.
+pub const MAX_ROUTING: usize = 6 + MAX_PATH + 1 + 4 * 256 + 4;
+
 /// From the host.
 pub mod command {
     use fastsgx_trusted::Mid;
@@ -61,6 +67,8 @@ pub mod event {
     pub const ENDED: Mid = Mid(9);
     /// The same, because the gate made a message that is too long. The value is its length.
     pub const OVERSIZED: Mid = Mid(10);
+    /// The same, because the heap is used up.
+    pub const OUT_OF_MEMORY: Mid = Mid(11);
 
     /// Whether no other event can follow, so that the host need not look.
     pub fn is_last(event: Mid) -> bool {
@@ -133,7 +141,8 @@ impl<'a> Routing<'a> {
     pub fn detach(routed: &mut [u8]) -> Option<(&mut [u8], &[u8])> {
         let (both, len) = routed.split_at_mut(routed.len().checked_sub(4)?);
         let len = u32::from_le_bytes(take(&mut &*len)?) as usize;
-        let (payload, routing) = (len <= both.len()).then(|| both.split_at_mut(len))?;
+        let (payload, routing) =
+            (both.len().checked_sub(len)? <= MAX_ROUTING).then(|| both.split_at_mut(len))?;
         Some((payload, routing))
     }
 

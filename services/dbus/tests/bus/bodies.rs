@@ -114,9 +114,9 @@ async fn what_cannot_be_sent_leaves_the_channel_whole(bus: &PrivateBus) {
         emit(channel, Bytes::new(&[0; 997])).await,
         Error::TooLarge { len: 1001, limit: 1000, .. }
     );
-    let long_path = "/a".repeat(2000);
-    assert_fails!(channel.emit(&long_path, INTERFACE, "M", &()).await, Error::TooLarge { .. });
+    let long_path = "/a".repeat(513);
     for [path, interface, member] in [
+        [&long_path, INTERFACE, "M"],
         ["no/slash", INTERFACE, "M"],
         [PATH, "nodot", "M"],
         [PATH, INTERFACE, "a\0b"],
@@ -144,6 +144,11 @@ async fn a_body_may_fill_the_limit(bus: &PrivateBus) {
     };
     let (reply, ()) = join(call(channel, Bytes::new(&bytes)), echo).await;
     assert!(reply.unwrap().deserialize::<&[u8]>().unwrap() == bytes);
+
+    let (path, interface, member) =
+        ("/a".repeat(512), format!("a.{}", "i".repeat(253)), "M".repeat(255));
+    channel.emit(&path, &interface, &member, Bytes::new(&bytes)).await.unwrap();
+    assert_eq!(next_signal(server).await.path(), path);
     assert_fails!(emit(channel, &(Bytes::new(&bytes), 0u8)).await, Error::TooLarge { .. });
 }
 

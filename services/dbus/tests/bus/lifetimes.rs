@@ -10,6 +10,7 @@ tests![
     dropping_the_last_clone_closes,
     either_side_resets,
     both_sides_reset_at_once_with_calls_on_their_way,
+    closing_during_a_reset_tells_the_peer,
     a_dropped_call_fails_alone,
     a_late_reply_is_discarded,
     a_name_has_one_owner,
@@ -85,6 +86,15 @@ async fn both_sides_reset_at_once_with_calls_on_their_way(bus: &PrivateBus) {
     assert_fails!(calls.1, Error::Channel(Fault::Reset));
     resets.0.and(resets.1).unwrap();
     pair.ping().await;
+}
+
+async fn closing_during_a_reset_tells_the_peer(bus: &PrivateBus) {
+    let pair = Pair::new(bus).await;
+    let end = pair.ping().await;
+    assert!(pair.channel.reset().now_or_never().is_none());
+    pair.channel.close().await.unwrap();
+    assert_fails!(end_of(&end).await, Error::Channel(Fault::Dropped));
+    ping(&pair.client.open(NAME).await.unwrap(), &pair.server).await;
 }
 
 async fn a_dropped_call_fails_alone(bus: &PrivateBus) {
