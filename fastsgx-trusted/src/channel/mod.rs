@@ -57,6 +57,8 @@ mod noise;
 mod policy;
 mod pump;
 mod record;
+#[cfg(feature = "service")]
+mod replies;
 mod secret;
 #[cfg(feature = "service")]
 mod server;
