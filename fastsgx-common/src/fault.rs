@@ -37,8 +37,10 @@ pub enum Fault {
     /// A stream ended before its sender had finished it.
     Truncated,
     /// The next thing on the channel is not what this call takes: a message, a stream, a typed
-    /// call or a group's key. It stays there, except that a `Server` ends the channel.
+    /// call or a group's key. It stays there, and the channel still works.
     Unexpected,
+    /// One side sent what the other never takes, such as a message to a `Server`. The channel has ended.
+    Unwanted,
 }
 
 /// Why a policy does not accept an enclave.
@@ -59,7 +61,7 @@ pub enum Objection {
 
 impl Fault {
     /// Every fault, at the place of its code. The codes travel in frames, so add only at the end.
-    const ALL: [Fault; 24] = {
+    const ALL: [Fault; 25] = {
         use {Fault::*, Objection::*};
         [
             Untrusted(Identity),
@@ -86,6 +88,7 @@ impl Fault {
             Unfinished,
             Truncated,
             Unexpected,
+            Unwanted,
         ]
     };
 
@@ -119,6 +122,7 @@ impl fmt::Display for Fault {
             Fault::Unfinished => "its handshake has not ended yet",
             Fault::Truncated => "the stream ended before its sender had finished it; discard what was read",
             Fault::Unexpected => "the peer sent something else: receive a message with recv, a stream with recv_stream, typed calls with a Server and a group's messages with a Member",
+            Fault::Unwanted => "it has ended, because one side sent what the other never takes: a Server takes only typed calls, and a Session only messages",
         })
     }
 }

@@ -158,3 +158,16 @@ fn a_channel_may_outlive_its_runtime() {
     let world = World::new();
     assert_eq!(channel.try_recv(&mut world.worker(E1)), Err(Error::OtherDomain));
 }
+
+#[test]
+fn a_close_that_found_no_room_is_not_overtaken_by_a_bounce() {
+    let world = World::with(config().queue_capacity(4));
+    let (mut a, mut b) = world.pair();
+    assert_eq!(fill(&mut a.worker, E2), 4);
+    assert_eq!(a.channel.close(&mut a.worker, NOW), Err(Error::TimedOut));
+    assert_eq!(empty(&mut b.worker), 4);
+    b.send(b"for an inbox that is gone").unwrap();
+    assert_eq!(empty(&mut a.worker), 0);
+    assert_eq!(b.wait(), failed(Fault::Closed));
+    assert!(!b.channel.is_open());
+}

@@ -12,6 +12,7 @@ mod endings;
 mod groups;
 mod handshakes;
 mod junk;
+mod lies;
 mod messages;
 mod relay;
 mod resets;

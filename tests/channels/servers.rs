@@ -70,7 +70,7 @@ fn what_is_no_call_ends_only_that_channel() {
     for send in [|end: &mut End| end.send(b"a message").unwrap(), |end: &mut End| end.stream(b"")] {
         let mut client = End::open(&world, E2).unwrap();
         send(&mut client);
-        assert_eq!([client.wait(), client.wait()], [0; 2].map(|_| failed(Fault::Unexpected)));
+        assert_eq!([client.wait(), client.wait()], [0; 2].map(|_| failed(Fault::Unwanted)));
         assert_eq!(bystander.call(CLERK.add(0)), Ok(0));
     }
 }

@@ -10,6 +10,8 @@ use crate::foreign::{report_data, Foreign, Last};
 use crate::pair::{fault, policy, responder, Pair, ALICE, BOB};
 use crate::processor::{Image, Processor};
 
+type Forge<'a> = &'a dyn Fn(&Foreign) -> Vec<u8>;
+
 /// What Bob says to the evidence that `forge` makes for a handshake.
 fn show(policy: &Policy, forge: impl FnOnce(&Foreign) -> Vec<u8>) -> Result<Identity, Error> {
     let mut bob = responder(Some(BOB), policy, 1);
@@ -32,7 +34,7 @@ fn only_a_report_for_this_enclave_role_and_handshake_passes() {
     );
 
     let other_machine = Image { machine: 1, ..ALICE };
-    let forgeries: [(&str, &dyn Fn(&Foreign) -> Vec<u8>); 7] = [
+    let forgeries: [(&str, Forge<'_>); 7] = [
         ("Bob's own, sent back", &|foreign| foreign.evidence.clone()),
         ("of the other role", &|foreign| report(ALICE, BOB, &foreign.hash, "responder")),
         ("of another handshake", &|_| report(ALICE, BOB, &[7; 32], "initiator")),
@@ -128,4 +130,15 @@ fn the_secret_alone_does_not_allow_a_reset() {
     let (_, mut hello) =
         Foreign::first_message(&ALICE.target(), Some(&Last { hash: vec![7; 32], ..last }));
     assert_eq!(bob.open(b"", &mut hello), Err(Fault::Forged.into()));
+}
+
+#[test]
+fn a_long_hello_is_refused_before_it_is_copied() {
+    let (_, mut hello) = Foreign::first_message(&ALICE.target(), None);
+    hello.resize(1 << 20, 0);
+    let mut bob = responder(Some(BOB), &policy(), 11);
+    let largest = crate::wiping::largest_freed_by(|| {
+        assert_eq!(bob.open(b"", &mut hello), Err(Fault::Forged.into()));
+    });
+    assert!(largest < 4096, "{largest}");
 }

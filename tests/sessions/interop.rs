@@ -62,6 +62,6 @@ fn every_fault_keeps_its_code() {
          Untrusted(Report), Refused(Identity), Refused(Version), Refused(Debug), \
          Refused(InsecureNative), Refused(Report), Busy, OtherVersion, Unavailable, Forged, \
          OutOfSequence, Rejected, Unsent, Closed, Undelivered, Dropped, Reset, Unfinished, \
-         Truncated, Unexpected]"
+         Truncated, Unexpected, Unwanted]"
     );
 }

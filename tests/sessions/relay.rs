@@ -5,9 +5,11 @@ use fastsgx_trusted::Fault;
 
 use crate::pair::{fault, seal, Pair};
 
+type Change = Box<dyn Fn(&mut Vec<u8>)>;
+
 /// Every way in which the relay changes a frame of `len` bytes: each bit of the header, one bit of
 /// each other byte, and the length.
-fn changes(len: usize) -> impl Iterator<Item = Box<dyn Fn(&mut Vec<u8>)>> {
+fn changes(len: usize) -> impl Iterator<Item = Change> {
     let bits = (0..64).chain((8..len).map(|at| 8 * at + at % 8));
     let flips =
         bits.map(|bit| Box::new(move |frame: &mut Vec<u8>| frame[bit / 8] ^= 1 << (bit % 8)) as _);

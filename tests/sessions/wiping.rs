@@ -20,6 +20,7 @@ struct Freed {
 thread_local! {
     /// The secrets to look for.
     static WATCH: Cell<Option<([[u8; 32]; 3], Freed)>> = const { Cell::new(None) };
+    static LARGEST: Cell<usize> = const { Cell::new(0) };
 }
 
 struct Searching;
@@ -32,6 +33,7 @@ unsafe impl GlobalAlloc for Searching {
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        LARGEST.set(LARGEST.get().max(layout.size()));
         if let Some((secrets, mut freed)) = WATCH.get() {
             // SAFETY: the block is still allocated, and was zeroed when it was.
             let bytes = unsafe { std::slice::from_raw_parts(block, layout.size()) };
@@ -50,6 +52,12 @@ unsafe impl GlobalAlloc for Searching {
 
 #[global_allocator]
 static ALLOCATOR: Searching = Searching;
+
+pub fn largest_freed_by(work: impl FnOnce()) -> usize {
+    LARGEST.set(0);
+    work();
+    LARGEST.get()
+}
 
 /// Opens a session, and watches the heap while `end` runs.
 fn freed_by(end: impl FnOnce(Session, [[u8; 32]; 3])) -> Freed {

@@ -64,6 +64,8 @@ impl Payload {
     ) -> Result<Self, Error> {
         if tag == ERROR {
             let error = Error::from_words(core::array::from_fn(|at| words[at].load(Relaxed)));
+            // Only a channel can vouch for its faults.
+            let error = error.filter(|error| !matches!(error, Error::Channel { .. }));
             return Err(error.unwrap_or(Invariant::Header.into()));
         }
         Payload::read(stock, tag, words)

@@ -5,6 +5,7 @@
 
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::time::Duration;
 
 use super::wait::Patience;
 use super::Worker;
@@ -43,7 +44,7 @@ impl Worker {
     /// Answers a stranger now or later, and never waits. It gives up if too many frames wait.
     #[doc(hidden)]
     pub fn answer_frame(&mut self, envelope: Envelope, bytes: Vec<u8>) {
-        if self.push_frame(envelope, &bytes, Patience::None) == Err(Error::Full) {
+        if self.send_frame(envelope, &bytes, Duration::ZERO) == Err(Error::TimedOut) {
             self.domain.leave(envelope, bytes, Urgency::Courtesy);
         }
     }

@@ -59,7 +59,7 @@ impl Session {
         let told = match fault {
             Fault::Untrusted(objection) => Fault::Refused(objection),
             Fault::OtherVersion if self.keys.is_none() => fault,
-            Fault::Unexpected => fault,
+            Fault::Unwanted => fault,
             _ => Fault::Rejected,
         };
         self.say_farewell(told, 0);
@@ -109,7 +109,7 @@ impl Session {
                 told
             }
             (Phase::Closing(_), Fault::Closed) | (_, Fault::Dropped | Fault::Refused(_)) => told,
-            (_, Fault::Unexpected) if self.peer.is_some() => told,
+            (_, Fault::Unwanted) if self.peer.is_some() => told,
             _ => Fault::Rejected,
         };
         self.end(fault)

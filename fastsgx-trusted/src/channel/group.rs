@@ -113,7 +113,7 @@ impl Group {
         if let Some(limit) = limit.filter(|&limit| message.len() > limit) {
             return Err(Error::too_large(message.len(), limit));
         }
-        self.members.iter_mut().try_for_each(|(_, channel)| channel.transport.prepare(worker))?;
+        self.members.iter_mut().try_for_each(|(_, channel)| channel.prepare(worker))?;
         let (patience, number) = (self.patience, self.number);
         self.for_each(|channel| channel.drain(worker, patience));
         let key = loop {
@@ -129,7 +129,7 @@ impl Group {
         key.seal(Kind::GroupMessage, &[], [&[], message], &mut self.outgoing)?;
         self.number += 1;
         let frame = mem::take(&mut self.outgoing);
-        self.for_each(|channel| channel.transport.send(worker, &frame, patience));
+        self.for_each(|channel| channel.transmit(worker, &frame, patience));
         self.outgoing = frame;
         Ok(mem::take(&mut self.departures))
     }
@@ -260,7 +260,7 @@ impl Channel {
                 return Ok(());
             }
         }
-        Err(Fault::Unexpected.into())
+        Err(Fault::Unwanted.into())
     }
 
     /// Closes without waiting for the peer.

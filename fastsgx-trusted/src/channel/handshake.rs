@@ -36,6 +36,9 @@ pub(super) struct LastHandshake {
     secret: Key,
 }
 
+/// More than a first message ever has. The crate allocates as much as it is given.
+const MAX_HELLO: usize = 256;
+
 impl Session {
     /// `first` is the role that this handshake's initiator had in the first one.
     fn start_noise(&self, role: Role) -> Result<Secret<Noise>, Fault> {
@@ -89,9 +92,10 @@ impl Session {
     }
 
     pub(super) fn take_hello(&mut self, frame: &[u8]) -> Result<(), Fault> {
+        let first =
+            Some(body(frame)?).filter(|first| first.len() <= MAX_HELLO).ok_or(Fault::Forged)?;
         let mut noise = self.start_noise(Role::Responder)?;
-        let target =
-            Target::read(noise.read_message_vec(body(frame)?).map_err(|_| Fault::Forged)?)?;
+        let target = Target::read(noise.read_message_vec(first).map_err(|_| Fault::Forged)?)?;
         let second = noise.write_message_vec(&[]).map_err(|_| Fault::Forged)?;
         let hash = noise.get_hash().try_into().map_err(|_| Fault::Unavailable)?;
         let evidence = evidence(&*self.platform, &target, Role::Responder, hash)?;

@@ -136,6 +136,11 @@ impl Channel {
         &self.peer
     }
 
+    /// Whether it still works, as far as this side knows: it has not ended, and no reset is under way.
+    pub fn is_open(&self) -> bool {
+        self.session.is_open()
+    }
+
     /// The longest message: 24 bytes less than `Config::max_buffer_len`, over the queues.
     pub fn max_message_len(&self) -> usize {
         self.transport.max_frame_len().saturating_sub(Session::OVERHEAD)
@@ -202,7 +207,7 @@ impl Channel {
     /// [`Error::TimedOut`], after which the peer still gets the messages and then
     /// [`Fault::Closed`]. [`Fault::Undelivered`], and the errors of [`recv`](Self::recv).
     pub fn close(mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
-        self.transport.prepare(worker)?;
+        self.prepare(worker)?;
         self.session.close_leaving(self.held.is_some().into());
         match self.settle(worker, timeout) {
             Err(Error::Channel { fault: Fault::Closed, .. }) => Ok(()),
@@ -222,7 +227,7 @@ impl Channel {
     /// of a reset whose first two frames were changed or dropped. Those of
     /// [`connect`](Self::connect), which end the channel for good.
     pub fn reset(&mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
-        self.transport.prepare(worker)?;
+        self.prepare(worker)?;
         self.session.reset()?;
         self.held = None;
         self.settle(worker, timeout)

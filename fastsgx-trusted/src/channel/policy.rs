@@ -44,6 +44,9 @@ impl Policy {
     }
 
     /// Also accepts the enclave with this `MRENCLAVE`, whoever signed it.
+    ///
+    /// The host can sign that build itself. Such a peer's signer, product and version then mean
+    /// nothing, and its own [`own_signer`](Self::own_signer) rules accept the host's enclaves.
     pub fn enclave(self, mr_enclave: [u8; 32]) -> Self {
         self.with(Rule::Enclave(mr_enclave))
     }
@@ -57,6 +60,7 @@ impl Policy {
     ///
     /// Anyone can sign a copy of an image with a key of their own, and that copy then trusts them.
     /// It has none of the original's sealed data, and a peer that checks the signer refuses it.
+    /// **A peer that names it by [`enclave`](Self::enclave) does not**, so such an enclave must use `signer`.
     pub fn own_signer(self, product: u16, min_version: u16) -> Self {
         self.with(Rule::Signer { mr_signer: None, product, min_version })
     }

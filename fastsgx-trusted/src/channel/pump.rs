@@ -9,6 +9,15 @@ use super::wire::{self, Kind};
 use super::Channel;
 use crate::{Error, Fault, Worker};
 
+/// A transport's error must not pass for a fault that the session has verified, such as a close.
+#[cold]
+fn distrust(error: Error) -> Error {
+    match error {
+        Error::Channel { .. } => Fault::Dropped.into(),
+        other => other,
+    }
+}
+
 impl Channel {
     /// Takes frames until the session is open or has ended.
     pub(super) fn settle(&mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
@@ -40,13 +49,28 @@ impl Channel {
         timeout: Duration,
     ) -> Result<(), Error> {
         let is_last = self.session.is_leaving();
-        match self.transport.send(worker, &frame, if is_last { Duration::ZERO } else { timeout }) {
+        match self.transmit(worker, &frame, if is_last { Duration::ZERO } else { timeout }) {
             Err(Error::TimedOut | Error::Stopped) if self.transport.send_later(frame.clone()) => {
                 Ok(())
             }
             Err(error) if !is_last => Err(self.fail(worker, Fault::Unsent, error)),
             _ => Ok(()),
         }
+    }
+
+    #[inline]
+    pub(super) fn prepare(&mut self, worker: &mut Worker) -> Result<(), Error> {
+        self.transport.prepare(worker).map_err(distrust)
+    }
+
+    #[inline]
+    pub(super) fn transmit(
+        &mut self,
+        worker: &mut Worker,
+        frame: &[u8],
+        timeout: Duration,
+    ) -> Result<(), Error> {
+        self.transport.send(worker, frame, timeout).map_err(distrust)
     }
 
     /// Ends the channel with `fault`, tells the peer, and gives `error` back.
@@ -60,7 +84,7 @@ impl Channel {
     #[inline]
     pub(super) fn fetch(&mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
         self.session.check()?;
-        self.transport.recv(worker, &mut self.incoming, timeout)
+        self.transport.recv(worker, &mut self.incoming, timeout).map_err(distrust)
     }
 
     /// Gives `incoming` to the session, and holds it if it is data.
@@ -134,7 +158,7 @@ impl Channel {
         if len > limit {
             return Err(Error::too_large(len, limit));
         }
-        self.transport.prepare(worker)?;
+        self.prepare(worker)?;
         if self.is_one_way || !self.session.is_open() {
             match self.poll(worker, timeout) {
                 // An enclave that has only lost its workers takes messages for its next.
@@ -148,6 +172,6 @@ impl Channel {
         self.session.seal_data(kind, &[], parts, &mut self.outgoing)?;
         self.is_one_way = true;
         let sent = self.transport.send(worker, &self.outgoing, timeout);
-        sent.map_err(|error| self.fail(worker, Fault::Unsent, error))
+        sent.map_err(|error| self.fail(worker, Fault::Unsent, distrust(error)))
     }
 }

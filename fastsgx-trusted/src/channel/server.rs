@@ -45,6 +45,7 @@ use crate::{Error, Fault, Worker};
 /// }
 ///
 /// fn vault(worker: &mut Worker) -> Result<(), Error> {
+///     // Every rule names the signer, so the caller's product means what it says.
 ///     let policy = Policy::new().own_signer(2, 1).own_signer(3, 1);
 ///     Server::new(worker, Port(1), policy)?.serve(worker, &mut VaultDispatcher(Drawers))
 /// }
@@ -95,7 +96,8 @@ impl Server {
     ///
     /// # Errors
     ///
-    /// Those of [`Worker::recv`]. Nothing that a peer sends ends it.
+    /// Those of [`Worker::recv`]. No frame ends it. Plain messages and calls stay for the domain's other
+    /// workers, and give [`Error::Backlog`] if there is none and they use up its quota.
     pub fn serve(
         &mut self,
         worker: &mut Worker,
@@ -166,7 +168,7 @@ impl Server {
             (Ok(Input::Data(Kind::Call)), Some(&peer)) => {
                 read_call(wire::plaintext(&self.incoming)).map(|call| Some((peer, call)))
             }
-            (Ok(Input::Data(_)), _) => Err(Fault::Unexpected),
+            (Ok(Input::Data(_)), _) => Err(Fault::Unwanted),
             (other, _) => other.map(|_| None),
         };
         if let Ok(Some((identity, (mid, number, bytes)))) = call {

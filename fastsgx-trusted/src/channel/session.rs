@@ -175,7 +175,7 @@ impl Session {
             Input::Nothing => Opened::Nothing,
             Input::Established => Opened::Established,
             Input::Data(Kind::Message) => Opened::Message(wire::plaintext(frame)),
-            Input::Data(_) => return Err(self.fail(Fault::Unexpected).into()),
+            Input::Data(_) => return Err(self.fail(Fault::Unwanted).into()),
         })
     }
 

@@ -131,7 +131,14 @@ impl StreamReader<'_> {
 
     fn advance(&mut self, worker: &mut Worker, timeout: Duration) -> Result<Progress, Error> {
         let has_begun = self.progress == Progress::Within;
-        let end = match self.channel.hold(worker, &mut Deadline::new(timeout)) {
+        // Between two reads the channel skips, so no other reader can take the rest for a whole.
+        self.channel.is_skipping &= !has_begun;
+        let held = self.channel.hold(worker, &mut Deadline::new(timeout));
+        self.channel.is_skipping |= match held {
+            Ok(Kind::End | Kind::Cut) | Err(Error::Channel { fault: Fault::Reset, .. }) => false,
+            other => has_begun || other == Ok(Kind::Part),
+        };
+        let end = match held {
             Ok(Kind::Part) => return Ok(Progress::Within),
             Ok(Kind::End) => Progress::Whole,
             Ok(Kind::Cut) => Progress::Truncated,
@@ -144,11 +151,5 @@ impl StreamReader<'_> {
         };
         self.channel.held = None;
         Ok(end)
-    }
-}
-
-impl Drop for StreamReader<'_> {
-    fn drop(&mut self) {
-        self.channel.is_skipping |= self.progress == Progress::Within;
     }
 }

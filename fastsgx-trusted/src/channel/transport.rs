@@ -21,7 +21,8 @@ impl Port {
 
 /// Carries the frames of one [`Channel`](super::Channel), whole and in order. It is not trusted.
 ///
-/// A timeout of [`Duration::MAX`] never passes. When one does, give [`Error::TimedOut`].
+/// A timeout of [`Duration::MAX`] never passes. When one does, give [`Error::TimedOut`]. The
+/// channel passes any [`Fault`] of a transport on as [`Fault::Dropped`].
 pub trait Transport: Send {
     /// The longest frame that it carries. A handshake needs 512 bytes.
     fn max_frame_len(&self) -> usize;
