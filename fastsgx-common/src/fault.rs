@@ -114,7 +114,7 @@ impl fmt::Display for Fault {
             Fault::Forged => "a frame was changed or is not of this channel; reset it on both sides, or connect again",
             Fault::OutOfSequence => "a frame was replayed, reordered or dropped; reset the channel on both sides, or connect again",
             Fault::Rejected => "the peer got a frame that was changed, replayed, reordered or dropped; reset the channel on both sides, or connect again",
-            Fault::Unsent => "an earlier message was sealed but could not be sent; reset the channel, or connect again",
+            Fault::Unsent => "an earlier message was sealed but could not be sent; reset the channel on both sides, or connect again",
             Fault::Closed => "it is closed",
             Fault::Undelivered => "the peer closed it before it had received every message",
             Fault::Dropped => "the peer dropped it without closing it",
@@ -130,10 +130,10 @@ impl fmt::Display for Fault {
 impl fmt::Display for Objection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Objection::Identity => "no rule names that MRENCLAVE, or that MRSIGNER and product",
+            Objection::Identity => "no rule names that MRENCLAVE, or that MRSIGNER and product; `cargo fastsgx identity IMAGE` prints them",
             Objection::Version => "the enclave's version is below the minimum",
             Objection::Debug => "it is a debug enclave, which needs Policy::allow_debug",
-            Objection::InsecureNative => "one side is native and cannot be attested, which needs Policy::allow_insecure_native on both",
+            Objection::InsecureNative => "one side is native and cannot be attested; sign both, or for tests only use Policy::allow_insecure_native, which admits the host too",
             Objection::Report => "the report is not from this processor, or not for this enclave and handshake",
         })
     }

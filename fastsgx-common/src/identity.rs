@@ -38,7 +38,8 @@ fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
 impl Identity {
     /// The identity as bytes, to store or to show to the host: `MRENCLAVE`, `MRSIGNER`, the product
     /// and the version (16 bits each), and 1 for production or 2 for debug (32 bits), all
-    /// little-endian. The stand-in is all zeros.
+    /// little-endian. The stand-in is all zeros. Every release gives these same bytes, so they leave
+    /// out any field that is added later. They change with each build of the enclave.
     pub fn to_bytes(&self) -> [u8; 72] {
         let mut bytes = [0; 72];
         if let Identity::Sgx(enclave) = self {

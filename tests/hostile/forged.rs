@@ -91,7 +91,10 @@ fn a_reply_to_a_forged_ticket_changes_no_more_than_the_cell_that_it_names() {
 
 #[test]
 fn a_forged_reply_is_within_the_limits_and_spoils_only_its_own_call() {
-    let errors = [(TAG_ERROR, 9, Err(Error::App(0))), (u64::MAX, 0, Err(Invariant::Header.into()))];
+    let corrupt = Err(Invariant::Header.into());
+    // Error 18 is a channel's.
+    let errors =
+        [(TAG_ERROR, 9, Err(Error::App(0))), (TAG_ERROR, 18, corrupt), (u64::MAX, 0, corrupt)];
     for (tag, word, len) in bodies().into_iter().chain(errors) {
         let mut victim = Victim::new();
         let call = victim.call();

@@ -205,6 +205,14 @@ impl Member {
 
     /// Like [`recv`](Self::recv), but gives [`Error::TimedOut`] after `timeout`.
     pub fn recv_timeout(&mut self, worker: &mut Worker, timeout: Duration) -> Result<&[u8], Error> {
+        let outcome = self.open_next(worker, timeout);
+        if self.channel.session.check().is_err() {
+            self.key = None;
+        }
+        outcome.map(|()| wire::plaintext(&self.channel.incoming))
+    }
+
+    fn open_next(&mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
         let mut deadline = Deadline::new(timeout);
         loop {
             let step = match self.channel.held {
@@ -222,7 +230,7 @@ impl Member {
                 }
             };
             if step.map_err(|fault| self.channel.fail(worker, fault, fault.into()))? {
-                return Ok(wire::plaintext(&self.channel.incoming));
+                return Ok(());
             }
         }
     }

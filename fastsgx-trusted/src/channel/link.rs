@@ -205,7 +205,8 @@ impl Channel {
     /// # Errors
     ///
     /// [`Error::TimedOut`], after which the peer still gets the messages and then
-    /// [`Fault::Closed`]. [`Fault::Undelivered`], and the errors of [`recv`](Self::recv).
+    /// [`Fault::Closed`]. [`Fault::Undelivered`]. [`Fault::Dropped`] if the peer drops its end
+    /// instead, even if it has read everything. The other errors of [`recv`](Self::recv).
     pub fn close(mut self, worker: &mut Worker, timeout: Duration) -> Result<(), Error> {
         self.prepare(worker)?;
         self.session.close_leaving(self.held.is_some().into());

@@ -117,7 +117,7 @@ impl Server {
         timeout: Duration,
     ) -> Result<(), Error> {
         worker.check_inbox(&self.outlet.tray.inbox)?;
-        let (mut deadline, mut has_served) = (Deadline::new(timeout), false);
+        let (mut deadline, mut has_served) = (Deadline::from_now(worker, timeout), false);
         loop {
             self.send_deferred(worker);
             if has_served {

@@ -27,7 +27,8 @@ pub trait Transport: Send {
     /// The longest frame that it carries. A handshake needs 512 bytes.
     fn max_frame_len(&self) -> usize;
 
-    /// Comes before a message is sealed.
+    /// Comes before a message is sealed, which cannot be undone. Refuse here a worker that `send`
+    /// would refuse.
     ///
     /// # Errors
     ///

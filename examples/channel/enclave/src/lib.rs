@@ -22,12 +22,16 @@ trait Vault {
     fn swap(&mut self, context: &mut Context<'_>, secret: String) -> Option<String>;
 }
 
-/// One secret for each identity.
-struct Drawers(BTreeMap<[u8; 72], String>);
+/// One secret for each signer's product, so that it outlasts an upgrade of its owner.
+struct Drawers(BTreeMap<Option<([u8; 32], u16)>, String>);
 
 impl Vault for Drawers {
     fn swap(&mut self, context: &mut Context<'_>, secret: String) -> Option<String> {
-        self.0.insert(context.caller_identity()?.to_bytes(), secret)
+        let owner = match context.caller_identity()? {
+            Identity::Sgx(caller) => Some((caller.mr_signer, caller.product)),
+            _ => None,
+        };
+        self.0.insert(owner, secret)
     }
 }
 
