@@ -7,9 +7,9 @@ use core::fmt;
 #[non_exhaustive]
 pub enum Fault {
     /// This side's policy does not accept the peer.
-    Untrusted(Objection),
+    PeerNotAccepted(Objection),
     /// The peer's policy does not accept this side.
-    Refused(Objection),
+    RefusedByPeer(Objection),
     /// The peer has too many channels, or too many unfinished handshakes.
     Busy,
     /// The peer speaks another version of the protocol.
@@ -21,7 +21,7 @@ pub enum Fault {
     /// A frame was repeated, or one before it is missing.
     OutOfSequence,
     /// The peer found one of this side's frames forged or out of sequence.
-    Rejected,
+    RejectedByPeer,
     /// A send failed after its message was sealed, so no later one can follow it.
     Unsent,
     /// The channel was closed. All that the peer had sent before was received.
@@ -47,16 +47,16 @@ pub enum Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Objection {
-    /// No rule names its measurement, or its signer and product.
-    Identity,
+    /// No rule names its measurement, or its signer and product; or, in a reset, it is not the peer.
+    UnknownEnclave,
     /// Its version is below the minimum.
-    Version,
+    OldVersion,
     /// It is a debug enclave.
-    Debug,
+    DebugEnclave,
     /// One of the two sides is native, so neither can be attested.
-    InsecureNative,
+    NotAttested,
     /// Its report was not made on this processor, for this enclave, role and handshake.
-    Report,
+    BadReport,
 }
 
 impl Fault {
@@ -64,22 +64,22 @@ impl Fault {
     const ALL: [Fault; 25] = {
         use {Fault::*, Objection::*};
         [
-            Untrusted(Identity),
-            Untrusted(Version),
-            Untrusted(Debug),
-            Untrusted(InsecureNative),
-            Untrusted(Report),
-            Refused(Identity),
-            Refused(Version),
-            Refused(Debug),
-            Refused(InsecureNative),
-            Refused(Report),
+            PeerNotAccepted(UnknownEnclave),
+            PeerNotAccepted(OldVersion),
+            PeerNotAccepted(DebugEnclave),
+            PeerNotAccepted(NotAttested),
+            PeerNotAccepted(BadReport),
+            RefusedByPeer(UnknownEnclave),
+            RefusedByPeer(OldVersion),
+            RefusedByPeer(DebugEnclave),
+            RefusedByPeer(NotAttested),
+            RefusedByPeer(BadReport),
             Busy,
             OtherVersion,
             Unavailable,
             Forged,
             OutOfSequence,
-            Rejected,
+            RejectedByPeer,
             Unsent,
             Closed,
             Undelivered,
@@ -106,14 +106,14 @@ impl Fault {
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Fault::Untrusted(why) => return write!(f, "our policy refuses the peer: {why}"),
-            Fault::Refused(why) => return write!(f, "the peer's policy refuses us: {why}"),
+            Fault::PeerNotAccepted(why) => return write!(f, "our policy refuses the peer: {why}"),
+            Fault::RefusedByPeer(why) => return write!(f, "the peer's policy refuses us: {why}"),
             Fault::Busy => "the peer has too many channels or unfinished handshakes; connect again later",
             Fault::OtherVersion => "the peer speaks another version of the protocol; build both sides with one release",
             Fault::Unavailable => "the processor gave no random bytes or no report",
             Fault::Forged => "a frame was changed or is not of this channel; reset it on both sides, or connect again",
             Fault::OutOfSequence => "a frame was replayed, reordered or dropped; reset the channel on both sides, or connect again",
-            Fault::Rejected => "the peer got a frame that was changed, replayed, reordered or dropped; reset the channel on both sides, or connect again",
+            Fault::RejectedByPeer => "the peer got a frame that was changed, replayed, reordered or dropped; reset the channel on both sides, or connect again",
             Fault::Unsent => "an earlier message was sealed but could not be sent; reset the channel on both sides, or connect again",
             Fault::Closed => "it is closed",
             Fault::Undelivered => "the peer closed it before it had received every message",
@@ -130,11 +130,11 @@ impl fmt::Display for Fault {
 impl fmt::Display for Objection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Objection::Identity => "no rule names that MRENCLAVE, or that MRSIGNER and product; `cargo fastsgx identity IMAGE` prints them",
-            Objection::Version => "the enclave's version is below the minimum",
-            Objection::Debug => "it is a debug enclave, which needs Policy::allow_debug",
-            Objection::InsecureNative => "one side is native and cannot be attested; sign both, or for tests only use Policy::allow_insecure_native, which admits the host too",
-            Objection::Report => "the report is not from this processor, or not for this enclave and handshake",
+            Objection::UnknownEnclave => "no rule names that MRENCLAVE, or that MRSIGNER and product; `cargo fastsgx identity IMAGE` prints them",
+            Objection::OldVersion => "the enclave's version is below the minimum",
+            Objection::DebugEnclave => "it is a debug enclave, which needs Policy::allow_debug",
+            Objection::NotAttested => "one side is native and cannot be attested; sign both, or for tests only use Policy::allow_insecure_native, which admits the host too",
+            Objection::BadReport => "the report is not from this processor, or not for this enclave and handshake",
         })
     }
 }

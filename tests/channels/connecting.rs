@@ -126,7 +126,7 @@ fn a_missing_domain_is_named() {
 fn a_native_peer_is_refused_unless_both_policies_allow_it() {
     let world = World::new();
     let (mut a, mut b) = (world.worker(E1), world.worker(E2));
-    let (strict, why) = (Policy::new().own_signer(0, 0).allow_debug(), Objection::InsecureNative);
+    let (strict, why) = (Policy::new().own_signer(0, 0).allow_debug(), Objection::NotAttested);
     let stop = a.stopper();
     let call = || {
         let outcomes = [&strict, &policy()]
@@ -136,7 +136,7 @@ fn a_native_peer_is_refused_unless_both_policies_allow_it() {
     };
     let (accepted, opened) = both(|| Channel::accept(&mut a, PORT, &strict).map(drop), call);
     assert_eq!(accepted, Err(Error::Stopped));
-    assert_eq!(opened, [failed(Fault::Untrusted(why)), failed(Fault::Refused(why))]);
+    assert_eq!(opened, [failed(Fault::PeerNotAccepted(why)), failed(Fault::RefusedByPeer(why))]);
 }
 
 #[test]

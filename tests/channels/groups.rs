@@ -218,7 +218,7 @@ fn the_owner_learns_that_a_member_has_missed_a_frame() {
     [key, second].iter().for_each(|frame| relay.give(CALLER, frame));
     assert_eq!(listener.hear(), heard("", Fault::OutOfSequence));
     relay.pass(CALLER);
-    assert_eq!(owner.send(b"3"), [(listener.id, Fault::Rejected.into())]);
+    assert_eq!(owner.send(b"3"), [(listener.id, Fault::RejectedByPeer.into())]);
 }
 
 #[test]

@@ -105,7 +105,7 @@ fn while_the_acceptor_is_busy_with_another_channel() {
 fn half_open_handshakes_take_no_place_of_a_server() {
     let world = World::new();
     let (mut worker, (mut services, _)) = (world.worker(E1), services());
-    let mut server = Server::new(&worker, PORT, policy()).unwrap().max_channels(1);
+    let mut server = Server::new(&worker, PORT, &policy()).unwrap().max_channels(1);
     let mut flood = Flood::new(&world);
     (0..3).for_each(|_| flood.round());
     let serve = || server.serve_one(&mut worker, &mut services, PATIENCE);

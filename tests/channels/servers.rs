@@ -86,7 +86,7 @@ fn a_replayed_call_does_not_run_and_a_reset_mends_the_channel() {
     let call = relay.pass(CALLER);
     relay.give(ACCEPTOR, &call);
     relay.pass(ACCEPTOR);
-    assert_eq!(client.call(CLERK.add(1)), failed(Fault::Rejected));
+    assert_eq!(client.call(CLERK.add(1)), failed(Fault::RejectedByPeer));
 
     assert_eq!(both(|| client.reset(PATIENCE), || relay.pass_handshake()).0, Ok(()));
     let round_trip = || [relay.pass(CALLER), relay.pass(ACCEPTOR)];
@@ -109,7 +109,7 @@ fn a_client_that_takes_no_replies_is_cut_off_and_can_reset() {
 fn serve_one_serves_a_call_or_times_out() {
     let world = World::new();
     let (mut worker, (mut services, _)) = (world.worker(E1), services());
-    let mut server = Server::new(&worker, PORT, policy()).unwrap();
+    let mut server = Server::new(&worker, PORT, &policy()).unwrap();
     assert_eq!(server.serve_one(&mut worker, &mut services, NOW), Err(Error::TimedOut));
     assert_eq!(server.serve_one(&mut world.host(), &mut services, NOW), Err(Error::OtherDomain));
     let serve = || server.serve_one(&mut worker, &mut services, PATIENCE);

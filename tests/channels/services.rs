@@ -92,7 +92,7 @@ impl Serving {
         let stop = worker.stopper();
         let thread = thread::spawn(move || {
             let mut server =
-                Server::new(&worker, PORT, policy()).unwrap().max_channels(max_channels);
+                Server::new(&worker, PORT, &policy()).unwrap().max_channels(max_channels);
             assert_eq!(server.serve(&mut worker, &mut services), Err(Error::Stopped));
         });
         Serving { responders, running: Some((stop, thread)) }

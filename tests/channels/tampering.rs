@@ -38,8 +38,8 @@ impl Scene {
         self.frames.clone().iter().for_each(|frame| assert_eq!(self.deliver(frame), outcome));
         assert_eq!(self.receiver.send(b""), outcome.map(drop));
         self.relay.pass(self.from.other());
-        assert_eq!(self.sender.send(b"it only sends"), failed(Fault::Rejected));
-        assert_eq!(self.sender.recv(), failed(Fault::Rejected));
+        assert_eq!(self.sender.send(b"it only sends"), failed(Fault::RejectedByPeer));
+        assert_eq!(self.sender.recv(), failed(Fault::RejectedByPeer));
     }
 
     /// Checks that the channel works once both have reset it.
@@ -143,7 +143,7 @@ fn a_dropped_last_frame_is_caught_at_the_close() {
         };
         let (closed, received) = both(|| sender.close(PATIENCE), withhold);
         assert_eq!(received, [Ok(vec![0]), Ok(vec![1]), failed(Fault::OutOfSequence)]);
-        assert_eq!(closed, failed(Fault::Rejected));
+        assert_eq!(closed, failed(Fault::RejectedByPeer));
     });
 }
 
@@ -165,7 +165,7 @@ fn a_reflected_frame_is_caught() {
             frames.iter().for_each(|frame| relay.give(from.other(), frame));
             relay.pass(from);
             (0..3).for_each(|number| assert_eq!(receiver.recv(), Ok(vec![number])));
-            assert_eq!(receiver.recv(), failed(Fault::Rejected));
+            assert_eq!(receiver.recv(), failed(Fault::RejectedByPeer));
         }
     });
 }

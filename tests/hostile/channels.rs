@@ -33,7 +33,7 @@ fn sessions_deliver_only_what_was_sealed_whatever_the_host_does() {
     use Fault::*;
     let all = for_seeds(0);
     assert!(all.established > 2 * RUNS && all.delivered.len() > RUNS, "{all:?}");
-    assert_has(&all.faults, &[Forged, OutOfSequence, Rejected, Closed, Undelivered]);
+    assert_has(&all.faults, &[Forged, OutOfSequence, RejectedByPeer, Closed, Undelivered]);
 }
 
 #[test]

@@ -45,7 +45,11 @@ fn only_a_report_for_this_enclave_role_and_handshake_passes() {
     ];
     for (what, forge) in forgeries {
         let outcome = show(&policy().allow_insecure_native().allow_debug(), forge);
-        assert_eq!(outcome, Err(Fault::Untrusted(Objection::Report).into()), "a report {what}");
+        assert_eq!(
+            outcome,
+            Err(Fault::PeerNotAccepted(Objection::BadReport).into()),
+            "a report {what}"
+        );
     }
 }
 
@@ -55,14 +59,17 @@ fn a_relay_cannot_pass_a_report_on() {
     let mut alice = responder(Some(ALICE), &policy(), 2);
     let stolen = Foreign::hello(&mut alice, &BOB.target(), None).evidence;
     assert!(BOB.verify(stolen[..].try_into().unwrap()));
-    assert_eq!(show(&policy(), |_| stolen), Err(Fault::Untrusted(Objection::Report).into()));
+    assert_eq!(
+        show(&policy(), |_| stolen),
+        Err(Fault::PeerNotAccepted(Objection::BadReport).into())
+    );
 }
 
 #[test]
 fn a_peer_with_no_report_is_never_more_than_the_stand_in() {
     assert_eq!(
         show(&policy(), |_| Vec::new()),
-        Err(Fault::Untrusted(Objection::InsecureNative).into())
+        Err(Fault::PeerNotAccepted(Objection::NotAttested).into())
     );
     assert_eq!(
         show(&policy().allow_insecure_native(), |_| Vec::new()),
@@ -78,7 +85,7 @@ fn a_native_side_believes_no_report() {
     let evidence = report(ALICE, BOB, &foreign.hash, "initiator");
     assert_eq!(
         foreign.prove(&mut native, &evidence),
-        Err(Fault::Untrusted(Objection::Report).into())
+        Err(Fault::PeerNotAccepted(Objection::BadReport).into())
     );
 }
 
@@ -87,7 +94,7 @@ fn ends_with_different_contexts_do_not_meet() {
     let mut pair = Pair::new(4);
     pair.0[1] = Session::respond_on(Arc::new(Processor::new(Some(BOB), 5)), &policy(), b"another");
     pair.exchange(|_, _| {});
-    assert_eq!(pair.faults(), [Some(Fault::Forged), Some(Fault::Rejected)]);
+    assert_eq!(pair.faults(), [Some(Fault::Forged), Some(Fault::RejectedByPeer)]);
 }
 
 #[test]
@@ -118,7 +125,10 @@ fn a_reset_cannot_change_the_peer() {
     let (carol, known) = (Image::new(0xca), bob.peer().copied());
     let mut reset = Foreign::hello(&mut bob, &carol.target(), Some(&last));
     let evidence = report(carol, BOB, &reset.hash, "initiator");
-    assert_eq!(reset.prove(&mut bob, &evidence), Err(Fault::Untrusted(Objection::Identity).into()));
+    assert_eq!(
+        reset.prove(&mut bob, &evidence),
+        Err(Fault::PeerNotAccepted(Objection::UnknownEnclave).into())
+    );
     assert_eq!(bob.peer().copied(), known);
 }
 

@@ -58,10 +58,10 @@ fn every_fault_keeps_its_code() {
     assert!((0..).zip(&faults).all(|(code, fault)| fault.code() == code));
     assert_eq!(
         format!("{faults:?}"),
-        "[Untrusted(Identity), Untrusted(Version), Untrusted(Debug), Untrusted(InsecureNative), \
-         Untrusted(Report), Refused(Identity), Refused(Version), Refused(Debug), \
-         Refused(InsecureNative), Refused(Report), Busy, OtherVersion, Unavailable, Forged, \
-         OutOfSequence, Rejected, Unsent, Closed, Undelivered, Dropped, Reset, Unfinished, \
+        "[PeerNotAccepted(UnknownEnclave), PeerNotAccepted(OldVersion), PeerNotAccepted(DebugEnclave), PeerNotAccepted(NotAttested), \
+         PeerNotAccepted(BadReport), RefusedByPeer(UnknownEnclave), RefusedByPeer(OldVersion), RefusedByPeer(DebugEnclave), \
+         RefusedByPeer(NotAttested), RefusedByPeer(BadReport), Busy, OtherVersion, Unavailable, Forged, \
+         OutOfSequence, RejectedByPeer, Unsent, Closed, Undelivered, Dropped, Reset, Unfinished, \
          Truncated, Unexpected, Unwanted]"
     );
 }

@@ -20,11 +20,11 @@ fn judge(policy: &Policy, peer: Option<Image>) -> Result<Identity, Objection> {
     let verdicts = Vec::from_iter(pairs.into_iter().enumerate().map(|(side, mut pair)| {
         pair.exchange(|_, _| {});
         let faults = pair.faults();
-        let Some(Fault::Untrusted(objection)) = faults[side] else {
+        let Some(Fault::PeerNotAccepted(objection)) = faults[side] else {
             assert_eq!(faults, [None, None]);
             return Ok(*pair.0[side].peer().unwrap());
         };
-        assert_eq!(faults[1 - side], Some(Fault::Refused(objection)));
+        assert_eq!(faults[1 - side], Some(Fault::RefusedByPeer(objection)));
         assert_eq!(pair.0.each_ref().map(|session| session.peer()), [None, None]);
         Err(objection)
     }));
@@ -36,23 +36,31 @@ fn judge(policy: &Policy, peer: Option<Image>) -> Result<Identity, Objection> {
 fn each_rule_accepts_only_what_it_names() {
     let new = Policy::new;
     let cases = [
-        (new(), PEER, Err(Objection::Identity)),
-        (new().allow_debug().allow_insecure_native(), DEBUG_PEER, Err(Objection::Identity)),
+        (new(), PEER, Err(Objection::UnknownEnclave)),
+        (new().allow_debug().allow_insecure_native(), DEBUG_PEER, Err(Objection::UnknownEnclave)),
         (new().enclave([1; 32]), PEER, Ok(())),
-        (new().enclave([3; 32]), PEER, Err(Objection::Identity)),
-        (new().enclave([1; 32]), DEBUG_PEER, Err(Objection::Debug)),
+        (new().enclave([3; 32]), PEER, Err(Objection::UnknownEnclave)),
+        (new().enclave([1; 32]), DEBUG_PEER, Err(Objection::DebugEnclave)),
         (new().enclave([1; 32]).allow_debug(), DEBUG_PEER, Ok(())),
         (new().signer([3; 32], 0x102, 0x304), PEER, Ok(())),
         (new().signer([3; 32], 0x102, 0), PEER, Ok(())),
-        (new().signer([3; 32], 0x102, 0x305), PEER, Err(Objection::Version)),
-        (new().signer([3; 32], 0x201, 0), PEER, Err(Objection::Identity)),
-        (new().signer([1; 32], 0x102, 0), PEER, Err(Objection::Identity)),
-        (new().signer([3; 32], 0x102, 0), DEBUG_PEER, Err(Objection::Debug)),
+        (new().signer([3; 32], 0x102, 0x305), PEER, Err(Objection::OldVersion)),
+        (new().signer([3; 32], 0x201, 0), PEER, Err(Objection::UnknownEnclave)),
+        (new().signer([1; 32], 0x102, 0), PEER, Err(Objection::UnknownEnclave)),
+        (new().signer([3; 32], 0x102, 0), DEBUG_PEER, Err(Objection::DebugEnclave)),
         (new().signer([3; 32], 0x102, 0x305).enclave([1; 32]), PEER, Ok(())),
-        (new().signer([3; 32], 7, 0).signer([4; 32], 0x102, 0), PEER, Err(Objection::Identity)),
-        (new().own_signer(0x102, 0), PEER, Err(Objection::Identity)),
+        (
+            new().signer([3; 32], 7, 0).signer([4; 32], 0x102, 0),
+            PEER,
+            Err(Objection::UnknownEnclave),
+        ),
+        (new().own_signer(0x102, 0), PEER, Err(Objection::UnknownEnclave)),
         (new().own_signer(0x102, 0x304), Image { mr_signer: 9, ..PEER }, Ok(())),
-        (new().own_signer(0x102, 0x305), Image { mr_signer: 9, ..PEER }, Err(Objection::Version)),
+        (
+            new().own_signer(0x102, 0x305),
+            Image { mr_signer: 9, ..PEER },
+            Err(Objection::OldVersion),
+        ),
     ];
     for (policy, peer, expected) in cases {
         assert_eq!(judge(&policy, Some(peer)).map(drop), expected, "{policy:?} and {peer:?}");
@@ -75,6 +83,6 @@ fn the_identity_is_the_reports_and_survives_as_bytes() {
 #[test]
 fn a_native_peer_passes_no_rule_but_its_own() {
     let all_zeros = Policy::new().enclave([0; 32]).signer([0; 32], 0, 0).allow_debug();
-    assert_eq!(judge(&all_zeros, None), Err(Objection::InsecureNative));
+    assert_eq!(judge(&all_zeros, None), Err(Objection::NotAttested));
     assert_eq!(judge(&Policy::new().allow_insecure_native(), None), Ok(Identity::InsecureNative));
 }

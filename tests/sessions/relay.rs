@@ -73,7 +73,7 @@ fn must_refuse(pair: &mut Pair, associated: &[u8], mut frame: Vec<u8>) -> Fault 
     assert!(pair.0[1].open(associated, &mut frame).is_err());
     assert!(!frame.windows(6).any(|bytes| bytes == b"secret"), "it was decrypted all the same");
     pair.exchange(|_, _| {});
-    assert_eq!(fault(&mut pair.0[0]), Some(Fault::Rejected));
+    assert_eq!(fault(&mut pair.0[0]), Some(Fault::RejectedByPeer));
     fault(&mut pair.0[1]).unwrap()
 }
 
@@ -140,7 +140,7 @@ fn a_dropped_last_message_is_caught_by_the_close() {
     seal(&mut pair.0[0], b"secret");
     pair.0[0].close();
     pair.exchange(|_, _| {});
-    assert_eq!(pair.faults(), [Some(Fault::Rejected), Some(Fault::OutOfSequence)]);
+    assert_eq!(pair.faults(), [Some(Fault::RejectedByPeer), Some(Fault::OutOfSequence)]);
 }
 
 #[test]

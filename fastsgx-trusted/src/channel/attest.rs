@@ -119,7 +119,7 @@ pub(super) fn appraise(
         {
             (Identity::Sgx(SgxIdentity::of_report(report)), Target::of(report))
         }
-        _ => return Err(Objection::Report),
+        _ => return Err(Objection::BadReport),
     };
     let own_signer =
         || Some(SgxIdentity::of_report(&own_report(platform.reports()?).ok()?).mr_signer);

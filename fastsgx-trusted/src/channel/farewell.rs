@@ -8,7 +8,7 @@ use crate::Fault;
 
 /// Whether a reset can mend a session that was open until this fault.
 fn is_curable(fault: Fault) -> bool {
-    matches!(fault, Fault::Forged | Fault::OutOfSequence | Fault::Rejected | Fault::Unsent)
+    matches!(fault, Fault::Forged | Fault::OutOfSequence | Fault::RejectedByPeer | Fault::Unsent)
 }
 
 impl Session {
@@ -57,10 +57,10 @@ impl Session {
             return earlier;
         }
         let told = match fault {
-            Fault::Untrusted(objection) => Fault::Refused(objection),
+            Fault::PeerNotAccepted(objection) => Fault::RefusedByPeer(objection),
             Fault::OtherVersion if self.keys.is_none() => fault,
             Fault::Unwanted => fault,
-            _ => Fault::Rejected,
+            _ => Fault::RejectedByPeer,
         };
         self.say_farewell(told, 0);
         self.end(fault)
@@ -108,9 +108,11 @@ impl Session {
                 self.is_undelivered = true;
                 told
             }
-            (Phase::Closing(_), Fault::Closed) | (_, Fault::Dropped | Fault::Refused(_)) => told,
+            (Phase::Closing(_), Fault::Closed) | (_, Fault::Dropped | Fault::RefusedByPeer(_)) => {
+                told
+            }
             (_, Fault::Unwanted) if self.peer.is_some() => told,
-            _ => Fault::Rejected,
+            _ => Fault::RejectedByPeer,
         };
         self.end(fault)
     }
@@ -130,6 +132,6 @@ impl Session {
 /// The fault to report, and the records that the peer has received.
 fn read_farewell(frame: &[u8]) -> Result<(Fault, u64), Fault> {
     let ([code], rest) = wire::split(wire::plaintext(frame))?;
-    let told = Fault::from_code(code).unwrap_or(Fault::Rejected);
+    let told = Fault::from_code(code).unwrap_or(Fault::RejectedByPeer);
     Ok((told, u64::from_le_bytes(wire::split(rest)?.0)))
 }

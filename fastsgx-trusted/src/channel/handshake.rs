@@ -70,11 +70,11 @@ impl Session {
     ) -> Result<(Identity, Target), Fault> {
         match appraise(&*self.platform, &self.policy, evidence, role, hash) {
             Ok((peer, _)) if self.peer.is_some_and(|known| known != peer) => {
-                Err(Objection::Identity)
+                Err(Objection::UnknownEnclave)
             }
             verdict => verdict,
         }
-        .map_err(Fault::Untrusted)
+        .map_err(Fault::PeerNotAccepted)
     }
 
     fn seal_own(&mut self, kind: Kind, bytes: &[u8]) -> Result<Vec<u8>, Fault> {

@@ -20,7 +20,7 @@ use crate::{Eid, Error, Fault, Identity, Worker};
 /// full just then, a later wait tells it.
 ///
 /// A frame that was changed, replayed, reordered or dropped ends the channel: this side gets
-/// [`Fault::Forged`] or [`Fault::OutOfSequence`], and the sender [`Fault::Rejected`].
+/// [`Fault::Forged`] or [`Fault::OutOfSequence`], and the sender [`Fault::RejectedByPeer`].
 pub struct Channel {
     pub(super) session: Session,
     pub(super) transport: Box<dyn Transport>,
@@ -46,7 +46,7 @@ impl Channel {
     ///
     /// # Errors
     ///
-    /// [`Fault::Untrusted`] if `policy` refuses the peer, and [`Fault::Refused`] if the peer's
+    /// [`Fault::PeerNotAccepted`] if `policy` refuses the peer, and [`Fault::RefusedByPeer`] if the peer's
     /// refuses this enclave. [`Fault::Busy`], a fault of a changed frame, and the errors of
     /// [`Worker::send_bytes`] and [`Worker::recv`].
     pub fn connect(
@@ -219,7 +219,7 @@ impl Channel {
     /// Runs a new handshake with the same peer, which takes part when it next receives or resets,
     /// and then gets [`Fault::Reset`] once. Messages that were on their way are discarded.
     ///
-    /// After [`Fault::Forged`], [`Fault::OutOfSequence`], [`Fault::Rejected`] or [`Fault::Unsent`],
+    /// After [`Fault::Forged`], [`Fault::OutOfSequence`], [`Fault::RejectedByPeer`] or [`Fault::Unsent`],
     /// the channel works again if both sides reset it.
     ///
     /// # Errors

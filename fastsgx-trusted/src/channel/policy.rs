@@ -85,7 +85,7 @@ impl Policy {
         own_signer: impl Fn() -> Option<[u8; 32]>,
     ) -> Result<(), Objection> {
         let Identity::Sgx(peer) = peer else {
-            return self.allows_native.then_some(()).ok_or(Objection::InsecureNative);
+            return self.allows_native.then_some(()).ok_or(Objection::NotAttested);
         };
         let SgxIdentity { mr_enclave, mr_signer: signer, version, is_debug, .. } = *peer;
         let lowest_version = self.rules.iter().filter_map(|rule| match *rule {
@@ -95,9 +95,9 @@ impl Policy {
             .then_some(min_version),
         });
         match lowest_version.min() {
-            None => Err(Objection::Identity),
-            Some(lowest) if version < lowest => Err(Objection::Version),
-            Some(_) if is_debug && !self.allows_debug => Err(Objection::Debug),
+            None => Err(Objection::UnknownEnclave),
+            Some(lowest) if version < lowest => Err(Objection::OldVersion),
+            Some(_) if is_debug && !self.allows_debug => Err(Objection::DebugEnclave),
             Some(_) => Ok(()),
         }
     }

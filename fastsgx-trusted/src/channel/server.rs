@@ -47,7 +47,7 @@ use crate::{Error, Fault, Worker};
 /// fn vault(worker: &mut Worker) -> Result<(), Error> {
 ///     // Every rule names the signer, so the caller's product means what it says.
 ///     let policy = Policy::new().own_signer(2, 1).own_signer(3, 1);
-///     Server::new(worker, Port(1), policy)?.serve(worker, &mut VaultDispatcher(Drawers))
+///     Server::new(worker, Port(1), &policy)?.serve(worker, &mut VaultDispatcher(Drawers))
 /// }
 ///
 /// fn client(worker: &mut Worker) -> Result<(), Error> {
@@ -72,10 +72,10 @@ impl Server {
     /// # Errors
     ///
     /// [`Fault::Unavailable`] and [`Error::OutOfMemory`].
-    pub fn new(worker: &Worker, port: Port, policy: Policy) -> Result<Self, Error> {
+    pub fn new(worker: &Worker, port: Port, policy: &Policy) -> Result<Self, Error> {
         Ok(Server {
             port,
-            policy,
+            policy: policy.clone(),
             max_channels: 256,
             lobby: Lobby::of(worker),
             clients: BTreeMap::new(),

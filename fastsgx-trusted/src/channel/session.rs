@@ -189,7 +189,7 @@ impl Session {
     /// If one has started already, it does nothing.
     ///
     /// It also revives a session that ended with [`Fault::Forged`], [`Fault::OutOfSequence`],
-    /// [`Fault::Rejected`] or [`Fault::Unsent`] after its handshake.
+    /// [`Fault::RejectedByPeer`] or [`Fault::Unsent`] after its handshake.
     ///
     /// # Errors
     ///
@@ -274,7 +274,7 @@ impl Session {
             (_, Some(Kind::Rebuff)) if frame.len() == HEADER => {
                 let told = u8::try_from(header?.1).ok().and_then(Fault::from_code);
                 let known = told.filter(|fault| matches!(fault, Fault::Busy | Fault::OtherVersion));
-                return Err(self.end(known.unwrap_or(Fault::Rejected)));
+                return Err(self.end(known.unwrap_or(Fault::RejectedByPeer)));
             }
             (Phase::AwaitsHello, Some(Kind::Hello)) => self.take_hello(frame)?,
             (Phase::AwaitsWelcome(_), Some(Kind::Welcome)) => self.take_welcome(frame)?,

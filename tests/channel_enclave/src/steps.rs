@@ -109,7 +109,7 @@ impl Puppet for Ends {
     }
 
     fn serve(&self, context: &mut Context, policy: Vec<Rule>) -> Outcome {
-        let mut server = Server::new(context.worker(), PORT, policy_of(policy))?;
+        let mut server = Server::new(context.worker(), PORT, &policy_of(policy))?;
         Ok(server.serve(context.worker(), &mut MirrorDispatcher(()))?)
     }
 

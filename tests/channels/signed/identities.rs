@@ -1,7 +1,7 @@
 //! Whom each side sees, and whom it refuses.
 
 use channel_enclave::Rule::{AllowDebug, AllowInsecureNative};
-use fastsgx_untrusted::Fault::{Refused, Untrusted};
+use fastsgx_untrusted::Fault::{PeerNotAccepted, RefusedByPeer};
 use fastsgx_untrusted::{Identity, Objection};
 
 use super::*;
@@ -31,13 +31,13 @@ fn assert_refuses(rule: impl Fn(&Signed) -> Rule, other: Signing, objection: Obj
     let (strict, lax) = ([rule(&usual)], [by_signer(&usual, USUAL)]);
     let mut stage = Stage::of([&usual, &usual, &third]);
     let accepting = stage.start(FIRST.accept(strict.into()));
-    assert_eq!(stage.connect(THIRD, &lax), Err(Refused(objection).into()));
+    assert_eq!(stage.connect(THIRD, &lax), Err(RefusedByPeer(objection).into()));
     stage.connect(SECOND, &strict).unwrap();
     usual.assert_is(&stage.finish(accepting).unwrap());
     stage.talk(SECOND);
 
     let accepting = stage.start(THIRD.accept(lax.into()));
-    assert_eq!(stage.run(SECOND.connect(3, strict.into())), Err(Untrusted(objection).into()));
+    assert_eq!(stage.run(SECOND.connect(3, strict.into())), Err(PeerNotAccepted(objection).into()));
     assert!(!accepting.is_ready());
 }
 
@@ -45,35 +45,35 @@ fn assert_refuses(rule: impl Fn(&Signed) -> Rule, other: Signing, objection: Obj
 #[ignore = "needs the Intel SGX SDK"]
 fn another_measurement_is_refused() {
     let other = Signing { heap: STRANGER.heap, ..USUAL };
-    assert_refuses(|usual| Rule::Enclave(usual.mr_enclave), other, Objection::Identity);
+    assert_refuses(|usual| Rule::Enclave(usual.mr_enclave), other, Objection::UnknownEnclave);
 }
 
 #[test]
 #[ignore = "needs the Intel SGX SDK"]
 fn another_signer_is_refused() {
     let other = Signing { key: STRANGER.key, ..USUAL };
-    assert_refuses(|usual| by_signer(usual, USUAL), other, Objection::Identity);
-    assert_refuses(|_| KIN, other, Objection::Identity);
+    assert_refuses(|usual| by_signer(usual, USUAL), other, Objection::UnknownEnclave);
+    assert_refuses(|_| KIN, other, Objection::UnknownEnclave);
 }
 
 #[test]
 #[ignore = "needs the Intel SGX SDK"]
 fn another_product_is_refused() {
     let other = Signing { product: USUAL.product + 0x100, ..USUAL };
-    assert_refuses(|usual| by_signer(usual, USUAL), other, Objection::Identity);
+    assert_refuses(|usual| by_signer(usual, USUAL), other, Objection::UnknownEnclave);
 }
 
 #[test]
 #[ignore = "needs the Intel SGX SDK"]
 fn a_lower_version_is_refused() {
-    assert_refuses(|_| KIN, Signing { version: USUAL.version - 1, ..USUAL }, Objection::Version);
+    assert_refuses(|_| KIN, Signing { version: USUAL.version - 1, ..USUAL }, Objection::OldVersion);
 }
 
 #[test]
 #[ignore = "needs the Intel SGX SDK"]
 fn a_debug_enclave_is_refused() {
     let other = Signing { is_debug: true, ..USUAL };
-    assert_refuses(|usual| Rule::Enclave(usual.mr_enclave), other, Objection::Debug);
+    assert_refuses(|usual| Rule::Enclave(usual.mr_enclave), other, Objection::DebugEnclave);
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn a_higher_version_an_allowed_debug_enclave_and_a_copy_by_another_signer_pass()
 fn native_and_signed_meet_only_if_both_allow_it_and_then_neither_is_attested() {
     let (signed, native) = (USUAL.sign(), Enclave::native(channel_enclave::start_routine));
     let strict = [Rule::Enclave(signed.mr_enclave), KIN, AllowDebug];
-    let (lax, why) = ([strict[0], AllowInsecureNative], Objection::InsecureNative);
+    let (lax, why) = ([strict[0], AllowInsecureNative], Objection::NotAttested);
     for enclaves in [[&signed.enclave, &native], [&native, &signed.enclave]] {
         let mut stage = Stage::new(config(), enclaves);
         let seen = stage.link(&lax, SECOND, &lax);
@@ -105,8 +105,8 @@ fn native_and_signed_meet_only_if_both_allow_it_and_then_neither_is_attested() {
         stage.talk(SECOND);
 
         let accepting = stage.start(FIRST.accept(strict.into()));
-        assert_eq!(stage.connect(SECOND, &strict), Err(Untrusted(why).into()));
-        assert_eq!(stage.connect(SECOND, &lax), Err(Refused(why).into()));
+        assert_eq!(stage.connect(SECOND, &strict), Err(PeerNotAccepted(why).into()));
+        assert_eq!(stage.connect(SECOND, &lax), Err(RefusedByPeer(why).into()));
         assert!(!accepting.is_ready());
     }
 }
@@ -117,7 +117,7 @@ fn allowing_native_peers_admits_no_signed_stranger() {
     let mut stage = Stage::of([&USUAL.sign(), &STRANGER.sign()]);
     let _accepting = stage.start(FIRST.accept(vec![AllowInsecureNative]));
     let refusal = stage.connect(SECOND, &[AllowInsecureNative]);
-    assert_eq!(refusal, Err(Untrusted(Objection::Identity).into()));
+    assert_eq!(refusal, Err(PeerNotAccepted(Objection::UnknownEnclave).into()));
 }
 
 #[test]

@@ -64,6 +64,6 @@ pub fn start_routine(worker: &mut Worker) -> Result<(), Error> {
         return client(worker);
     }
     let mut drawers = VaultDispatcher(Drawers(BTreeMap::new()));
-    Server::new(worker, PORT, policy(worker)?)?.serve(worker, &mut drawers)
+    Server::new(worker, PORT, &policy(worker)?)?.serve(worker, &mut drawers)
 }
 fastsgx_trusted::enclave_main!(start_routine);

@@ -72,9 +72,12 @@ async fn either_policy_refuses(bus: &PrivateBus) {
         connect(builder_with(bus, || Endpoint::new(Policy::new().enclave([1; 32]), TrustHost)))
             .await;
     let lax = connect(builder(bus)).await;
-    const WHY: Objection = Objection::InsecureNative;
-    assert_fails!(lax.open(strict.unique_name()).await, Error::Channel(Fault::Refused(WHY)));
-    assert_fails!(strict.open(lax.unique_name()).await, Error::Channel(Fault::Untrusted(WHY)));
+    const WHY: Objection = Objection::NotAttested;
+    assert_fails!(lax.open(strict.unique_name()).await, Error::Channel(Fault::RefusedByPeer(WHY)));
+    assert_fails!(
+        strict.open(lax.unique_name()).await,
+        Error::Channel(Fault::PeerNotAccepted(WHY))
+    );
 }
 
 async fn an_ordinary_service_is_no_peer(bus: &PrivateBus) {

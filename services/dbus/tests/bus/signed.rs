@@ -43,11 +43,11 @@ async fn two_enclaves_attest_each_other_and_refuse_others(bus: &PrivateBus) {
 
     assert_fails!(
         connect(signed(true)).await.open(NAME).await,
-        Error::Channel(Fault::Refused(Objection::Debug))
+        Error::Channel(Fault::RefusedByPeer(Objection::DebugEnclave))
     );
     assert_fails!(
         connect(builder(bus)).await.open(NAME).await,
-        Error::Channel(Fault::Refused(Objection::InsecureNative))
+        Error::Channel(Fault::RefusedByPeer(Objection::NotAttested))
     );
     pair.ping().await;
 }

@@ -50,7 +50,7 @@ impl Rig {
         self.to_server.change_once(move |message| {
             (message.message_type() == Type::MethodCall).then(|| vec![change(message)])
         });
-        assert_fails!(call(&channel, "text").await, Error::Channel(Fault::Rejected));
+        assert_fails!(call(&channel, "text").await, Error::Channel(Fault::RejectedByPeer));
         assert_fails!(end_of(&end).await, Error::Channel(Fault::Forged | Fault::OutOfSequence));
         assert_nothing_arrived(&self.server);
     }
@@ -66,7 +66,7 @@ impl Rig {
             join(call(&channel, &()), answer).await.0,
             Error::Channel(Fault::Forged | Fault::OutOfSequence)
         );
-        assert_fails!(end_of(&end).await, Error::Channel(Fault::Rejected));
+        assert_fails!(end_of(&end).await, Error::Channel(Fault::RejectedByPeer));
         assert_nothing_arrived(&self.client);
     }
 }
@@ -214,8 +214,8 @@ async fn the_sender_of_a_signal(bus: &PrivateBus) {
         Some(vec![reroute(message, Type::Signal, |header| header.sender(name.clone()))])
     });
     emit(&channel, &()).await.unwrap();
-    assert_fails!(end_of(&others).await, Error::Channel(Fault::Rejected));
-    assert_fails!(call(&channel, &()).await, Error::Channel(Fault::Rejected));
+    assert_fails!(end_of(&others).await, Error::Channel(Fault::RejectedByPeer));
+    assert_fails!(call(&channel, &()).await, Error::Channel(Fault::RejectedByPeer));
     assert_nothing_arrived(&rig.server);
 }
 
@@ -234,7 +234,7 @@ async fn replayed_reordered_and_dropped_signals(bus: &PrivateBus) {
         for number in 0..2u32 {
             emit(&channel, &number).await.unwrap();
         }
-        assert_fails!(end_of(&channel).await, Error::Channel(Fault::Rejected));
+        assert_fails!(end_of(&channel).await, Error::Channel(Fault::RejectedByPeer));
         assert_fails!(end_of(&end).await, Error::Channel(Fault::OutOfSequence));
         for number in 0..delivered {
             assert_eq!(next_signal(&rig.server).await.body().deserialize::<u32>().unwrap(), number);
@@ -265,7 +265,7 @@ async fn a_signal_from_another_channel_or_direction(bus: &PrivateBus) {
         });
         emit(&channel, &()).await.unwrap();
         assert_fails!(end_of(&end).await, Error::Channel(Fault::Forged | Fault::OutOfSequence));
-        assert_fails!(end_of(&channel).await, Error::Channel(Fault::Rejected));
+        assert_fails!(end_of(&channel).await, Error::Channel(Fault::RejectedByPeer));
         assert_nothing_arrived(&rig.server);
         ping(&twin, &rig.server).await;
     }

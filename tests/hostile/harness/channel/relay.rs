@@ -154,7 +154,7 @@ impl Relay {
                 let fault = self.summary.note(error).unwrap();
                 must_tell = matches!(fault, Fault::Forged | Fault::OutOfSequence) && was_open;
                 let is_blame =
-                    matches!(fault, Fault::Forged | Fault::OutOfSequence | Fault::Rejected);
+                    matches!(fault, Fault::Forged | Fault::OutOfSequence | Fault::RejectedByPeer);
                 assert!(!(is_blame && self.is_smooth), "{fault:?}, though no frame was touched");
                 assert!(!end.session.is_open(), "it is still open after {fault:?}");
                 if fault == Fault::Closed && !end.has_ended {

@@ -91,7 +91,7 @@ impl Duel {
         let world = World::new(&Layout::new(LIMITS).unwrap());
         let [worker, peer] = [1, 2].map(|number| world.worker(Eid(number), Seat(number)));
         let victim = match role {
-            Role::Server => Victim::Server(Server::new(&worker, PORT, policy()).unwrap()),
+            Role::Server => Victim::Server(Server::new(&worker, PORT, &policy()).unwrap()),
             _ => Victim::Listening,
         };
         let (insider, ledger) = (Insider::new(peer), Ledger::default());
