@@ -97,7 +97,7 @@ async fn measure(address: String, enclave: Enclave, rounds: usize) -> Result<(),
 }
 
 fn main() -> Result<(), String> {
-    let mut rounds = 101;
+    let mut rounds = 51;
     for argument in env::args().skip(1) {
         match argument.as_str() {
             "--quick" => rounds = 3,
