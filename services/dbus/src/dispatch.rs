@@ -140,7 +140,7 @@ impl State {
         plaintext: Buffer,
     ) -> Result<Option<Result<Body, Error>>, Error> {
         let Opened { call, error_name, body } =
-            Opened::decode(plaintext.to_vec()).ok_or(Fault::Unexpected)?;
+            Opened::decode(plaintext.to_vec()).ok_or(Fault::Unwanted)?;
         match routing.kind {
             _ if body.len() > self.limits.max_body_len => Err(self.too_large(body.len())),
             Kind::Reply => Ok(Some(Ok(body))),

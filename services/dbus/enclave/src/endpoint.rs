@@ -99,7 +99,7 @@ impl Endpoint {
 
     fn add(&mut self, worker: &Worker, number: u64, initiates: bool) -> Result<(), Stop> {
         if number <= self.last_number {
-            return Err(Stop::Ended(Fault::Unexpected));
+            return Err(Stop::Ended(Fault::Unwanted));
         } else if self.links.len() >= self.max_channels {
             return Err(Stop::Full);
         }

@@ -28,7 +28,7 @@ impl From<Error> for Stop {
     }
 }
 
-const MALFORMED: Stop = Stop::Ended(Fault::Unexpected);
+const MALFORMED: Stop = Stop::Ended(Fault::Unwanted);
 
 /// What one command works with.
 pub(crate) struct Desk<'a> {
