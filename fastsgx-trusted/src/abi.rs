@@ -7,6 +7,10 @@ use fastsgx_common::{Eid, Error};
 
 use crate::instance::{Entry, Refusal};
 
+/// What the ECALL gives in place of the version if the start routine has returned `Ok`. That spares
+/// each visit an OCALL.
+pub const ENDED_WELL: u64 = 1 << 63 | VERSION;
+
 /// The arguments of either call.
 pub type Words = [u64; 5];
 

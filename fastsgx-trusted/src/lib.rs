@@ -43,7 +43,7 @@ pub use fastsgx_macros::trusted_service as service;
 /// What `fastsgx-untrusted` and the macros build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::abi::{Ecall, Ocall, Outcome, Words, STANDALONE_SYMBOL};
+    pub use crate::abi::{Ecall, Ocall, Outcome, Words, ENDED_WELL, STANDALONE_SYMBOL};
     #[cfg(feature = "channel")]
     pub use crate::channel::internal as channel;
     pub use crate::instance::{Entry, Instance, Refusal};

@@ -18,7 +18,7 @@ use core::time::Duration;
 use fastsgx_common::internal::{Cpu, Platform, Seat, VERSION};
 use fastsgx_common::{Error, Worker};
 
-use crate::abi::{Ecall, Ocall, Outcome, Words};
+use crate::abi::{Ecall, Ocall, Outcome, Words, ENDED_WELL};
 use crate::instance::Instance;
 
 /// A start routine.
@@ -65,8 +65,10 @@ pub trait Edge: Sized + 'static {
             Ok(mut worker) => run(&mut worker).map_or(Outcome::Unwound, Outcome::Returned),
             Err(refusal) => Outcome::Refused(refusal),
         };
-        if outcome == Outcome::Unwound {
-            INSTANCE.fail();
+        match outcome {
+            Outcome::Returned(Ok(())) => return ENDED_WELL,
+            Outcome::Unwound => INSTANCE.fail(),
+            _ => {}
         }
         Self::ocall(Ocall::End(outcome).encode(host));
         VERSION

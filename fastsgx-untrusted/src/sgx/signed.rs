@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use fastsgx_common::internal::VERSION;
-use fastsgx_trusted::internal::{Ecall, Entry, Outcome, Refusal};
+use fastsgx_trusted::internal::{Ecall, Entry, Outcome, Refusal, ENDED_WELL};
 
 use super::status::{explain, OUT_OF_TCS};
 use super::urts::{call_stub, Stub, Urts};
@@ -103,6 +103,7 @@ impl Signed {
             Thread::Own => {}
         }
         match attempt {
+            (Ok(ENDED_WELL), _) => Ending::Returned(Ok(())),
             (Ok(version), _) if version != VERSION => Ending::Refused(Refusal::Version(version)),
             (Ok(_), Some(Outcome::Returned(result))) => Ending::Returned(result),
             (Ok(_), Some(Outcome::Refused(refusal))) => Ending::Refused(refusal),
