@@ -29,7 +29,10 @@ pub(crate) struct Deadlines {
 
 /// Runs until the connection is dropped.
 pub(crate) fn keep_time(shared: &Weak<Shared>) {
-    while let Some(left) = shared.upgrade().map(|shared| shared.lock().deadlines.expire()) {
+    let mut due = Vec::new();
+    while let Some(left) = shared.upgrade().map(|shared| shared.lock().deadlines.expire(&mut due)) {
+        // Outside the lock: an executor may drop the future at once, and that takes the lock.
+        due.drain(..).for_each(Waker::wake);
         left.map_or_else(thread::park, thread::park_timeout);
     }
 }
@@ -68,12 +71,12 @@ impl Deadlines {
         self.waiting.remove(&ticket);
     }
 
-    /// Wakes the futures whose time is up, and gives the time that the next has left.
-    fn expire(&mut self) -> Option<Duration> {
+    /// Moves to `due` the wakers of the futures whose time is up, and gives the time that the next has left.
+    fn expire(&mut self, due: &mut Vec<Waker>) -> Option<Duration> {
         self.timekeeper.get_or_insert_with(thread::current);
         while let Some(first) = self.waiting.first_entry() {
             match self.timeout.checked_sub(first.get().0.elapsed()) {
-                None => first.remove().1.wake(),
+                None => due.push(first.remove().1),
                 left => return left,
             }
         }

@@ -1,6 +1,7 @@
 //! The task that reads the bus. Anyone on the bus can send anything, so a message touches a channel
 //! only if the bus names that channel's peer as its sender.
 
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
@@ -15,7 +16,7 @@ use zbus::MessageStream;
 use crate::envelope::{
     self, ABORT, BUS, INTERFACE, NOT_SEALED, NO_CHANNEL, OPEN, SEALED_ERROR, UNANSWERED,
 };
-use crate::link::Link;
+use crate::link::{Link, Phase};
 use crate::message::{Delivery, Opened};
 use crate::shared::Shared;
 use crate::state::{Outcome, State};
@@ -61,7 +62,16 @@ impl State {
     /// Whether further messages had better wait in the bus. The user's own sends never cause that.
     fn is_clogged(&self) -> bool {
         let backlog = self.outbox.unwritten().saturating_sub(2 * self.limits.max_body_len as u64);
-        (self.is_inbox_full() && self.deadlines.is_empty()) || backlog > 1 << 20
+        (self.is_inbox_full() && !self.must_read()) || backlog > 1 << 20
+    }
+
+    /// Whether a future of the user's waits for an answer or a handshake, and not only for the socket.
+    fn must_read(&self) -> bool {
+        let shakes_hands =
+            |link: &Arc<Link>| !link.is_half_open() && matches!(link.phase(), Phase::Handshake);
+        !self.deadlines.is_empty()
+            && (!self.calls.is_empty()
+                || self.links.values().flat_map(BTreeMap::values).any(shakes_hands))
     }
 
     fn link(&self, peer: &str, its_tag: u64) -> Option<Arc<Link>> {
@@ -120,7 +130,7 @@ impl State {
                 }
             },
             Outcome::Stopped => Some(Err(Error::Withheld)),
-            Outcome::Nothing | Outcome::Full(_) => None,
+            Outcome::Nothing | Outcome::NotAwaited | Outcome::Full(_) => None,
         };
         self.turn_down(routing, NO_CHANNEL, "the channel has ended, or was being reset");
         let call = self

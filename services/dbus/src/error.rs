@@ -65,6 +65,8 @@ pub enum Error {
     Unanswered,
     /// The gate of this connection's own enclave stopped the message, or its reply.
     Withheld,
+    /// The call can no longer be answered: its channel was reset, or has had 4,096 more unanswered calls.
+    NotAwaited,
     /// A body is longer than [`Builder::max_body_len`](crate::Builder::max_body_len).
     #[non_exhaustive]
     TooLarge {
@@ -141,6 +143,7 @@ impl fmt::Display for Error {
             Error::Aborted(reason) => write!(f, "the channel was aborted: {reason:?}; open a new one"),
             Error::TimedOut(timeout) => write!(f, "no answer within {timeout:?}; if the peer is only slow, raise Builder::timeout"),
             Error::Unanswered => f.write_str("the peer dropped the call without a reply"),
+            Error::NotAwaited => f.write_str("the call can no longer be answered: its channel was reset, or has had 4,096 more unanswered calls since"),
             Error::Withheld => f.write_str("the gate of this connection's enclave did not let the message pass"),
             Error::TooLarge { len, limit } => {
                 write!(f, "a body of {len} bytes is over the limit of {limit}; raise Builder::max_body_len on both sides")

@@ -163,6 +163,7 @@ impl Delivery {
 
 /// What a peer has sent unasked.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Incoming {
     /// A method call.
     Call(Call),

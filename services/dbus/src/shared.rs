@@ -132,6 +132,9 @@ impl Shared {
 
 impl State {
     pub(crate) fn expect(&mut self, link: Option<&Arc<Link>>, serial: u32) {
+        if self.is_inbox_full() {
+            self.outbox.dispatcher.wake_by_ref();
+        }
         self.calls.insert(
             serial,
             Pending { link: link.cloned(), result: None, answered: Default::default() },

@@ -50,6 +50,7 @@ pub(crate) enum Outcome {
     Carried,
     Delivered(Buffer),
     Stopped,
+    NotAwaited,
     Full(u64),
 }
 
@@ -69,7 +70,7 @@ pub(crate) struct State {
     pub(crate) inbox: VecDeque<Delivery>,
     pub(crate) inbox_len: usize,
     pub(crate) arrived: Event,
-    /// Of the futures that need the bus to be read, however full the inbox.
+    /// Of the futures that wait for the bus.
     pub(crate) deadlines: Deadlines,
     /// Why the connection has ended.
     pub(crate) failure: Option<Error>,
@@ -213,6 +214,7 @@ impl State {
                 return Ok(Some(Outcome::Delivered(plaintext)))
             }
             (event::STOPPED, ..) => return Ok(Some(Outcome::Stopped)),
+            (event::NOT_AWAITED, ..) => return Ok(Some(Outcome::NotAwaited)),
             (event::FULL, ..) => return Ok(Some(Outcome::Full(event.value))),
             (event::CONTROL, Some(frame), None) => {
                 let routing = Topic::of_protocol(CONTROL).signal(&self.name, &link.peer_name);
@@ -229,6 +231,7 @@ impl State {
             }
             (event::RESETTING, ..) => {
                 link.enter(Phase::Handshake);
+                self.outbox.dispatcher.wake_by_ref();
                 self.fail_calls(link, &Fault::Reset.into());
             }
             (event::ENDED, ..) => {
@@ -269,6 +272,7 @@ impl State {
         ) {
             (_, Phase::Ended(error)) => Err(error),
             (Outcome::Carried, _) => Ok(()),
+            (Outcome::NotAwaited, _) => Err(Error::NotAwaited),
             _ => Err(Error::Withheld),
         }
     }

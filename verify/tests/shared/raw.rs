@@ -9,7 +9,7 @@ use crate::memory::WORD;
 use crate::{watch, words};
 
 /// The size of the largest region.
-pub(crate) const WORDS: usize = 1 << 17;
+pub(crate) const WORDS: usize = 1 << 18;
 
 thread_local! {
     /// The size of this model's region.

@@ -77,7 +77,7 @@ impl Endpoint {
                 command::INITIATE | command::RESPOND => Ok(()),
                 command::SEAL => link.seal(desk, self.input.bytes()),
                 command::OPEN => link.open(desk, self.input.bytes()),
-                command::RESET => link.reset(desk.worker),
+                command::RESET => link.reset(desk),
                 command::CLOSE => link.close(),
                 _ => Err(Stop::Ended(Fault::Dropped)),
             };
@@ -93,7 +93,9 @@ impl Endpoint {
             Err(Stop::Runtime(Error::OutOfMemory)) => (Ok(event::OUT_OF_MEMORY), 0),
             Err(Stop::Runtime(error)) => (Err(error), 0),
         };
-        self.links.remove(&number);
+        if self.links.remove(&number).is_some_and(|link| link.peer().is_ok()) {
+            self.gate.ended(number);
+        }
         worker.try_send(Eid::HOST, event?, value)
     }
 

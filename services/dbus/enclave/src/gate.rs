@@ -31,10 +31,18 @@ use fastsgx_trusted::Identity;
 /// ```
 pub trait Gate: Send + 'static {
     /// Judges a message that the host wants to send. The host has chosen its kind, names and body.
+    /// It can answer only a call that it was given, and only once.
     fn outbound(&mut self, message: &Message<'_>) -> Outbound;
 
     /// Judges a message that an accepted peer has sealed.
     fn inbound(&mut self, message: &Message<'_>) -> Inbound;
+
+    /// Learns that a channel is being reset, which either host can cause. Messages on their way are
+    /// lost, so a later one need not follow the last that the gate has seen.
+    fn reset(&mut self, _channel: u64) {}
+
+    /// Learns that a channel whose handshake had ended is gone. Free here what was kept for it.
+    fn ended(&mut self, _channel: u64) {}
 }
 
 /// The gate that lets everything through.

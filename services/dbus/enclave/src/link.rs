@@ -1,6 +1,6 @@
 //! One channel: its session, and the way of each message through the gate.
 
-use alloc::vec::Vec;
+use alloc::{collections::VecDeque, vec::Vec};
 
 use fastsgx_trusted::channel::{Opened, Session};
 use fastsgx_trusted::{Eid, Error, Fault, Identity, Mid, Worker};
@@ -9,6 +9,9 @@ use crate::wire::{event, Plaintext, Routing};
 use crate::{Body, Gate, Inbound, Kind, Message, Outbound};
 
 const ACCESS_DENIED: &str = "org.freedesktop.DBus.Error.AccessDenied";
+
+/// The most calls of one channel that the host can have yet to answer. A further one voids the oldest.
+const MAX_UNANSWERED: usize = 4096;
 
 /// Why a command leaves no channel behind.
 pub(crate) enum Stop {
@@ -42,6 +45,8 @@ pub(crate) struct Link {
     session: Session,
     is_open: bool,
     calls: u64,
+    /// The number and the serial of each call that the host was given. It can answer no other.
+    unanswered: VecDeque<(u64, u32)>,
 }
 
 fn tell(worker: &mut Worker, event: Mid, value: u64, bytes: &[u8]) -> Result<(), Stop> {
@@ -56,15 +61,23 @@ fn encode(call: u64, error_name: &str, body: &Body) -> Result<Vec<u8>, Stop> {
 
 impl Link {
     pub(crate) fn new(number: u64, session: Session) -> Self {
-        Link { number, session, is_open: false, calls: 0 }
+        Link { number, session, is_open: false, calls: 0, unanswered: VecDeque::new() }
     }
 
     /// The message as the gate sees it.
     fn view<'a>(&'a self, routing: &'a [u8], plaintext: &'a [u8]) -> Result<Message<'a>, Stop> {
-        let Routing { kind, path, interface, member, .. } =
+        let Routing { kind, flags, path, interface, member, .. } =
             Routing::decode(routing).ok_or(MALFORMED)?;
         let Plaintext { call, error_name, signature, body } =
             Plaintext::decode(plaintext).ok_or(MALFORMED)?;
+        // A gate that goes by a name must not be shown one that the kind does not have.
+        let names = [path, interface, member, error_name].map(|name| !name.is_empty());
+        let is_sound = match kind {
+            Kind::Call => names == [true, true, true, false] && flags == 0,
+            Kind::Signal => names == [true, true, true, false] && call == 0,
+            Kind::Reply | Kind::Error => names == [false, false, false, kind == Kind::Error],
+        };
+        is_sound.then_some(()).ok_or(MALFORMED)?;
         let (channel, peer) = (self.number, self.peer()?);
         Ok(Message {
             channel,
@@ -98,11 +111,20 @@ impl Link {
             plaintext.get_mut(..8).ok_or(MALFORMED)?.copy_from_slice(&self.calls.to_le_bytes());
         }
         let message = self.view(routing, plaintext)?;
+        let is_answer = matches!(message.kind, Kind::Reply | Kind::Error);
+        let asked = (message.call, Routing::decode(routing).ok_or(MALFORMED)?.call_serial);
+        let place = is_answer.then(|| self.unanswered.iter().position(|&call| call == asked));
+        if place == Some(None) {
+            return tell(desk.worker, event::NOT_AWAITED, 0, &[]);
+        }
         let replacement = match desk.gate.outbound(&message) {
             Outbound::Send => None,
             Outbound::SendInstead(body) => Some(encode(message.call, message.error_name, &body)?),
             Outbound::Refuse => return tell(desk.worker, event::STOPPED, 0, &[]),
         };
+        if let Some(place) = place.flatten() {
+            self.unanswered.remove(place);
+        }
         let frame =
             self.encrypt(routing, replacement.as_deref().unwrap_or(plaintext), desk.frame)?;
         tell(desk.worker, event::SEALED, 0, frame)
@@ -118,19 +140,16 @@ impl Link {
                 self.is_open = true;
                 return tell(desk.worker, event::ESTABLISHED, 0, &self.peer()?.to_bytes());
             }
-            _ => return self.unsettle(desk.worker),
+            _ => return self.unsettle(desk),
         };
         let message = self.view(routing, plaintext)?;
-        let Message { call, kind, .. } = message;
+        let (Message { call, kind, .. }, asked) =
+            (message, Routing::decode(routing).ok_or(MALFORMED)?);
         let (answer, error_name, body) = match desk.gate.inbound(&message) {
-            Inbound::Deliver => return tell(desk.worker, event::DELIVERED, 0, plaintext),
+            Inbound::Deliver => return self.deliver(desk.worker, (call, asked), plaintext),
             Inbound::DeliverInstead(body) => {
-                return tell(
-                    desk.worker,
-                    event::DELIVERED,
-                    0,
-                    &encode(call, message.error_name, &body)?,
-                )
+                let instead = encode(call, message.error_name, &body)?;
+                return self.deliver(desk.worker, (call, asked), &instead);
             }
             _ if kind != Kind::Call => return tell(desk.worker, event::STOPPED, 0, &[]),
             Inbound::Answer(body) => (Kind::Reply, "", body),
@@ -139,24 +158,42 @@ impl Link {
                 (Kind::Error, ACCESS_DENIED, Body::text("the enclave does not take this call"))
             }
         };
-        let (asked, mut routing) = (Routing::decode(routing).ok_or(MALFORMED)?, Vec::new());
+        let mut routing = Vec::new();
         Routing::answer(answer, asked.call_serial, asked.destination, asked.sender)
             .encode(&mut routing);
         let frame = self.encrypt(&routing, &encode(call, error_name, &body)?, desk.frame)?;
         tell(desk.worker, event::ANSWERED, answer as u64, frame)
     }
 
-    pub(crate) fn reset(&mut self, worker: &mut Worker) -> Result<(), Stop> {
-        self.session.reset()?;
-        self.unsettle(worker)
+    fn deliver(
+        &mut self,
+        worker: &mut Worker,
+        (call, routing): (u64, Routing<'_>),
+        plaintext: &[u8],
+    ) -> Result<(), Stop> {
+        if routing.kind == Kind::Call {
+            if self.unanswered.len() == MAX_UNANSWERED {
+                self.unanswered.pop_front();
+            }
+            self.unanswered.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
+            self.unanswered.push_back((call, routing.call_serial));
+        }
+        tell(worker, event::DELIVERED, 0, plaintext)
     }
 
-    /// Tells the host, once, that an open channel is in a handshake again.
-    fn unsettle(&mut self, worker: &mut Worker) -> Result<(), Stop> {
-        match core::mem::take(&mut self.is_open) {
-            true => tell(worker, event::RESETTING, 0, &[]),
-            false => Ok(()),
+    pub(crate) fn reset(&mut self, desk: &mut Desk<'_>) -> Result<(), Stop> {
+        self.session.reset()?;
+        self.unsettle(desk)
+    }
+
+    /// Tells the gate and the host, once, that an open channel is in a handshake again.
+    fn unsettle(&mut self, desk: &mut Desk<'_>) -> Result<(), Stop> {
+        if !core::mem::take(&mut self.is_open) {
+            return Ok(());
         }
+        self.unanswered.clear();
+        desk.gate.reset(self.number);
+        tell(desk.worker, event::RESETTING, 0, &[])
     }
 
     pub(crate) fn close(&mut self) -> Result<(), Stop> {
@@ -169,7 +206,7 @@ impl Link {
         self.session.take_outgoing().map_or(Ok(()), |frame| tell(worker, event::CONTROL, 0, &frame))
     }
 
-    fn peer(&self) -> Result<&Identity, Stop> {
+    pub(crate) fn peer(&self) -> Result<&Identity, Stop> {
         self.session.peer().ok_or(Stop::Ended(Fault::Unfinished))
     }
 }

@@ -69,6 +69,8 @@ pub mod event {
     pub const OVERSIZED: Mid = Mid(10);
     /// The same, because the heap is used up.
     pub const OUT_OF_MEMORY: Mid = Mid(11);
+    /// An answer was not sealed, since the host was given no such call to answer.
+    pub const NOT_AWAITED: Mid = Mid(12);
 
     /// Whether no other event can follow, so that the host need not look.
     pub fn is_last(event: Mid) -> bool {

@@ -2,7 +2,7 @@
 //! out no plaintext that was not sealed.
 
 use fastrand::Rng;
-use fastsgx_dbus_enclave::wire::{command, event, Plaintext, Routing};
+use fastsgx_dbus_enclave::wire::{command, event, Plaintext, Routing, NO_REPLY_EXPECTED};
 use fastsgx_dbus_enclave::{serve, Endpoint, Kind, TrustHost};
 use fastsgx_trusted::channel::Policy;
 use fastsgx_untrusted::{initialize, Eid, Enclave, Mid, Runtime, Visitor, Worker};
@@ -22,9 +22,23 @@ fn bytes_of(events: &Events, wanted: Mid) -> Option<Vec<u8>> {
 }
 
 fn routed(payload: &[u8]) -> Vec<u8> {
+    attached(CALL, payload)
+}
+
+const CALL: Routing = Routing {
+    kind: Kind::Call,
+    flags: 0,
+    call_serial: 1,
+    sender: ":1.1",
+    destination: ":1.2",
+    path: "/",
+    interface: "a.b",
+    member: "M",
+};
+
+fn attached(routing: Routing, payload: &[u8]) -> Vec<u8> {
     let mut routed = Vec::new();
-    Routing { path: "/", member: "M", ..Routing::answer(Kind::Call, 1, ":1.1", ":1.2") }
-        .attach(payload, &mut routed);
+    routing.attach(payload, &mut routed);
     routed
 }
 
@@ -126,4 +140,42 @@ fn the_table_is_bounded_and_no_number_is_used_twice() {
     host.run(command::FORGET, 2, &[]);
     assert_eq!(host.run(command::RESPOND, 2, &[]), [(event::ENDED, vec![])]);
     assert_eq!(host.run(command::RESPOND, 101, &[]), []);
+}
+
+#[test]
+fn a_host_answers_only_the_calls_that_it_was_given_and_each_once() {
+    let mut host = Host::new();
+    host.connect(1);
+    let answer = |host: &mut Host, call, serial| {
+        let routing = Routing::answer(Kind::Reply, serial, ":1.2", ":1.1");
+        host.run(command::SEAL, 2, &attached(routing, &plaintext(call)))[0].0
+    };
+    let frame = host.seal(1, 0);
+    assert_eq!(answer(&mut host, 1, 1), event::NOT_AWAITED);
+    host.open(2, &frame).unwrap();
+    let events =
+        [(2, 1), (1, 2), (1, 1), (1, 1)].map(|(call, serial)| answer(&mut host, call, serial));
+    assert_eq!(events, [event::NOT_AWAITED, event::NOT_AWAITED, event::SEALED, event::NOT_AWAITED]);
+}
+
+#[test]
+fn a_message_with_a_field_that_its_kind_lacks_ends_its_channel() {
+    let with_error_name =
+        Plaintext { call: 0, error_name: "x.y", signature: "", body: &[] }.encode().unwrap();
+    let cases = [
+        (Routing { flags: NO_REPLY_EXPECTED, ..CALL }, plaintext(0)),
+        (Routing { kind: Kind::Reply, ..CALL }, plaintext(1)),
+        (Routing { kind: Kind::Signal, ..CALL }, plaintext(77)),
+        (Routing::answer(Kind::Error, 1, ":1.1", ":1.2"), plaintext(1)),
+        (CALL, with_error_name),
+    ];
+    for (routing, plaintext) in cases {
+        let mut host = Host::new();
+        host.connect(1);
+        assert_eq!(
+            host.run(command::SEAL, 1, &attached(routing, &plaintext)),
+            [(event::ENDED, vec![])],
+            "{routing:?}"
+        );
+    }
 }

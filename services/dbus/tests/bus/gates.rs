@@ -14,6 +14,7 @@ tests![
     the_host_cannot_speak_for_its_enclave,
     an_answer_over_the_limit_ends_only_its_channel,
     a_panic_takes_the_connection_off_the_bus,
+    a_gate_learns_of_a_reset_and_of_an_end,
 ];
 
 const PASSWORD: &str = "a password that stays in the enclaves";
@@ -133,4 +134,44 @@ async fn a_panic_takes_the_connection_off_the_bus(bus: &PrivateBus) {
     channel.emit(PATH, INTERFACE, "Crash", &()).await.unwrap();
     assert_fails!(server.receive().await, error @ Error::Enclave(_) if error.to_string().contains("as the test has asked"));
     assert_fails!(end_of(channel).await, Error::PeerLeft(_));
+}
+
+#[derive(Clone, Default)]
+struct Diarist(Arc<Mutex<Vec<(&'static str, u64)>>>);
+
+impl Gate for Diarist {
+    fn outbound(&mut self, _: &Seen) -> Outbound {
+        Outbound::Send
+    }
+
+    fn inbound(&mut self, message: &Seen) -> Inbound {
+        self.0.lock().unwrap().push(("message", message.channel));
+        Inbound::Deliver
+    }
+
+    fn reset(&mut self, channel: u64) {
+        self.0.lock().unwrap().push(("reset", channel));
+    }
+
+    fn ended(&mut self, channel: u64) {
+        self.0.lock().unwrap().push(("ended", channel));
+    }
+}
+
+async fn a_gate_learns_of_a_reset_and_of_an_end(bus: &PrivateBus) {
+    let diarist = Diarist::default();
+    let diary = Arc::clone(&diarist.0);
+    let server = builder_with(bus, move || Endpoint::new(anyone(), diarist.clone()));
+    let Pair { server, channel, .. } = &Pair::of(server, builder(bus)).await;
+    let across_a_reset = async {
+        let call = next_call(server).await;
+        let end = call.channel().clone();
+        end.reset().await.unwrap();
+        assert_fails!(call.reply(&()).await, Error::NotAwaited);
+        end
+    };
+    let (outcome, end) = join(call(channel, &()), across_a_reset).await;
+    assert_fails!(outcome, Error::Channel(Fault::Reset));
+    end.close().await.unwrap();
+    assert_eq!(*diary.lock().unwrap(), [("message", 1), ("reset", 1), ("ended", 1)]);
 }

@@ -10,6 +10,7 @@ tests![
     threads_share_a_channel,
     dropped_futures_keep_the_frames_in_order,
     a_full_inbox_leaves_messages_in_the_bus,
+    a_full_inbox_does_so_while_a_reply_waits_for_the_socket,
     a_full_inbox_that_holds_up_a_call_ends_the_channel_that_overruns_it,
 ];
 
@@ -79,4 +80,17 @@ async fn a_full_inbox_that_holds_up_a_call_ends_the_channel_that_overruns_it(bus
     assert_eq!(first.body().deserialize::<u32>().unwrap(), 0);
     assert_fails!(end_of(first.channel()).await, Error::Overrun);
     pair.ping().await;
+}
+
+async fn a_full_inbox_does_so_while_a_reply_waits_for_the_socket(bus: &PrivateBus) {
+    let pair = Pair::of(builder(bus).max_unreceived(2000), builder(bus)).await;
+    let calls = futures::future::join_all((0..10).map(|_| call(&pair.channel, &())));
+    let serve = async {
+        for _ in 0..10 {
+            next_call(&pair.server).await.reply(Bytes::new(&[1; 400_000])).await.unwrap();
+        }
+    };
+    for reply in join(calls, serve).await.0 {
+        assert_eq!(reply.unwrap().deserialize::<&[u8]>().unwrap().len(), 400_000);
+    }
 }
