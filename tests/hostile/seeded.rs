@@ -97,3 +97,10 @@ fn an_enclave_survives_any_entry() {
         assert!(refusals.contains(&refusal), "no input met {refusal:?}");
     }
 }
+
+/// With this input the backlog asks for a larger block than messages could need. The harness checks it.
+#[test]
+fn a_backlog_full_of_frames_stays_within_its_bound() {
+    let (summary, _) = attach::run(include_bytes!("full_backlog_of_frames.input"), &|_, _| {});
+    assert!(!summary.is_stuck());
+}

@@ -42,11 +42,17 @@ impl Domain {
 
 impl Worker {
     /// Answers a stranger now or later, and never waits. It gives up if too many frames wait.
+    ///
+    /// Its only error is [`Error::Corrupt`]. That may have taken a whole bound of retries, so a loop
+    /// must end on it.
     #[doc(hidden)]
-    pub fn answer_frame(&mut self, envelope: Envelope, bytes: Vec<u8>) {
-        if self.send_frame(envelope, &bytes, Duration::ZERO) == Err(Error::TimedOut) {
-            self.domain.leave(envelope, bytes, Urgency::Courtesy);
+    pub fn answer_frame(&mut self, envelope: Envelope, bytes: Vec<u8>) -> Result<(), Error> {
+        match self.send_frame(envelope, &bytes, Duration::ZERO) {
+            Err(Error::TimedOut) => self.domain.leave(envelope, bytes, Urgency::Courtesy),
+            Err(error @ Error::Corrupt { .. }) => return Err(error),
+            _ => {}
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -71,17 +77,17 @@ impl Worker {
         // Held throughout, so that no other worker overtakes a frame. No push here waits.
         let mut frames = domain.lock(&domain.parting.frames);
         // One bit for each destination that was full. Two that share a bit only wait longer.
-        let mut full = [0_u64; 16];
+        let (mut full, mut is_corrupt) = ([0_u64; 16], false);
         frames.retain(|(envelope, bytes)| {
             let (word, bit) =
                 (&mut full[envelope.to.0 as usize / 64 % 16], 1 << (envelope.to.0 % 64));
-            if *word & bit == 0
-                && self.push_frame(*envelope, bytes, Patience::None) != Err(Error::Full)
-            {
-                return false;
+            if *word & bit == 0 && !is_corrupt {
+                let pushed = self.push_frame(*envelope, bytes, Patience::None);
+                // Each further frame could take a whole bound of retries too, so they are given up.
+                is_corrupt = matches!(pushed, Err(Error::Corrupt { .. }));
+                *word |= if pushed == Err(Error::Full) { bit } else { 0 };
             }
-            *word |= bit;
-            true
+            *word & bit != 0 && !is_corrupt
         });
         domain.parting.is_due.store(!frames.is_empty(), Relaxed);
     }

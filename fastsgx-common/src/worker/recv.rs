@@ -278,7 +278,7 @@ impl Worker {
         if let Some(frame) = unwanted {
             self.consumer.release_one();
             self.after_take(1);
-            frame.bounce().into_iter().for_each(|to| self.answer_frame(to, Vec::new()));
+            frame.bounce().map_or(Ok(()), |to| self.answer_frame(to, Vec::new()))?;
         }
         outcome
     }

@@ -93,7 +93,7 @@ impl Channel {
         let (lobby, mut deadline) = (Lobby::of(worker), Deadline::from_now(worker, timeout));
         loop {
             let knock = worker.recv_at_port(port.0, None, deadline.next(worker)?)?;
-            if let Some((from, session)) = lobby.answer(worker, port, Some(policy), knock) {
+            if let Some((from, session)) = lobby.answer(worker, port, Some(policy), knock)? {
                 let queues = Queues::new(worker, from.eid, Door::Inbox(from.inbox))?;
                 if let Ok(channel) = Self::over(worker, queues, session, Duration::ZERO) {
                     return Ok(channel);

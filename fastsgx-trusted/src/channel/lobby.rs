@@ -8,7 +8,7 @@ use super::session::Input;
 use super::transport::Address;
 use super::wire::{self, Kind};
 use super::{Policy, Port, Session};
-use crate::{Fault, Worker};
+use crate::{Error, Fault, Worker};
 
 /// The most unfinished handshakes of a domain. A new one pushes the oldest out.
 const HALF_OPEN: usize = 128;
@@ -46,13 +46,13 @@ impl Lobby {
         port: Port,
         policy: Option<&Policy>,
         knock: Frame,
-    ) -> Option<(Address, Session)> {
+    ) -> Result<Option<(Address, Session)>, Error> {
         if knock.door != Door::Port(port.0) {
-            return None;
+            return Ok(None);
         }
         let (address, mut frame) = (Address::of_sender(&knock), Vec::new());
-        if knock.len() <= MAX_KNOCK_LEN {
-            knock.copy_to(&mut frame).ok()?;
+        if knock.len() <= MAX_KNOCK_LEN && knock.copy_to(&mut frame).is_err() {
+            return Ok(None);
         }
         drop(knock);
         let kind = wire::parse(&frame).map(|(kind, _)| kind);
@@ -67,7 +67,7 @@ impl Lobby {
                 session.policy.clone_from(policy);
                 let input = session.receive(&[], &mut frame);
                 if input == Ok(Input::Established) {
-                    return Some((address, session));
+                    return Ok(Some((address, session)));
                 }
                 let answer = session.take_outgoing();
                 if input.is_ok() {
@@ -77,7 +77,7 @@ impl Lobby {
             }
         };
         // A stranger whose queue is full must not hold up the port.
-        worker.answer_frame(address.envelope(0), answer?);
-        None
+        answer.map_or(Ok(()), |answer| worker.answer_frame(address.envelope(0), answer))?;
+        Ok(None)
     }
 }

@@ -126,22 +126,23 @@ impl Server {
             let inbox = Some(&self.outlet.tray.inbox);
             let frame = worker.recv_at_port(self.port.0, inbox, deadline.next(worker)?)?;
             match frame.door {
-                Door::Port(_) => self.admit(worker, frame),
-                Door::Inbox(_) => has_served = self.take_frame(worker, services, frame),
+                Door::Port(_) => self.admit(worker, frame)?,
+                Door::Inbox(_) => has_served = self.take_frame(worker, services, frame)?,
             }
         }
     }
 
-    fn admit(&mut self, worker: &mut Worker, knock: Frame) {
+    fn admit(&mut self, worker: &mut Worker, knock: Frame) -> Result<(), Error> {
         if self.clients.len() >= self.max_channels {
             self.clients
                 .retain(|at, client| client.session.check().is_ok() && !worker.has_failed(at.eid));
         }
         let policy = (self.clients.len() < self.max_channels).then_some(&self.policy);
-        if let Some((address, mut session)) = self.lobby.answer(worker, self.port, policy, knock) {
+        if let Some((address, mut session)) = self.lobby.answer(worker, self.port, policy, knock)? {
             self.outlet.flush(worker, address, &mut session);
             self.clients.insert(address, Client { session, epoch: Arc::new(()) });
         }
+        Ok(())
     }
 
     /// Says whether the frame was a call.
@@ -150,13 +151,13 @@ impl Server {
         worker: &mut Worker,
         services: &mut dyn Dispatcher,
         frame: Frame,
-    ) -> bool {
+    ) -> Result<bool, Error> {
         let address = Address::of_sender(&frame);
         let Some(client) = self.clients.get_mut(&address) else {
             if let Some(envelope) = frame.bounce() {
-                worker.answer_frame(envelope, Vec::new());
+                worker.answer_frame(envelope, Vec::new())?;
             }
-            return false;
+            return Ok(false);
         };
         let session = &mut client.session;
         let copied = frame.copy_to(&mut self.incoming);
@@ -177,7 +178,7 @@ impl Server {
                 SealedRequest { from: address.eid, identity: &identity, mid, bytes, call };
             let outcome = services.__dispatch_sealed(worker, request);
             call.reply(worker, Err(outcome.err().unwrap_or(Error::Unanswered)));
-            return true;
+            return Ok(true);
         }
 
         client.epoch = Arc::new(());
@@ -188,7 +189,7 @@ impl Server {
         if session.check().is_err() && session.last_handshake.is_none() {
             self.clients.remove(&address);
         }
-        false
+        Ok(false)
     }
 
     #[inline]

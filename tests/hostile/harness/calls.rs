@@ -3,7 +3,7 @@
 use std::borrow::BorrowMut;
 use std::time::Duration;
 
-use fastsgx_common::internal::{Inbox, Limits};
+use fastsgx_common::internal::{Frame, Inbox, Limits};
 use fastsgx_common::{Buffer, Eid, Error, Message, Mid, Worker};
 
 use super::frames::LEFT_FRAMES;
@@ -71,8 +71,10 @@ impl<W: BorrowMut<Worker>> Caller<W> {
         timeout: Timeout,
         meanwhile: &dyn Fn(),
     ) -> Result<(), Error> {
-        // The largest block of a backlog is its index: four filters a message, a quarter full.
-        let backlog = 4 * 4 * 24 * (self.limits.queue_capacity + 2);
+        // The largest block of a backlog is its index: four filters a message, a quarter full. Or
+        // it is its frames, each with four links, in a list that is half full.
+        let backlog =
+            (4 * 4 * 24).max(2 * (size_of::<Frame>() + 4 * 8)) * (self.limits.queue_capacity + 2);
         let most = backlog.max(self.limits.max_buffer_len).max(LEFT_FRAMES);
         let step = input.below(48);
         if step == 47 {

@@ -33,7 +33,7 @@ impl<W: BorrowMut<Worker>> Caller<W> {
             }
             7 => {
                 let (envelope, bytes) = self.choose_frame(input);
-                self.worker().answer_frame(envelope, bytes.into());
+                let _ = self.worker().answer_frame(envelope, bytes.into());
             }
             8..=13 => {
                 let inbox = self.take_inbox(input)?;

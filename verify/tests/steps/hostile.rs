@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::frame::{Door, Envelope};
 use crate::layout::{block, ALIVE, SEATS_USED};
 use crate::ledger::{Receiver, Sender};
 use crate::raw::WORDS;
@@ -209,4 +210,37 @@ fn a_purgatory_that_is_always_full_is_bounded_too() {
         _ => truth,
     })));
     assert_eq!(bounded(|| sender.word()), Err(Invariant::Progress.into()));
+}
+
+/// Has every push to the host's queue use up its bound, as in the test of a long batch.
+fn close_the_hosts_queue(rig: &Rig) {
+    let base = rig.region.block(Eid::HOST).unwrap();
+    let first_slot = base + rig.region.layout().segments.start;
+    words::set_liar(Some(Box::new(move |at, truth| match at {
+        _ if at == first_slot => 1,
+        _ if at == base + block::HEAD || at == base + block::TAIL => 0,
+        _ => truth,
+    })));
+}
+
+#[test]
+fn answers_to_junk_share_the_bound_of_a_receive() {
+    let mut rig = Rig::new(shape(200, 256));
+    let (mut host, mut enclave) = (rig.worker(Eid::HOST), rig.worker(ENCLAVE));
+    let junk = Envelope { to: ENCLAVE, door: Door::Inbox(1), reply_to: 1 };
+    (0..200).for_each(|_| host.send_frame(junk, b"junk", Duration::ZERO).unwrap());
+    close_the_hosts_queue(&rig);
+    assert_eq!(bounded(|| enclave.try_recv(None, None)).err(), Some(Invariant::Progress.into()));
+}
+
+#[test]
+fn frames_that_were_left_share_one_bound() {
+    let mut rig = Rig::new(shape(200, 256));
+    let mut enclave = rig.worker(ENCLAVE);
+    let inbox = enclave.open_inbox(1).unwrap();
+    let farewell = Envelope { to: Eid::HOST, door: Door::Inbox(1), reply_to: 1 };
+    (0..200).for_each(|_| inbox.leave(farewell, vec![1]));
+    close_the_hosts_queue(&rig);
+    let outcome = bounded(|| enclave.recv_frame(&inbox, Eid::HOST, Duration::ZERO));
+    assert_eq!(outcome.err(), Some(Error::TimedOut));
 }
