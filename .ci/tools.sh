@@ -4,7 +4,8 @@
 TOOLS=${FASTSGX_CI_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/fastsgx-ci}
 
 # One choice of packages and features for all that is optimized, so that each crate is compiled once.
-BENCH=(--locked --workspace --features fastsgx/iceoryx2)
+# iceoryx2 takes minutes to optimize, so its contender is only type-checked.
+BENCH=(--locked --workspace)
 RELEASE=("${BENCH[@]}" --release)
 
 # Prints a command and the seconds so far, and runs it.
