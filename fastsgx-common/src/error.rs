@@ -6,6 +6,9 @@ use crate::{Eid, Fault, Flaw};
 
 /// Why a call on a [`Worker`](crate::Worker) or a [`Buffer`](crate::Buffer) failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// With a narrower tag, the compiler moves the first word of a `Result<Message, Error>` in pieces, and
+// reading it back whole stalls each receive.
+#[repr(u64)]
 #[non_exhaustive]
 pub enum Error {
     /// The runtime has no such domain.
