@@ -10,6 +10,8 @@ rm -rf "$copy/fastsgx-common" "$copy/verify"
 mkdir -p "$copy"
 cp -r "$checkout"/{fastsgx-common,verify,Cargo.lock} "$copy"
 cd "$copy"
+# A warning quotes source code, which in the log could pass for a symptom.
+sed -i '1i #![allow(warnings)]' verify/tests/loom/main.rs
 cat >Cargo.toml <<EOF
 [workspace]
 members = ["verify"]
@@ -19,8 +21,11 @@ $(sed -n '/^\[workspace.package\]/,/^$/p' "$checkout/Cargo.toml")
 [profile.dev]
 debug = false
 [profile.dev.package]
-loom = { opt-level = 2 }
+fastsgx-verify = { codegen-units = 256 }
+$(grep -E '^(generator|loom) = ' "$checkout/Cargo.toml")
 EOF
+# A mutant changes one function, so most of the last build still holds.
+export CARGO_INCREMENTAL=1 CARGO_TARGET_DIR=$copy/target
 
 # mutant NAME FILE LINE REPLACEMENT MODEL SYMPTOM
 mutant() {
@@ -32,8 +37,12 @@ mutant() {
         exit 1
     fi
     printf '%s\n' "${source/"$3"/"$4"}" >"$file"
-    RUSTFLAGS=-Awarnings cargo test --quiet --features loom --test loom --no-run
-    if RUSTFLAGS=-Awarnings cargo test --quiet --features loom --test loom -- --nocapture "$5" >log 2>&1 || ! grep -qE "$6" log; then
+    if ! cargo test --quiet --features loom --test loom --no-run 2>log; then
+        cat log
+        echo "mutant \"$1\" does not compile" >&2
+        exit 1
+    fi
+    if cargo test --quiet --features loom --test loom -- --nocapture "$5" >log 2>&1 || ! grep -qE "$6" log; then
         cat log
         echo "mutant \"$1\" was not caught by $5" >&2
         exit 1

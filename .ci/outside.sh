@@ -5,6 +5,8 @@ set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+# One for all projects, so that they share the third-party crates.
+export CARGO_TARGET_DIR=$scratch/target
 cp "$checkout/rust-toolchain.toml" "$scratch"
 version=$(cargo pkgid --manifest-path "$checkout/Cargo.toml" fastsgx-common | sed 's/.*[#@]//')
 

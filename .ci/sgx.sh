@@ -8,7 +8,7 @@ install_tools
 
 # ignored_tests (run | list) FILTER
 ignored_tests() {
-    cargo nextest "$1" "${RELEASE[@]}" --run-ignored only -E "$2"
+    cargo nextest "$1" "${OPTIMIZED[@]}" --tests --run-ignored only -E "$2"
 }
 
 # skip_tests FILTER REASON
@@ -43,13 +43,22 @@ with_sdk() {
     fi
 }
 
-libraries=${CARGO_TARGET_DIR:-target}/enclave-libraries
+# The tests come with the tool. `cargo fastsgx` would compile it again, for its own set of features.
+step cargo build "${OPTIMIZED[@]}" --tests
+tool=$TARGET/debug/cargo-fastsgx
+fastsgx() {
+    "$tool" fastsgx "$@"
+}
+
+libraries=$TARGET/enclave-libraries
 rm -rf "$libraries"
-step cargo fastsgx build --locked --lib --out "$libraries"
-step cargo fastsgx build --locked --lib --out "$libraries" -p c-enclave-worker
-step cargo fastsgx check "$libraries"/*.a
-step cargo fastsgx switchless --locked --config-bits 64 --out "$libraries/switchless"
-step cargo fastsgx check "$libraries/switchless/libfastsgx_tswitchless.a"
+step fastsgx build --locked --lib --out "$libraries"
+step fastsgx build --locked --lib --out "$libraries" -p c-enclave-worker
+step fastsgx check "$libraries"/*.a
+# The tool's tests have compiled these in that folder.
+CARGO_TARGET_DIR="$(realpath "$TARGET")/tmp/the switchless libraries, shared" \
+    step fastsgx switchless --locked --config-bits 64 --out "$libraries/switchless"
+step fastsgx check "$libraries/switchless/libfastsgx_tswitchless.a"
 
 # The D-Bus tests ignore themselves where a program of theirs is missing.
 no_dbus='none()'
@@ -92,9 +101,8 @@ with_sdk cargo fastsgx run --locked --sim -p vault-enclave --example channel
 with_sdk cargo fastsgx run --locked --sim -p notes-enclave --example notes
 if [[ $SGX_SDK ]]; then
     # `cargo fastsgx run` would compile zbus once more, for its package's own set of features.
-    release=${CARGO_TARGET_DIR:-target}/release
-    step cargo build "${RELEASE[@]}" --example dbus_channel
-    SGX_MODE=SIM FASTSGX_IMAGES=$release with_session_bus "$release/examples/dbus_channel" --message simulated
+    step cargo build "${ALL[@]}" --example dbus_channel
+    SGX_MODE=SIM FASTSGX_IMAGES=$TARGET/release with_session_bus "$TARGET/debug/examples/dbus_channel" --message simulated
 fi
 with_sdk make -C examples/c_enclave SGX_MODE=SIM
 with_sdk cargo run --locked --release -p baselines -- --sim --quick

@@ -3,15 +3,49 @@
 
 TOOLS=${FASTSGX_CI_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/fastsgx-ci}
 
-# One choice of packages and features for all that is optimized, so that each crate is compiled once.
-# iceoryx2 takes minutes to optimize, so its contender is only type-checked.
-BENCH=(--locked --workspace)
-RELEASE=("${BENCH[@]}" --release)
+# One choice of packages, and so of features, so that each third-party crate is compiled once.
+# iceoryx2 is slow to build, so its contender is only type-checked.
+ALL=(--locked --workspace)
+OPTIMIZED=("${ALL[@]}" --config .ci/optimized.toml)
+TARGET=${CARGO_TARGET_DIR:-target}
 
 # Prints a command and the seconds so far, and runs it.
 step() {
     printf '\n== [%d s] %s\n' "$SECONDS" "$*"
     "$@"
+}
+
+# background COMMAND..., on the processor time that the other steps leave. `finish_background` prints
+# its output.
+background() {
+    local log
+    log=$(mktemp)
+    trap stop_background EXIT
+    # Job control gives it a process group, through which its children can be ended too.
+    set -m
+    (renice -n 19 -p "$BASHPID" >/dev/null; step "$@"; echo "-- done at $SECONDS s") </dev/null >"$log" 2>&1 &
+    set +m
+    background_logs[$!]=$log
+}
+
+# Waits for each background command, and fails with the first that failed.
+finish_background() {
+    local job status=0
+    for job in "${!background_logs[@]}"; do
+        wait "$job" || status=$?
+        cat "${background_logs[job]}"
+        rm "${background_logs[job]}"
+        unset 'background_logs[job]'
+        ((status == 0)) || return "$status"
+    done
+}
+
+stop_background() {
+    local job
+    for job in "${!background_logs[@]}"; do
+        kill -- "-$job" 2>/dev/null || true
+        rm -f "${background_logs[job]}"
+    done
 }
 
 # from_conda FOLDER PACKAGE
