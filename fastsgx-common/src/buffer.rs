@@ -3,11 +3,11 @@
 use alloc::{sync::Arc, vec::Vec};
 use core::fmt;
 
-use crate::allocator::Pool;
+use crate::allocator::{Owner, Pool};
 use crate::layout::class_of;
-use crate::region::{is_alive, Region};
+use crate::region::{is_alive, Region, Seat};
 use crate::sleep::Awaited;
-use crate::Error;
+use crate::{Eid, Error};
 
 /// The second word of a slot that carries a buffer. The length selects the pool.
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +26,25 @@ impl BufferRef {
     }
 }
 
+/// Whether a slot was opened in vain: its sender was killed in the send, and its buffer swept up.
+#[inline(always)]
+pub(crate) fn is_void<T>(opened: &Result<T, Error>) -> bool {
+    matches!(opened, Err(Error::PeerGone(_)))
+}
+
 impl Region {
+    /// Follows the publication of a buffer by the worker in `seat`.
+    #[inline]
+    pub(crate) fn hand_over_buffer(&self, pool: &Pool, index: u32, seat: Seat, to: Eid) {
+        let holder = Owner::new(self.eid, seat, to);
+        pool.owners.hand_over(&self.memory, index, holder);
+        // Either the sweep after a client sees the buffer handed over, or this sees the client gone.
+        if self.has_left(to) && pool.owners.take_from(&self.memory, index, holder.kept()) {
+            pool.withdraw_refusal(&self.memory);
+            self.sleepers(pool.base, Awaited::Buffer).wake_all();
+        }
+    }
+
     /// Frees a buffer, and wakes the senders that wait for one.
     pub(crate) fn free_buffer(&self, pool: &Pool, index: u32) {
         pool.free(&self.memory, index);

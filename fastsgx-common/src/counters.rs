@@ -57,6 +57,9 @@ impl Region {
     pub fn counters(&self, eid: Eid) -> Result<Counters, Error> {
         self.check_process()?;
         let base = self.block(eid)?;
+        if self.has_left(eid) {
+            return Err(Error::PeerGone(eid));
+        }
         let read = |at| self.memory.load(base + at, Relaxed);
         let total = |word| {
             self.seats().fold(0, |sum: u64, seat| {
@@ -71,6 +74,15 @@ impl Region {
             wakeups: read(block::WAKEUPS),
             exits: read(block::EXITS),
         })
+    }
+
+    /// Sets the counters of the block at `base` to zero, for its next client.
+    pub(crate) fn reset_counters(&self, base: usize) {
+        let tallies = self.seats().map(|seat| self.layout.tallies.at(seat.0));
+        let words = tallies.flat_map(|at| [at, at + 1]);
+        for at in words.chain([block::SLEEPS, block::WAKEUPS, block::EXITS]) {
+            self.memory.store(base + at, 0, Relaxed);
+        }
     }
 
     /// Counts one of this domain's rare events.

@@ -21,6 +21,7 @@ pub enum Error {
     Stopped,
     /// That enclave has failed, or its last worker ended with an error. For a call, also: no worker
     /// takes requests there any more, and one has failed, or has ended from serving without being stopped.
+    /// That client has left. To a client, [`Eid::HOST`] says that the server has died.
     PeerGone(Eid),
     /// The bytes exceed `Config::max_buffer_len`, or the slice given to
     /// [`copy_to`](crate::Buffer::copy_to).
@@ -95,8 +96,6 @@ pub enum Invariant {
     Header,
     /// A buffer lies in its pool and is within the length limit.
     Buffer,
-    /// A free list holds only blocks of its pool.
-    FreeList,
     /// A domain holds no more messages than its quota.
     Quota,
     /// An operation ends after a bounded number of steps.
@@ -150,7 +149,7 @@ impl Error {
     #[doc(hidden)]
     pub fn from_words([kind, first, second]: [u64; 3]) -> Option<Self> {
         use Invariant::*;
-        let invariants = [Layout, Segment, Header, Buffer, FreeList, Quota, Progress];
+        let invariants = [Layout, Segment, Header, Buffer, Quota, Progress];
         Some(match kind {
             1 => Error::NoSuchEnclave(Eid(first as u32)),
             2 => Error::Full,
@@ -182,7 +181,6 @@ impl fmt::Display for Invariant {
             Invariant::Segment => "a queue names a segment that is not its own",
             Invariant::Header => "a message has an unknown kind or sender",
             Invariant::Buffer => "a buffer is too long or outside its pool",
-            Invariant::FreeList => "a free list names a block outside its pool",
             Invariant::Quota => "a queue holds more than its quota",
             Invariant::Progress => "an operation did not end within its bound",
         })
@@ -201,6 +199,8 @@ impl fmt::Display for Error {
             ),
             Error::TimedOut => f.write_str("the timeout passed"),
             Error::Stopped => f.write_str("the worker was stopped, or the runtime is shutting down"),
+            Error::PeerGone(Eid::HOST) => f.write_str("the host has died, or no longer takes requests"),
+            Error::PeerGone(eid) if eid.is_client() => write!(f, "{eid} has left, or no longer takes requests"),
             Error::PeerGone(eid) => write!(f, "{eid} is gone; join its workers to learn why"),
             Error::TooLarge { len, limit } => write!(
                 f,
@@ -212,7 +212,7 @@ impl fmt::Display for Error {
             ),
             Error::Corrupt { invariant } => write!(f, "the shared region is corrupt: {invariant}"),
             Error::App(code) => write!(f, "application error {code}"),
-            Error::Forked => f.write_str("this handle belongs to the parent process; call initialize again after fork"),
+            Error::Forked => f.write_str("this handle belongs to the parent process; call initialize or attach again after fork"),
             Error::OutOfMemory => f.write_str(
                 "the heap is used up; enlarge it, or receive with a wider filter so that fewer messages are passed over",
             ),

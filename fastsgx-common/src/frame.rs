@@ -92,7 +92,7 @@ impl Frame {
         let door =
             Door::of(header).filter(|_| region.block(from).is_ok()).ok_or(Invariant::Header)?;
         if !header.is(Kind::ShortFrame) {
-            let (value, buffer) = stock.open_buffer(word)?;
+            let (value, buffer) = stock.open_buffer(word, from)?;
             let (short, len) = ([Short([0; SHORT]), Short([0; SHORT])], buffer.len());
             return Ok(Frame {
                 from,

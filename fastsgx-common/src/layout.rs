@@ -9,13 +9,19 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::memory::{Memory, SHORT, WORD};
 use crate::tuning::{LEASE_AFTER, SPARE_CELLS};
-use crate::{Error, Invariant};
+use crate::{Eid, Error, Invariant};
 
 /// The first word of the region: "FSGX", then the layout version.
 pub const VERSION: u64 = (u32::from_be_bytes(*b"FSGX") as u64) << 32 | 1;
 
 /// The most enclaves that any `Config` can allow.
 pub const MAX_ENCLAVES: usize = 1024;
+
+/// The most blocks of a region: the host's, the enclaves' and the clients'.
+pub const PLACES: u32 = 2048;
+
+/// The clients that one place can have in turn before an eid comes again. A header has 28 bits for it.
+pub const GENERATIONS: u32 = (1 << 28) / PLACES - 1;
 
 /// The most start-up bytes of one enclave.
 pub const MAX_STARTUP_LEN: usize = 64 << 10;
@@ -36,13 +42,17 @@ pub const ANNEX_STEP: u32 = 397;
 
 /// The smallest size class of buffers, in bytes.
 const MIN_CLASS: usize = 64;
-/// The words before a buffer's bytes. They hold its free-list link, its state and its message's value.
+/// The words before a buffer's bytes. They hold its owner and its message's value.
 pub(crate) const BUFFER_HEADER: usize = 8;
 
 const LIMITS: usize = 1;
 /// One more than the highest seat ever taken, which bounds the scans over workers.
 pub const SEATS_USED: usize = LINE;
-/// Not zero in the process that made the region, and zero in its forked children.
+/// How many of the clients' places have ever had one.
+pub const PLACES_USED: usize = SEATS_USED + 2;
+/// A robust futex of the listening thread's, which the kernel flags when that thread dies.
+pub const HOST: usize = SEATS_USED + 1;
+/// Not zero in a process that has made the region or attached to it, and zero in its forked children.
 pub const ALIVE: usize = PROCESS_PAGE.start / WORD;
 /// A word for each seat, in the same page: not zero while its worker may receive. So one load
 /// tells a receive of both a stop and a fork.
@@ -63,14 +73,16 @@ pub mod block {
     pub const LIVE_WORKERS: usize = SLEEPERS + 4;
     /// Twice the workers that take requests, plus one if one has ended unasked or any has failed.
     pub const SERVERS: usize = SLEEPERS + 5;
+    /// The eid of the client that has this place, or zero.
+    pub const TENANT: usize = SLEEPERS + 6;
     /// A word for each size class: not zero if a sender has found it empty since the last free.
     pub const REFUSED: usize = 3 * LINE;
     pub const SLEEPS: usize = 5 * LINE;
     pub const WAKEUPS: usize = SLEEPS + 1;
     pub const EXITS: usize = SLEEPS + 2;
-    pub const FREE_SEGMENTS: usize = 6 * LINE;
-    /// A line for each size class.
-    pub const FREE_BUFFERS: usize = 7 * LINE;
+    /// How far each pool was ever used: the segments', and a word for each size class.
+    pub const USED_SEGMENTS: usize = 6 * LINE;
+    pub const USED_BUFFERS: usize = USED_SEGMENTS + 1;
 }
 
 /// What the host chose for one runtime. The fields are named after the methods of `Config`.
@@ -78,6 +90,8 @@ pub mod block {
 pub struct Limits {
     /// Enclaves, not counting the host.
     pub enclaves: usize,
+    /// Clients that can be attached at one time.
+    pub max_clients: usize,
     /// Workers of all domains together.
     pub max_workers: usize,
     /// Messages that one domain has not received yet.
@@ -108,8 +122,9 @@ pub struct OutOfRange {
 impl Limits {
     fn check(&self) -> Result<(), OutOfRange> {
         let slots = self.segment_slots.clamp(2, 1024).next_power_of_two();
-        let ranges: [(_, _, RangeInclusive<usize>); 7] = [
+        let ranges: [(_, _, RangeInclusive<usize>); 8] = [
             ("max_enclaves", self.enclaves, 0..=MAX_ENCLAVES),
+            ("max_clients", self.max_clients, 0..=PLACES as usize - MAX_ENCLAVES - 1),
             ("max_workers", self.max_workers, 1..=4096),
             ("queue_capacity", self.queue_capacity, 1..=1 << 24),
             ("segment_slots", self.segment_slots, slots..=slots),
@@ -124,7 +139,7 @@ impl Limits {
     }
 
     /// The words that follow the version at the start of the region.
-    pub fn to_words(self) -> [u64; 8] {
+    pub fn to_words(self) -> [u64; 9] {
         [
             self.enclaves,
             self.max_workers,
@@ -134,12 +149,13 @@ impl Limits {
             self.buffer_quota,
             self.never_sleep.into(),
             self.pauses_per_micro,
+            self.max_clients,
         ]
         .map(|limit| limit as u64)
     }
 
     /// Undoes [`to_words`](Self::to_words).
-    pub fn from_words(words: [u64; 8]) -> Self {
+    pub fn from_words(words: [u64; 9]) -> Self {
         let word = |at: usize| words[at] as usize;
         Limits {
             enclaves: word(0),
@@ -150,6 +166,7 @@ impl Limits {
             buffer_quota: word(5),
             never_sleep: word(6) != 0,
             pauses_per_micro: word(7),
+            max_clients: word(8),
         }
     }
 
@@ -194,17 +211,37 @@ pub(crate) fn class_of(len: usize) -> usize {
     (usize::BITS - (len.saturating_sub(1) / MIN_CLASS).leading_zeros()) as usize
 }
 
+/// Which eids name domains.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Eids {
+    /// The host and its enclaves, which have the first places.
+    pub(crate) residents: u32,
+    clients: u32,
+}
+
+impl Eids {
+    #[inline(always)]
+    pub(crate) fn has(self, eid: Eid) -> bool {
+        eid.0 < self.residents
+            || (1..=GENERATIONS).contains(&(eid.0 / PLACES))
+                && eid.place().wrapping_sub(self.residents) < self.clients
+    }
+}
+
 /// One domain's private copy of the layout. Fields other than `domains` count from a domain's
 /// block.
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub(crate) limits: Limits,
-    /// A block for each domain.
+    pub(crate) eids: Eids,
+    /// A block for each place.
     pub domains: Blocks,
     /// Three bitmaps with a bit for each seat.
     pub sleepers: Blocks,
-    /// A bit for each segment.
-    pub purgatory: Blocks,
+    /// A word for each segment, and a bitmap of them.
+    pub segment_owners: Blocks,
+    #[allow(missing_docs)]
+    pub segment_marks: usize,
     /// A spare pair of words, then two for each seat: one to send and one to receive.
     pub hazards: Blocks,
     /// Each seat's counts of messages.
@@ -221,6 +258,8 @@ pub struct Layout {
     pub cells: Blocks,
     /// One pool for each size class; those above the limit are empty.
     pub buffers: [Blocks; MAX_CLASSES],
+    /// A bitmap for each of them.
+    pub buffer_marks: [usize; MAX_CLASSES],
 }
 
 impl Layout {
@@ -230,6 +269,12 @@ impl Layout {
         self.second_annexes.start - self.annexes.start
     }
 
+    /// Where the block of a domain that exists starts.
+    #[inline(always)]
+    pub(crate) fn block_of(&self, eid: Eid) -> usize {
+        self.domains.at(eid.place())
+    }
+
     /// Computes the layout. Within the ranges that this checks, no offset can overflow.
     pub fn new(limits: Limits) -> Result<Self, OutOfRange> {
         limits.check()?;
@@ -237,17 +282,18 @@ impl Layout {
         // Each lease that was ended has cost one slot.
         let slots = limits.queue_capacity + limits.queue_capacity / LEASE_AFTER as usize + workers;
         // Beyond those: the head's, the tail's and the marker's segments, and for each worker the
-        // two that it can pin and the one that it can hold while it links or reclaims.
+        // two that it can pin and the one that it can hold while it links.
         let segment_count = slots / (limits.segment_slots - 1) + 4 + 3 * workers;
 
-        let mut end = block::FREE_BUFFERS + MAX_CLASSES * LINE;
+        let mut end = block::USED_BUFFERS + MAX_CLASSES;
         let mut place = |stride: usize, count: usize, align: usize| {
             let start = end.next_multiple_of(align);
             end = start + stride * count;
             Blocks { start, stride, count: count as u32 }
         };
         let sleepers = place(workers.div_ceil(64), 3, LINE);
-        let purgatory = place(1, segment_count.div_ceil(64), LINE);
+        let segment_marks = place(1, segment_count.div_ceil(64), LINE).start;
+        let segment_owners = place(1, segment_count, LINE);
         let hazards = place(2, workers + 1, LINE);
         let tallies = place(LINE, workers, LINE);
         let startup = place(1 + MAX_STARTUP_LEN / WORD, 1, LINE).start;
@@ -257,22 +303,27 @@ impl Layout {
         let calls = limits.queue_capacity.min(MAX_CALLS);
         let cells = place(LINE, calls + SPARE_CELLS * workers, PAGE);
         let mut buffers = [Blocks::default(); MAX_CLASSES];
-        for (class, pool) in
-            buffers.iter_mut().enumerate().take(class_of(limits.max_buffer_len) + 1)
-        {
+        let mut buffer_marks = [0; MAX_CLASSES];
+        for class in 0..=class_of(limits.max_buffer_len) {
             let size = MIN_CLASS << class;
-            *pool = place(BUFFER_HEADER + size / WORD, (limits.buffer_quota / size).max(1), PAGE);
+            let count = (limits.buffer_quota / size).max(1);
+            buffer_marks[class] = place(1, count.div_ceil(64), PAGE).start;
+            buffers[class] = place(BUFFER_HEADER + size / WORD, count, LINE);
         }
+        let eids =
+            Eids { residents: limits.enclaves as u32 + 1, clients: limits.max_clients as u32 };
         let domains = Blocks {
             start: (SEATS + workers * LINE).next_multiple_of(PAGE),
             stride: end.next_multiple_of(PAGE),
-            count: limits.enclaves as u32 + 1,
+            count: eids.residents + eids.clients,
         };
         Ok(Layout {
             limits,
+            eids,
             domains,
             sleepers,
-            purgatory,
+            segment_owners,
+            segment_marks,
             hazards,
             tallies,
             startup,
@@ -281,6 +332,7 @@ impl Layout {
             second_annexes,
             cells,
             buffers,
+            buffer_marks,
         })
     }
 

@@ -13,6 +13,7 @@ mod allocator;
 mod backlog;
 mod buffer;
 mod call;
+mod clients;
 mod counters;
 mod domain;
 mod error;

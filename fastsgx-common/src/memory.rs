@@ -3,8 +3,10 @@
 use core::ops::Range;
 use core::sync::atomic::Ordering;
 
+use crate::fuel::Fuel;
 pub use crate::raw::Memory;
 pub(crate) use crate::raw::{speculation_barrier, AtomicU64, Word};
+use crate::Error;
 
 /// Bytes in a word.
 pub(crate) const WORD: usize = 8;
@@ -43,6 +45,17 @@ impl Memory {
     #[inline(always)]
     pub(crate) fn fetch_add(&self, at: usize, value: u64) -> u64 {
         self.word(at).fetch_add(value, Ordering::SeqCst)
+    }
+
+    /// Makes a word that only ever grows at least `value`.
+    #[inline]
+    pub(crate) fn raise(&self, at: usize, value: u64, fuel: &mut Fuel) -> Result<(), Error> {
+        let mut found = self.load(at, Ordering::SeqCst);
+        while found < value {
+            fuel.burn(1)?;
+            found = self.cas(at, found, value).map_or_else(|found| found, |_| value);
+        }
+        Ok(())
     }
 
     /// Sets one bit.

@@ -2,22 +2,36 @@
 
 use core::fmt;
 
+use crate::layout::PLACES;
 use crate::Buffer;
 
-/// Names a domain: the host or one enclave. Enclaves count from 1, in the order given to
-/// `initialize`.
+/// Names a domain: the host, an enclave, or a client that has attached from another process.
+/// Enclaves count from 1, in the order given to `initialize`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Eid(pub u32);
 
 impl Eid {
     /// The host process.
     pub const HOST: Eid = Eid(0);
+
+    /// Whether it names a client.
+    #[inline(always)]
+    pub const fn is_client(self) -> bool {
+        self.0 >= PLACES
+    }
+
+    /// Which of the region's blocks is its own. The bits above tell a place's clients apart.
+    #[inline(always)]
+    pub(crate) fn place(self) -> u32 {
+        self.0 % PLACES
+    }
 }
 
 impl fmt::Display for Eid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Eid::HOST => f.write_str("the host"),
+            Eid(number) if self.is_client() => write!(f, "client {number}"),
             Eid(number) => write!(f, "enclave {number}"),
         }
     }

@@ -5,7 +5,9 @@ use core::fmt;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::allocator::Segments;
+use crate::clients::has_left;
 use crate::filter::Filter;
+use crate::fuel::Fuel;
 use crate::layout::{block, Layout, ALIVE, LINE, MAX_STARTUP_LEN, RUNNING, SEATS, SEATS_USED};
 use crate::memory::Memory;
 use crate::platform::Platform;
@@ -13,7 +15,7 @@ use crate::queue::Queue;
 use crate::sleep::Awaited;
 use crate::{Eid, Error, Invariant};
 
-/// A worker's place in the region's tables. The host hands seats out, and reuses them.
+/// A worker's place in the region's tables. Each process hands seats to its own workers, and reuses them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Seat(pub u32);
 
@@ -41,6 +43,16 @@ impl Seat {
     pub(crate) fn entered(self) -> usize {
         self.bell() + 2
     }
+
+    /// In a region with clients: the eid of the process that has it plus one, or zero.
+    pub(crate) fn owner(self) -> usize {
+        self.bell() + 3
+    }
+
+    /// The cell that its worker sleeps on, if it must not be woken for nothing; else zero.
+    pub(crate) fn awaited_cell(self) -> usize {
+        self.bell() + 4
+    }
 }
 
 /// What the host has learnt about an enclave.
@@ -61,13 +73,26 @@ pub struct Region {
     pub(crate) eid: Eid,
     /// This domain's block.
     pub(crate) base: usize,
+    is_enclave: bool,
     platform: Arc<dyn Platform>,
 }
 
-/// Whether this is the process that made the region, and not a forked child.
+/// Whether this is the process that mapped the region, and not a forked child.
 #[inline(always)]
 pub(crate) fn is_alive(memory: &Memory) -> bool {
     memory.load(ALIVE, Relaxed) != 0
+}
+
+/// That of `eid`, whose block is at `base`. A client that has left counts as failed.
+#[inline]
+pub(crate) fn health(memory: &Memory, base: usize, eid: Eid) -> Health {
+    // SeqCst: pairs with `set_health`, which comes after the enclave's last send.
+    match memory.load(base + block::HEALTH, SeqCst) {
+        _ if has_left(memory, base, eid) => Health::Failed,
+        0 => Health::Running,
+        1 => Health::Deserted,
+        _ => Health::Failed,
+    }
 }
 
 impl Region {
@@ -75,19 +100,37 @@ impl Region {
     pub fn format(memory: Memory, layout: Layout, platform: Arc<dyn Platform>) -> Self {
         layout.limits.write(&memory);
         memory.store(ALIVE, 1, Relaxed);
-        for domain in 0..layout.domains.count {
+        for domain in 0..layout.eids.residents {
             Segments::new(&layout, layout.domains.at(domain)).format(&memory);
         }
-        Region { base: layout.domains.at(0), memory, layout, eid: Eid::HOST, platform }
+        Region {
+            base: layout.domains.at(0),
+            memory,
+            layout,
+            eid: Eid::HOST,
+            is_enclave: false,
+            platform,
+        }
     }
 
     /// An enclave's view of the host's region. The caller has checked the version.
     pub fn attach(memory: Memory, eid: Eid, platform: Arc<dyn Platform>) -> Result<Self, Error> {
         let layout = Layout::read(&memory)?;
-        if eid == Eid::HOST || eid.0 >= layout.domains.count {
+        if eid == Eid::HOST || !layout.eids.has(eid) {
             return Err(Error::NoSuchEnclave(eid));
         }
-        Ok(Region { base: layout.domains.at(eid.0), memory, layout, eid, platform })
+        Ok(Region { base: layout.block_of(eid), memory, layout, eid, is_enclave: true, platform })
+    }
+
+    /// The view of a process that has just mapped the region, as the client `eid`.
+    pub fn join(memory: Memory, eid: Eid, platform: Arc<dyn Platform>) -> Result<Self, Error> {
+        memory.store(ALIVE, 1, Relaxed);
+        Ok(Region { is_enclave: false, ..Region::attach(memory, eid, platform)? })
+    }
+
+    /// This domain.
+    pub fn eid(&self) -> Eid {
+        self.eid
     }
 
     /// This domain's copy of the layout.
@@ -101,22 +144,25 @@ impl Region {
         is_alive(&self.memory).then_some(()).ok_or(Error::Forked)
     }
 
-    /// Whether this is the host's view in a forked child. The host can write the word that tells,
+    /// Whether this is a process's own view in a forked child. The host can write the word that tells,
     /// so an enclave may fail a call over it, but must never answer differently.
     pub(crate) fn is_forked_host(&self) -> bool {
-        self.eid == Eid::HOST && !is_alive(&self.memory)
+        !self.is_enclave && !is_alive(&self.memory)
     }
 
     /// Where a domain's block starts.
     #[inline]
     pub(crate) fn block(&self, eid: Eid) -> Result<usize, Error> {
-        let domains = &self.layout.domains;
-        (eid.0 < domains.count).then(|| domains.at(eid.0)).ok_or(Error::NoSuchEnclave(eid))
+        self.layout
+            .eids
+            .has(eid)
+            .then(|| self.layout.block_of(eid))
+            .ok_or(Error::NoSuchEnclave(eid))
     }
 
     /// The platform, for one call, which is counted as an exit.
     pub(crate) fn exit(&self) -> &dyn Platform {
-        if self.eid != Eid::HOST {
+        if self.is_enclave {
             self.count(block::EXITS);
         }
         &*self.platform
@@ -138,13 +184,30 @@ impl Region {
         (0..used as u32).map(Seat)
     }
 
-    /// Readies a free seat for a new worker. The host calls this from one thread at a time.
-    pub fn prepare_seat(&self, seat: Seat) {
+    /// Readies a seat that this process does not use for a new worker, unless another process has it.
+    pub fn prepare_seat(&self, seat: Seat) -> bool {
+        // This pairs with the scans of hazards, of bells and of owners. It fails only on a corrupt region.
+        let _ = self.memory.raise(SEATS_USED, u64::from(seat.0) + 1, &mut Fuel::new());
+        let claim = || self.memory.cas(seat.owner(), 0, u64::from(self.eid.0) + 1).is_ok();
+        // Looking first spares the bell's cache line a write.
+        if self.has_clients() && !(self.memory.load(seat.owner(), Relaxed) == 0 && claim()) {
+            return false;
+        }
         self.memory.store(seat.running(), 1, Relaxed);
         self.memory.store(seat.entered(), 0, Relaxed);
-        let used = self.memory.load(SEATS_USED, Relaxed).max(u64::from(seat.0) + 1);
-        // SeqCst: pairs with the scans of hazards and of bells.
-        self.memory.store(SEATS_USED, used, SeqCst);
+        true
+    }
+
+    /// Lets other processes have a seat whose worker has gone.
+    pub fn release_seat(&self, seat: Seat) {
+        if self.has_clients() {
+            // SeqCst: pairs with `prepare_seat`.
+            self.memory.store(seat.owner(), 0, SeqCst);
+        }
+    }
+
+    fn has_clients(&self) -> bool {
+        self.layout.limits.max_clients != 0
     }
 
     /// Whether the seat has had a worker since it was prepared.
@@ -179,8 +242,7 @@ impl Region {
 
     /// Marks the end of every queue. The host calls this and `set_health` from one thread at a time.
     pub fn shut_down(&self) {
-        (0..self.layout.domains.count)
-            .for_each(|domain| self.mark_end(self.layout.domains.at(domain)));
+        self.blocks_in_use().for_each(|base| self.mark_end(base));
         self.ring_all();
     }
 
@@ -194,7 +256,10 @@ impl Region {
         let base = self.block(eid)?;
         // SeqCst: pairs with `health`.
         self.memory.store(base + block::HEALTH, health as u64, SeqCst);
-        if health == Health::Failed {
+        if health == Health::Failed && eid.is_client() {
+            // Its queue will serve the next client. Senders that have no lease look at its health.
+            let _ = Queue::new(&self.layout, base).revoke(&self.memory, &self.layout);
+        } else if health == Health::Failed {
             self.mark_end(base);
         }
         if health != Health::Running {
@@ -203,19 +268,15 @@ impl Region {
         Ok(())
     }
 
+    /// That of a domain that exists.
     #[inline]
-    pub(crate) fn health(&self, base: usize) -> Health {
-        // SeqCst: pairs with `set_health`, which comes after the enclave's last send.
-        match self.memory.load(base + block::HEALTH, SeqCst) {
-            0 => Health::Running,
-            1 => Health::Deserted,
-            _ => Health::Failed,
-        }
+    pub(crate) fn health(&self, eid: Eid) -> Health {
+        health(&self.memory, self.layout.block_of(eid), eid)
     }
 
     #[inline]
     pub(crate) fn has_failed(&self, eid: Eid) -> bool {
-        self.block(eid).is_ok_and(|base| self.health(base) == Health::Failed)
+        self.layout.eids.has(eid) && self.health(eid) == Health::Failed
     }
 
     /// Says that a new worker is on its way, so calls to its domain wait again.
@@ -229,7 +290,7 @@ impl Region {
     pub fn doubt_server(&self, eid: Eid) {
         let Ok(base) = self.block(eid) else { return };
         self.memory.set_bit(base + block::SERVERS, 0);
-        if !self.may_serve(base) {
+        if !self.may_serve(eid) {
             self.ring_all();
         }
     }
@@ -251,10 +312,11 @@ impl Region {
         }
     }
 
-    /// Whether a request to the domain at `base` can still be answered.
-    pub(crate) fn may_serve(&self, base: usize) -> bool {
+    /// Whether a request to a domain can still be answered.
+    pub(crate) fn may_serve(&self, eid: Eid) -> bool {
         // SeqCst: pairs with `remove_server`, which comes after that worker's last reply.
-        self.health(base) == Health::Running && self.memory.load(base + block::SERVERS, SeqCst) != 1
+        let has_server = |base| self.memory.load(base + block::SERVERS, SeqCst) != 1;
+        self.block(eid).is_ok_and(|base| self.health(eid) == Health::Running && has_server(base))
     }
 
     /// Leaves an enclave's start-up bytes, at most [`MAX_STARTUP_LEN`], for its first worker.

@@ -6,11 +6,14 @@
 //!
 //! A waker that takes a sleeper out of the set hands it a duty: when that worker stops waiting,
 //! it wakes the next if there is still something to be had. So one wake-up a message is enough.
+//!
+//! A set's bitmap is the truth, and its count a summary that anyone can compute again. So a process
+//! that is killed between the two leaves no lasting error.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::filter::Filter;
-use crate::layout::block;
+use crate::layout::{block, HOST};
 use crate::memory::{Memory, Word};
 use crate::region::{Region, Seat};
 
@@ -40,6 +43,11 @@ impl<'a> Bell<'a> {
     /// Tells wakers that they need a system call from now on. Gives `false` if it has rung.
     pub fn park(&self) -> bool {
         self.memory.cas(self.at, Self::ARMED, Self::PARKED.into()).is_ok()
+    }
+
+    /// The address of the word that tells of the host's death.
+    pub fn host_address(&self) -> *mut u64 {
+        self.memory.address(HOST)
     }
 
     /// The address of the word.
@@ -79,7 +87,11 @@ pub(crate) enum Awaited {
     Buffer,
 }
 
-/// How many workers sleep in one set. Reading it is all that the fast paths pay.
+/// The low half of a set's first word is its count. The high half counts enrolments, so that a count
+/// which has missed one is never stored.
+const COUNT: u64 = u32::MAX as u64;
+
+/// How many workers sleep in one set, or briefly more. Reading it is all that the fast paths pay.
 #[derive(Debug)]
 pub(crate) struct SleeperCount(Word);
 
@@ -91,7 +103,7 @@ impl SleeperCount {
     #[inline(always)]
     pub(crate) fn get(&self) -> u64 {
         // SeqCst: pairs with `Sleepers::enrol`.
-        self.0.load(SeqCst)
+        self.0.load(SeqCst) & COUNT
     }
 }
 
@@ -107,8 +119,8 @@ impl Sleepers<'_> {
     pub(crate) fn enrol(&self, seat: Seat, filter: Filter) {
         let memory = &self.region.memory;
         memory.store(seat.filter(), filter.0, Relaxed);
-        memory.fetch_add(self.count, 1);
         memory.set_bit(self.bitmap + seat.0 as usize / 64, seat.0);
+        memory.fetch_add(self.count, 1 << 32 | 1);
     }
 
     /// Takes a seat out of the set, and says whether it was still in.
@@ -116,9 +128,24 @@ impl Sleepers<'_> {
         let memory = &self.region.memory;
         let removed = memory.take_bit(self.bitmap + seat.0 as usize / 64, seat.0);
         if removed {
-            memory.fetch_add(self.count, u64::MAX);
+            self.recount();
         }
         removed
+    }
+
+    /// If it keeps losing races, the count stays too high until the next removal.
+    pub(crate) fn recount(&self) {
+        let memory = &self.region.memory;
+        let words = self.bitmap..self.bitmap + self.region.layout.sleepers.stride;
+        // SeqCst, here and below: pairs with `enrol`.
+        let mut seen = memory.load(self.count, SeqCst);
+        for _ in 0..4 {
+            let count: u32 = words.clone().map(|at| memory.load(at, SeqCst).count_ones()).sum();
+            match memory.cas(self.count, seen, seen & !COUNT | u64::from(count)) {
+                Ok(_) => return,
+                Err(found) => seen = found,
+            }
+        }
     }
 
     pub(crate) fn has(&self, seat: Seat) -> bool {
@@ -131,7 +158,7 @@ impl Sleepers<'_> {
     fn find(&self, start: u32, concerns: &impl Fn(Filter) -> bool) -> Option<Seat> {
         let memory = &self.region.memory;
         // SeqCst, here and below: pairs with `enrol`.
-        if memory.load(self.count, SeqCst) == 0 {
+        if memory.load(self.count, SeqCst) & COUNT == 0 {
             return None;
         }
         let mut next = start;

@@ -10,7 +10,7 @@ use crate::layout::class_of;
 use crate::memory::speculation_barrier;
 use crate::queue::{Kind, Slot};
 use crate::region::Region;
-use crate::{Buffer, Error, Invariant, Message};
+use crate::{Buffer, Eid, Error, Invariant, Message};
 
 #[derive(Debug)]
 pub(crate) struct Stock {
@@ -45,12 +45,13 @@ impl Stock {
         if !slot.header.is(Kind::Buffer) {
             return Err(Invariant::Header.into());
         }
-        let (value, buffer) = self.open_buffer(slot.word)?;
+        let (value, buffer) = self.open_buffer(slot.word, from)?;
         Ok(Message { from, mid, value, buffer: Some(buffer) })
     }
 
-    /// Checks the name of a buffer that was sent here, and gives its value with it.
-    pub(crate) fn open_buffer(&self, name: u64) -> Result<(u64, Buffer), Error> {
+    /// Checks the name of a buffer that `writer` has sent here, and gives its value with it. The
+    /// message may be [void](crate::buffer::is_void).
+    pub(crate) fn open_buffer(&self, name: u64, writer: Eid) -> Result<(u64, Buffer), Error> {
         let name = BufferRef::from_word(name);
         let len = name.len as usize;
         if len > self.region.layout.limits.max_buffer_len {
@@ -60,6 +61,9 @@ impl Stock {
         let own = &self.pools[class_of(len)];
         if name.index as usize >= own.pool.size() {
             return Err(Invariant::Buffer.into());
+        }
+        if writer.is_client() && !own.pool.accept(&self.region.memory, name.index, writer) {
+            return Err(Error::PeerGone(writer));
         }
         Ok(Buffer::open(own, name))
     }

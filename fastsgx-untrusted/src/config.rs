@@ -42,6 +42,7 @@ impl Default for Config {
             max_enclaves: 64,
             limits: Limits {
                 enclaves: 0,
+                max_clients: 0,
                 max_workers: 256,
                 queue_capacity: 65_536,
                 segment_slots: 1024,
@@ -52,7 +53,7 @@ impl Default for Config {
             },
             shutdown_timeout: Duration::from_secs(5),
             pool_linger: Duration::from_secs(1),
-            longest_sleep: Some(Duration::from_secs(1)),
+            longest_sleep: Some(platform::LONGEST_SLEEP),
         }
     }
 }
@@ -70,7 +71,14 @@ impl Config {
         self
     }
 
-    /// The most workers at one time, the host's included: 256 by default, from 1 to 4,096.
+    /// The most clients that are attached at one time: none by default, and up to 1,023. Each takes
+    /// as many addresses as an enclave. See [`Runtime::listen`].
+    pub fn max_clients(mut self, clients: usize) -> Self {
+        self.limits.max_clients = clients;
+        self
+    }
+
+    /// The most workers at one time, those of the host and of all clients included: 256 by default, from 1 to 4,096.
     pub fn max_workers(mut self, workers: usize) -> Self {
         self.limits.max_workers = workers;
         self

@@ -4,13 +4,14 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use fastsgx_common::internal::{Region, MAX_STARTUP_LEN};
 use fastsgx_trusted::internal::{Entry, Instance};
 
 use crate::ending::Ending;
 use crate::platform::HostPlatform;
 use crate::roster::Ticket;
 use crate::sgx::{generated_stub, Signed, Stub};
-use crate::{Error, HostError, Mode, Worker};
+use crate::{Eid, Error, HostError, Mode, Worker};
 
 type StartRoutine = dyn Fn(&mut Worker) -> Result<(), Error> + Send + Sync;
 
@@ -28,7 +29,7 @@ pub struct Enclave {
     source: Source,
     mode: Option<Mode>,
     debug: bool,
-    pub(crate) startup_bytes: Vec<u8>,
+    startup_bytes: Vec<u8>,
 }
 
 impl Enclave {
@@ -122,7 +123,16 @@ impl Enclave {
         self
     }
 
-    pub(crate) fn load(self, platform: Arc<HostPlatform>) -> Result<Loaded, HostError> {
+    /// Makes it the domain `eid` of a region.
+    pub(crate) fn load(
+        self,
+        region: &Region,
+        eid: Eid,
+        platform: Arc<HostPlatform>,
+    ) -> Result<Loaded, HostError> {
+        let (name, value) = ("startup_bytes", self.startup_bytes.len());
+        let too_long = HostError::Limit { name, value, limit: MAX_STARTUP_LEN };
+        region.write_startup(eid, &self.startup_bytes).map_err(|_| too_long)?;
         Ok(match self.source {
             Source::Native(start_routine) => Loaded::Native(Arc::new(Native {
                 start_routine,

@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use fastsgx_common::internal::MAX_ENCLAVES;
 
-use crate::{BatchError, Eid, Error, WorkerId};
+use crate::{BatchError, Eid, Error, SocketFault, WorkerId};
 
 /// Why a host call failed. `?` turns an [`Error`] into one.
 #[derive(Debug)]
@@ -81,6 +81,14 @@ pub enum HostError {
         /// The cause, and the cure.
         reason: String,
     },
+    /// A runtime could not listen on a socket, or a process could not attach through it.
+    #[non_exhaustive]
+    Socket {
+        /// The socket's file.
+        path: PathBuf,
+        /// What went wrong.
+        fault: SocketFault,
+    },
     /// The operating system refused a resource.
     #[non_exhaustive]
     Os {
@@ -141,6 +149,7 @@ impl fmt::Display for HostError {
             HostError::Sgx { eid, reason, .. } => {
                 write!(f, "cannot run a worker in {eid}: {reason}")
             }
+            HostError::Socket { path, fault } => write!(f, "cannot use the socket {path:?}: {fault}"),
             HostError::Os { action, source } => write!(f, "cannot {action}: {source}"),
         }
     }

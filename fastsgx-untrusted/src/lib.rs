@@ -25,11 +25,13 @@
 compile_error!("FastSGX needs 64-bit little-endian Linux");
 
 mod asynchronous;
+mod attach;
 mod config;
 mod enclave;
 mod ending;
 mod error;
 mod handle;
+mod interruptible;
 mod platform;
 mod pool;
 mod roster;
@@ -39,6 +41,10 @@ mod sys;
 mod visitor;
 
 pub use asynchronous::AsyncWorker;
+pub use attach::{
+    attach, attach_enclave, AttachedEnclave, Attachment, ClientEvent, Credentials, Listener,
+    SocketFault,
+};
 pub use config::{Config, Idle};
 pub use enclave::Enclave;
 pub use error::HostError;
@@ -51,6 +57,7 @@ pub use fastsgx_common::{
 #[cfg(feature = "service")]
 pub use fastsgx_macros::untrusted_service as service;
 pub use handle::{WorkerHandle, WorkerId};
+pub use interruptible::{Interruptible, Waited};
 pub use pool::WorkerPool;
 pub use runtime::{Report, Runtime};
 pub use sgx::Mode;

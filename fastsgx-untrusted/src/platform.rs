@@ -16,6 +16,8 @@ use fastsgx_common::internal::{Bell, Cpu, Memory, Platform, Seat};
 
 use crate::sys;
 
+/// When a sleep ends by itself, in case its waker has stalled.
+pub(crate) const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 /// How long a sleeper yields before it parks.
 const YIELD_FOR: Duration = Duration::from_micros(50);
 /// A yield this long gave the core to a thread that computes. A futex gets it back sooner.
@@ -98,7 +100,10 @@ impl Platform for HostPlatform {
         let cpu =
             offer_core(bell, start, timeout.map_or(YIELD_FOR, |timeout| timeout.min(YIELD_FOR)));
         if bell.park() {
-            sys::futex_wait(bell, timeout.map(|timeout| timeout.saturating_sub(start.elapsed())));
+            let _ = sys::futex_wait(
+                bell,
+                timeout.map(|timeout| timeout.saturating_sub(start.elapsed())),
+            );
         }
         self.tell_observer(seat);
         cpu

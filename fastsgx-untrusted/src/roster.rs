@@ -15,8 +15,7 @@ use crate::{sys, Eid, Error, HostError, WorkerHandle, WorkerId};
 #[derive(Default)]
 struct State {
     seated: BTreeMap<WorkerId, Seat>,
-    /// Seats that were used before. The lowest goes first, which keeps the region's scans short.
-    vacant: BTreeSet<Seat>,
+    taken: BTreeSet<Seat>,
     /// The runtime's threads that nobody has joined yet.
     threads: BTreeMap<WorkerId, JoinHandle<()>>,
     /// Threads of abandoned workers, which end once their enclaves are empty.
@@ -30,8 +29,11 @@ impl State {
         self.seated.iter().filter(move |(id, _)| id.eid == eid).map(|(_, &seat)| seat)
     }
 
-    fn vacate(&mut self, id: WorkerId) {
-        self.vacant.extend(self.seated.remove(&id));
+    fn vacate(&mut self, region: &Region, id: WorkerId) {
+        if let Some(seat) = self.seated.remove(&id) {
+            self.taken.remove(&seat);
+            region.release_seat(seat);
+        }
     }
 
     /// The threads that have not ended, other than the caller's.
@@ -80,7 +82,7 @@ pub(crate) struct Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         if let Ok(mut state) = self.roster.lock() {
-            state.vacate(self.id);
+            state.vacate(&self.roster.region, self.id);
         }
     }
 }
@@ -106,7 +108,7 @@ impl Ticket {
         if has_run && health != Health::Running {
             region.doubt_server(eid);
         }
-        state.vacate(self.id);
+        state.vacate(region, self.id);
         self.roster.vacated.notify_all();
         if eid == Eid::HOST || state.failed.contains(&eid) {
             return;
@@ -156,14 +158,14 @@ impl Roster {
 
     fn seat(&self, state: &mut State, eid: Eid) -> Result<(WorkerId, Seat), HostError> {
         let limit = self.region.layout().limits().max_workers;
-        if state.seated.len() == limit {
-            return Err(HostError::TooManyWorkers { limit });
-        }
-        let seat = state.vacant.pop_first().unwrap_or(Seat(state.seated.len() as u32));
+        // The lowest goes first, which keeps the region's scans short.
+        let is_free = |seat: &Seat| !state.taken.contains(seat) && self.region.prepare_seat(*seat);
+        let seat = (0..limit as u32).map(Seat).find(is_free);
+        let seat = seat.ok_or(HostError::TooManyWorkers { limit })?;
+        state.taken.insert(seat);
         let id = WorkerId { number: state.next_number, eid };
         state.next_number += 1;
         state.seated.insert(id, seat);
-        self.region.prepare_seat(seat);
         Ok((id, seat))
     }
 
@@ -203,7 +205,7 @@ impl Roster {
         match sys::spawn(format!("fastsgx-{}-{}", eid.0, id.number), body) {
             Ok(thread) => state.threads.insert(id, thread),
             Err(error) => {
-                state.vacate(id);
+                state.vacate(&self.region, id);
                 return Err(error);
             }
         };
@@ -245,11 +247,15 @@ impl Roster {
         Ok(())
     }
 
-    /// Marks every queue, joins each thread that ends within `timeout`, and stops and names the
-    /// others.
+    /// Marks every queue, or in a client stops every worker. Then joins each thread that ends within
+    /// `timeout`, and stops and names the others.
     pub(crate) fn shut_down(&self, timeout: Duration) -> Result<Vec<WorkerId>, Error> {
         let state = self.lock()?;
-        self.region.shut_down();
+        if self.region.eid().is_client() {
+            state.taken.iter().for_each(|&seat| self.region.stop(seat));
+        } else {
+            self.region.shut_down();
+        }
         let state = self
             .vacated
             .wait_timeout_while(state, timeout, |state| state.running().next().is_some());

@@ -1,20 +1,22 @@
 //! A running set of domains.
 
 use std::fmt;
+use std::fs::File;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use fastsgx_common::internal::{Domain, Layout, Region, MAX_STARTUP_LEN};
+use fastsgx_common::internal::{Domain, Layout, Region};
 use fastsgx_trusted::internal::Entry;
 
+use crate::attach::Doorman;
 use crate::enclave::{Loaded, Thread};
 use crate::ending::Ending;
 use crate::platform::HostPlatform;
 use crate::pool::{Supervisor, Terms};
 use crate::roster::Roster;
 use crate::{
-    sys, AsyncWorker, Config, Counters, Eid, Enclave, Error, HostError, Visitor, Worker,
+    sys, AsyncWorker, Config, Counters, Eid, Enclave, Error, HostError, Listener, Visitor, Worker,
     WorkerHandle, WorkerPool,
 };
 
@@ -26,6 +28,8 @@ pub struct Runtime {
     enclaves: Vec<Loaded>,
     /// The address of the region.
     address: usize,
+    file: Arc<File>,
+    doorman: Mutex<Option<Doorman>>,
     platform: Arc<HostPlatform>,
     pools: Mutex<Vec<Supervisor>>,
     pool_linger: Duration,
@@ -37,7 +41,7 @@ pub struct Runtime {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
-    /// Messages that were sent, to any domain, and that nobody had received.
+    /// Messages that were sent, to the host or an enclave, and that nobody had received.
     pub unreceived: u64,
 }
 
@@ -47,23 +51,19 @@ impl Runtime {
         layout: Layout,
         enclaves: Vec<Enclave>,
     ) -> Result<Self, HostError> {
-        let (memory, address) = sys::map_region(layout.bytes())?;
+        let file = sys::region_file(layout.bytes())?;
+        let (memory, address) = sys::map_file(&file, layout.bytes(), Box::new(Arc::clone(&file)))?;
         let platform = Arc::new(HostPlatform::new(memory.clone(), config.longest_sleep));
         let region = Arc::new(Region::format(memory, layout, platform.clone()));
-        let load = |(eid, enclave): (u32, Enclave)| {
-            let too_long = HostError::Limit {
-                name: "startup_bytes",
-                value: enclave.startup_bytes.len(),
-                limit: MAX_STARTUP_LEN,
-            };
-            region.write_startup(Eid(eid), &enclave.startup_bytes).map_err(|_| too_long)?;
-            enclave.load(Arc::clone(&platform))
-        };
+        let load =
+            |(eid, enclave): (u32, Enclave)| enclave.load(&region, Eid(eid), Arc::clone(&platform));
         Ok(Runtime {
             enclaves: (1..).zip(enclaves).map(load).collect::<Result<_, HostError>>()?,
             host: Domain::new(Arc::clone(&region))?,
             roster: Roster::new(region),
             address,
+            file,
+            doorman: Mutex::default(),
             platform,
             pools: Mutex::default(),
             pool_linger: config.pool_linger,
@@ -226,11 +226,31 @@ impl Runtime {
         })
     }
 
+    /// Lets other processes [`attach`](crate::attach) through a Unix socket, until shutdown.
+    ///
+    /// It takes a thread and one of [`Config::max_workers`]. It replaces a socket file that a dead
+    /// server has left, and removes its own at shutdown. **Admitted processes can read and disturb
+    /// every plain message**, as the host can.
+    ///
+    /// # Errors
+    ///
+    /// [`HostError::Limit`] unless [`Config::max_clients`] allows some; [`HostError::Socket`], also
+    /// if the runtime listens already; [`HostError::TooManyWorkers`] and [`HostError::Os`].
+    pub fn listen(&self, listener: Listener) -> Result<(), HostError> {
+        self.roster.region.check_process()?;
+        let mut doorman = self.doorman.lock().unwrap_or_else(PoisonError::into_inner);
+        if doorman.is_some() {
+            return Err(listener.second());
+        }
+        *doorman = Some(Doorman::start(listener, &self.roster, Arc::clone(&self.file))?);
+        Ok(())
+    }
+
     /// The counters of a domain.
     ///
     /// # Errors
     ///
-    /// [`Error::NoSuchEnclave`], and [`Error::Forked`] in a forked child.
+    /// Those of [`Worker::counters`].
     pub fn counters(&self, eid: Eid) -> Result<Counters, Error> {
         self.roster.region.counters(eid)
     }
@@ -257,11 +277,18 @@ impl Runtime {
             return Ok(());
         };
         let pools = std::mem::take(self.pools.get_mut().unwrap_or_else(PoisonError::into_inner));
+        let doorman = self.doorman.get_mut().unwrap_or_else(PoisonError::into_inner).take();
         if let Err(forked) = self.roster.region.check_process() {
             // The parent's threads may have been using any of this when it forked.
-            std::mem::forget((Arc::clone(&self.host), std::mem::take(&mut self.enclaves), pools));
+            std::mem::forget((
+                Arc::clone(&self.host),
+                std::mem::take(&mut self.enclaves),
+                pools,
+                doorman,
+            ));
             return Err(forked.into());
         }
+        doorman.into_iter().for_each(Doorman::dismiss);
         pools.into_iter().for_each(Supervisor::dismiss);
         let workers = self.roster.shut_down(timeout)?;
         if workers.is_empty() {

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::any::Any;
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
@@ -16,7 +17,7 @@ use fastsgx_common::internal::{Bell, Memory, PROCESS_PAGE};
 use crate::HostError;
 
 /// Turns a failed call's `errno` into an error.
-fn check(succeeded: bool, action: &'static str) -> Result<(), HostError> {
+pub(crate) fn check(succeeded: bool, action: &'static str) -> Result<(), HostError> {
     succeeded
         .then_some(())
         .ok_or_else(|| HostError::Os { action, source: io::Error::last_os_error() })
@@ -27,7 +28,8 @@ fn check(succeeded: bool, action: &'static str) -> Result<(), HostError> {
 struct Mapping {
     address: usize,
     len: usize,
-    _file: File,
+    /// What must last until after the mapping.
+    _keep: Box<dyn Any + Send + Sync>,
 }
 
 impl Drop for Mapping {
@@ -64,11 +66,10 @@ pub(crate) fn memory_file(name: &[u8]) -> io::Result<File> {
     Ok(unsafe { File::from_raw_fd(fd) })
 }
 
-/// A file in memory that can never change its size.
-fn sealed_file(len: usize) -> Result<File, HostError> {
+/// A file in memory that can never change its size, and has the further `seals`.
+pub(crate) fn sealed_file(name: &[u8], len: usize, seals: i32) -> Result<File, HostError> {
     const ACTION: &str = "create the shared region";
-    let file =
-        memory_file(b"fastsgx\0").map_err(|source| HostError::Os { action: ACTION, source })?;
+    let file = memory_file(name).map_err(|source| HostError::Os { action: ACTION, source })?;
 
     // Past this limit the kernel would not fail the call but kill the process.
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
@@ -84,22 +85,41 @@ fn sealed_file(len: usize) -> Result<File, HostError> {
         source,
     })?;
 
-    let seals = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;
-    // SAFETY: this call takes only numbers.
-    check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) } == 0, ACTION)?;
+    check(seal(&file, libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | seals), ACTION)?;
     Ok(file)
+}
+
+/// Adds seals to a file in memory, and says whether it could.
+pub(crate) fn seal(file: &File, seals: i32) -> bool {
+    // SAFETY: this call takes only numbers.
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) == 0 }
+}
+
+/// The file of a new region of `len` bytes.
+pub(crate) fn region_file(len: usize) -> Result<Arc<File>, HostError> {
+    sealed_file(b"fastsgx\0", len, libc::F_SEAL_SEAL).map(Arc::new)
 }
 
 /// Maps a new region of `len` bytes, a power of two, and gives it with its address.
 pub fn map_region(len: usize) -> Result<(Memory, usize), HostError> {
+    let file = region_file(len)?;
+    map_file(&file, len, Box::new(Arc::clone(&file)))
+}
+
+/// Maps a region's file, which has `len` bytes for good. That is a power of two, and holds the
+/// process page. `keep` is dropped once it is unmapped.
+pub(crate) fn map_file(
+    file: &File,
+    len: usize,
+    keep: Box<dyn Any + Send + Sync>,
+) -> Result<(Memory, usize), HostError> {
     const ACTION: &str = "map the shared region (raise `ulimit -v`, or lower Config::buffer_quota)";
-    let file = sealed_file(len)?;
     let access = libc::PROT_READ | libc::PROT_WRITE;
     // SAFETY: the kernel picks addresses that are not in use.
     let start =
         unsafe { libc::mmap(ptr::null_mut(), len, access, libc::MAP_SHARED, file.as_raw_fd(), 0) };
     check(start != libc::MAP_FAILED, ACTION)?;
-    let mapping = Mapping { address: start as usize, len, _file: file };
+    let mapping = Mapping { address: start as usize, len, _keep: keep };
     // A core dump would touch every page of the region, and so allocate it.
     // SAFETY: the advice changes no contents.
     check(unsafe { libc::madvise(start, len, libc::MADV_DONTDUMP) } == 0, ACTION)?;
@@ -131,17 +151,22 @@ pub(crate) fn spawn(
     })
 }
 
-/// Sleeps while the bell is parked. A signal may end it early.
-pub(crate) fn futex_wait(bell: Bell<'_>, timeout: Option<Duration>) {
-    let timeout = timeout.map(|timeout| libc::timespec {
-        tv_sec: timeout.as_secs().min(i32::MAX as u64) as _,
-        tv_nsec: timeout.subsec_nanos().into(),
-    });
+pub(crate) fn timespec(time: Duration) -> libc::timespec {
+    libc::timespec {
+        tv_sec: time.as_secs().min(i32::MAX as u64) as _,
+        tv_nsec: time.subsec_nanos().into(),
+    }
+}
+
+/// Sleeps while the bell is parked. With a timeout, any signal handler ends the sleep.
+pub(crate) fn futex_wait(bell: Bell<'_>, timeout: Option<Duration>) -> io::Result<()> {
+    let timeout = timeout.map(timespec);
     let timeout = timeout.as_ref().map_or(ptr::null(), |timeout| timeout as *const libc::timespec);
     // SAFETY: the kernel only reads the bell and the timeout, and both outlive the call.
-    unsafe {
+    let status = unsafe {
         libc::syscall(libc::SYS_futex, bell.address(), libc::FUTEX_WAIT, Bell::PARKED, timeout)
     };
+    (status == 0).then_some(()).ok_or_else(io::Error::last_os_error)
 }
 
 pub(crate) fn futex_wake(bell: Bell<'_>) {
@@ -158,12 +183,17 @@ pub(crate) fn preemptions() -> i64 {
     usage.ru_nivcsw
 }
 
+/// Reads one of the kernel's clocks.
+pub(crate) fn clock(clock: libc::clockid_t) -> Duration {
+    let mut time = timespec(Duration::ZERO);
+    // SAFETY: it writes one `timespec`.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
 /// The CPU time that this process has used.
 pub(crate) fn process_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: it writes one `timespec`.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    clock(libc::CLOCK_PROCESS_CPUTIME_ID)
 }
 
 /// The kernel's number for this thread.

@@ -13,6 +13,7 @@ use crate::support::*;
 
 const LIMITS: Limits = Limits {
     enclaves: 2,
+    max_clients: 0,
     max_workers: 2,
     queue_capacity: 4,
     segment_slots: 4,

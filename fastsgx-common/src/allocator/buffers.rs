@@ -1,24 +1,22 @@
 //! One domain's buffers of one size class.
 //!
-//! A sender and a receiver that pass a buffer through the free list also pass the list's cache
-//! line back and forth. So a sender may take its last buffer again directly, and leave it on the
-//! list. Each buffer has a state that says whether it is busy and whether it is listed. Whoever
-//! pops a busy one drops it from the list, and whoever frees an unlisted one pushes it.
+//! A sender and a receiver that pass buffers through the pool's bitmap also pass its cache line back
+//! and forth. So a sender may take its last buffer again directly.
+//!
+//! A client can be killed after it has published a buffer and before it has handed it over. Its
+//! receiver and the sweep then race for the buffer's word. If the sweep wins, the message is void,
+//! as it may be: its send never returned.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::FreeList;
+use super::{Owner, Owners};
 use crate::fuel::Fuel;
-use crate::layout::{block, Blocks, Layout, BUFFER_HEADER, LINE};
+use crate::layout::{block, Layout, BUFFER_HEADER};
 use crate::memory::{Memory, WORD};
-use crate::Error;
+use crate::{Eid, Error};
 
-/// The words of a buffer's header, after the free-list link.
-const STATE: usize = 1;
-const VALUE: usize = 2;
-
-const BUSY: u64 = 1;
-const LISTED: u64 = 2;
+/// The word of a buffer's header after its owner's.
+const VALUE: usize = 1;
 
 /// The bytes that a receiver starts to fetch before it is asked for them.
 const FETCH_AHEAD: usize = 1024;
@@ -35,89 +33,83 @@ pub(crate) struct Stored {
 pub(crate) struct Pool {
     /// Its domain's block.
     pub(crate) base: usize,
-    blocks: Blocks,
-    free: FreeList,
+    pub(crate) owners: Owners,
     refused: usize,
 }
 
 impl Pool {
     pub(crate) fn new(layout: &Layout, base: usize, class: usize) -> Self {
-        let blocks = layout.buffers[class].offset_by(base);
-        Pool {
-            base,
-            blocks,
-            free: FreeList::new(base + block::FREE_BUFFERS + class * LINE, blocks),
-            refused: base + block::REFUSED + class,
-        }
+        let owners = Owners {
+            words: layout.buffers[class].offset_by(base),
+            marks: base + layout.buffer_marks[class],
+            used: base + block::USED_BUFFERS + class,
+        };
+        Pool { base, owners, refused: base + block::REFUSED + class }
     }
 
     /// The buffers that it has in all.
     pub(crate) fn size(&self) -> usize {
-        self.blocks.count as usize
+        self.owners.words.count as usize
+    }
+
+    fn header_at(&self, index: u32) -> usize {
+        self.owners.words.at(index)
     }
 
     pub(crate) fn bytes_at(&self, index: u32) -> usize {
-        self.blocks.at(index) + BUFFER_HEADER
+        self.header_at(index) + BUFFER_HEADER
     }
 
-    /// Takes a buffer and fills it, or gives `None` if all are in use. It tries `spare` first, if
-    /// that is one of its own.
+    /// Takes a buffer and fills it, or gives `None` if all are in use. If `last` is one of its own,
+    /// it searches from there, and first tries that very one if it `may_be_free`.
     pub(crate) fn store(
         &self,
         memory: &Memory,
-        spare: Option<Stored>,
+        (last, may_be_free): (Option<Stored>, bool),
+        owner: Owner,
         value: u64,
         bytes: &[u8],
     ) -> Result<Option<Stored>, Error> {
-        let retake = |spare: &Stored| {
-            spare.index < self.blocks.count
-                && spare.at == self.blocks.at(spare.index)
-                && memory.cas(spare.at + STATE, LISTED, LISTED | BUSY).is_ok()
+        let is_own = |last: &Stored| {
+            (last.index as usize) < self.size() && last.at == self.header_at(last.index)
         };
-        let index = match spare.filter(retake) {
-            Some(spare) => Some(spare.index),
-            None => self.take_any(memory)?,
+        let index = match last.filter(is_own).map(|last| last.index) {
+            Some(last) if may_be_free && self.owners.take(memory, last, owner) => Some(last),
+            last => {
+                let wish = (last.unwrap_or(0), owner);
+                self.owners.take_any(memory, wish, &mut Fuel::new(), |_, _| Ok(0))?
+            }
         };
         Ok(index.map(|index| {
-            let at = self.blocks.at(index);
+            let at = self.header_at(index);
             memory.store(at + VALUE, value, Relaxed);
             memory.write(at + BUFFER_HEADER, bytes);
             Stored { index, at }
         }))
     }
 
-    fn take_any(&self, memory: &Memory) -> Result<Option<u32>, Error> {
-        let fuel = &mut Fuel::new();
-        loop {
-            let index = match self.free.pop(memory, fuel)? {
-                None => self.free.grow(memory, fuel)?,
-                listed => listed,
-            };
-            match index {
-                Some(index) if memory.swap(self.blocks.at(index) + STATE, BUSY) & BUSY != 0 => {
-                    fuel.burn(1)?
-                }
-                taken => return Ok(taken),
-            }
-        }
+    /// Keeps a buffer that the client `writer` has sent, unless it was swept up.
+    pub(crate) fn accept(&self, memory: &Memory, index: u32, writer: Eid) -> bool {
+        let owner = self.owners.of(memory, index);
+        owner.eid() == writer
+            && (owner.is_kept()
+                || self.owners.hand_over(memory, index, owner)
+                || self.owners.of(memory, index) == owner.kept())
     }
 
     /// Gives the value of the message in a buffer that holds `len` bytes.
     pub(crate) fn open(&self, memory: &Memory, index: u32, len: usize) -> u64 {
         // The header will be written when the buffer is freed.
-        memory.prefetch_for_write(self.blocks.at(index));
+        memory.prefetch_for_write(self.header_at(index));
         (0..len.min(FETCH_AHEAD))
             .step_by(64)
             .for_each(|byte| memory.prefetch(self.bytes_at(index) + byte / WORD));
-        memory.load(self.blocks.at(index) + VALUE, Relaxed)
+        memory.load(self.header_at(index) + VALUE, Relaxed)
     }
 
     pub(crate) fn free(&self, memory: &Memory, index: u32) {
         self.withdraw_refusal(memory);
-        if memory.swap(self.blocks.at(index) + STATE, LISTED) & LISTED == 0 {
-            // Only a corrupt region makes this fail, and then the buffer is not worth keeping.
-            let _ = self.free.push(memory, index, &mut Fuel::new());
-        }
+        self.owners.free(memory, index);
     }
 
     /// Notes that a sender got no buffer, and says whether that is news.

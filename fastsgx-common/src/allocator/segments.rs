@@ -1,17 +1,16 @@
-//! A queue's segments: the free list, the purgatory and the hazard array.
+//! A queue's segments, and the hazard array.
 //!
 //! 1. A worker writes a segment into its hazard, then checks that the head or the tail still names
 //!    it. From then on the segment is not reused, until the worker moves its hazard on.
-//! 2. The receiver that moves the head off a segment puts it in the purgatory. The tail left first.
-//! 3. A sender that finds the free list empty frees the segments of the purgatory that no hazard
-//!    names.
+//! 2. The receiver that moves the head off a segment frees it. The tail left first. While a hazard
+//!    still names the segment, it is in the *purgatory*.
+//! 3. A sender takes a free segment, and keeps it only if no hazard names it.
 //!
-//! The purgatory is a bitmap. A thread claims one segment of it at a time, so one that stalls
-//! holds at most one.
+//! A thread takes one segment at a time, so one that stalls holds at most one.
 
-use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use core::sync::atomic::Ordering::{Release, SeqCst};
 
-use super::FreeList;
+use super::{Owner, Owners};
 use crate::fuel::Fuel;
 use crate::layout::{block, Blocks, Layout, SEATS_USED};
 use crate::memory::Memory;
@@ -41,6 +40,18 @@ impl Hazard {
         memory.store(self.at, u64::from(segment) + 1, SeqCst);
     }
 
+    /// The segment that it names, whoever set it.
+    pub(crate) fn get(&self, memory: &Memory) -> Option<u32> {
+        // SeqCst: pairs with `set`.
+        (memory.load(self.at, SeqCst) as u32).checked_sub(1)
+    }
+
+    /// Clears the hazard of a thread that has died.
+    pub(crate) fn orphan(mut self, memory: &Memory) {
+        self.written = self.get(memory).is_some();
+        self.clear(memory);
+    }
+
     pub(crate) fn clear(&mut self, memory: &Memory) {
         if core::mem::take(&mut self.written) {
             // Release: pairs with the load in `Segments::pinned`.
@@ -53,27 +64,24 @@ impl Hazard {
 #[derive(Debug)]
 pub(crate) struct Segments {
     blocks: Blocks,
-    free: FreeList,
-    purgatory: Blocks,
+    pub(crate) owners: Owners,
     hazards: Blocks,
 }
 
 impl Segments {
     pub(crate) fn new(layout: &Layout, base: usize) -> Self {
-        let blocks = layout.segments.offset_by(base);
-        Segments {
-            blocks,
-            // A free segment is linked through its last word, which a queue does not use.
-            free: FreeList::new(base + block::FREE_SEGMENTS, blocks.offset_by(blocks.stride - 1)),
-            purgatory: layout.purgatory.offset_by(base),
-            hazards: layout.hazards.offset_by(base),
-        }
+        let owners = Owners {
+            words: layout.segment_owners.offset_by(base),
+            marks: base + layout.segment_marks,
+            used: base + block::USED_SEGMENTS,
+        };
+        let (blocks, hazards) = (layout.segments.offset_by(base), layout.hazards.offset_by(base));
+        Segments { blocks, owners, hazards }
     }
 
     /// Takes segment 0, where the head and the tail of a new queue start.
     pub(crate) fn format(&self, memory: &Memory) {
-        let first = self.free.grow(memory, &mut Fuel::new());
-        debug_assert_eq!(first, Ok(Some(0)));
+        let _ = self.owners.take_any(memory, (0, Owner::KEPT), &mut Fuel::new(), |_, _| Ok(0));
     }
 
     pub(crate) fn hazard(&self, role: Role) -> Hazard {
@@ -85,64 +93,31 @@ impl Segments {
         Hazard { at, written: false }
     }
 
-    /// Takes an empty segment. The pool is large enough that one is always to be had.
-    pub(crate) fn allocate(&self, memory: &Memory, fuel: &mut Fuel) -> Result<u32, Error> {
+    /// Takes an empty segment, near `last` if it can. The pool is large enough that one is always
+    /// to be had.
+    pub(crate) fn allocate(
+        &self,
+        memory: &Memory,
+        (last, owner): (u32, Owner),
+        fuel: &mut Fuel,
+    ) -> Result<u32, Error> {
+        let pinned = |group, fuel: &mut Fuel| self.pinned(memory, group, fuel);
         loop {
-            if let Some(segment) = self.free.pop(memory, fuel)? {
+            fuel.burn(self.blocks.count.div_ceil(64) as usize)?;
+            let Some(segment) = self.owners.take_any(memory, (last, owner), fuel, pinned)? else {
+                continue;
+            };
+            // Since the first scan it may have been reused, pinned and freed again. Only a scan
+            // after taking it counts.
+            if pinned(segment / 64, fuel)? >> (segment % 64) & 1 == 0 {
                 memory.clear(self.blocks.at(segment), self.blocks.stride);
                 return Ok(segment);
             }
-            if !self.reclaim(memory, fuel)? {
-                if let Some(segment) = self.free.grow(memory, fuel)? {
-                    return Ok(segment);
-                }
-            }
+            self.owners.free(memory, segment);
         }
     }
 
-    /// Gives back a segment that the queue never named.
-    pub(crate) fn free(&self, memory: &Memory, segment: u32, fuel: &mut Fuel) -> Result<(), Error> {
-        self.free.push(memory, segment, fuel)
-    }
-
-    /// Gives back a segment that the head and the tail have left.
-    pub(crate) fn retire(&self, memory: &Memory, segment: u32) {
-        memory.set_bit(self.purgatory.at(segment / 64), segment % 64);
-    }
-
-    /// Frees up to 64 segments of the purgatory, and says whether it freed any.
-    fn reclaim(&self, memory: &Memory, fuel: &mut Fuel) -> Result<bool, Error> {
-        for group in 0..self.purgatory.count {
-            fuel.burn(1)?;
-            let mut candidates = memory.load(self.purgatory.at(group), Relaxed);
-            if candidates != 0 {
-                candidates &= !self.pinned(memory, group, fuel)?;
-            }
-            let mut freed = false;
-            while candidates != 0 {
-                fuel.burn(1)?;
-                let bit = candidates.trailing_zeros();
-                candidates &= candidates - 1;
-                if !memory.take_bit(self.purgatory.at(group), bit) {
-                    continue;
-                }
-                // Since the first scan it may have been reused, pinned and retired again. Only a
-                // scan after the claim counts.
-                if self.pinned(memory, group, fuel)? >> bit & 1 == 0 {
-                    self.free.push(memory, group * 64 + bit, fuel)?;
-                    freed = true;
-                } else {
-                    self.retire(memory, group * 64 + bit);
-                }
-            }
-            if freed {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    /// The segments of one word of the purgatory that a hazard names.
+    /// The segments of one group of 64 that a hazard names.
     fn pinned(&self, memory: &Memory, group: u32, fuel: &mut Fuel) -> Result<u64, Error> {
         // SeqCst: pairs with `Region::prepare_seat`, which comes before the seat's first hazard.
         let seats = memory.load(SEATS_USED, SeqCst).min(u64::from(self.hazards.count) - 1) as u32;

@@ -23,17 +23,22 @@ use crate::Eid;
 const STATE: usize = 0;
 const TAG: usize = 1;
 const BYTES: usize = 2;
+/// Two words, each a round and the eid of a client that has the request then, or hands it on. The state
+/// has room only for their places.
+const CLIENTS: usize = 10;
 const SLEEPER: usize = LINE - 1;
 
 /// The low half of the state.
 const LOCKED: u64 = 1;
 const ABANDONED: u64 = 2;
 const ASLEEP: u64 = 4;
-/// Two eids plus one: of the domain that the request was last handed on to, and, until that has
+/// With `LOCKED`: a client is writing, and the bits above hold its eid.
+const BY_CLIENT: u64 = 8;
+/// Otherwise they hold two places plus one: of the domain that the request was last handed on to, and, until that has
 /// it, of the one that hands it on.
-const EID_BITS: u32 = 14;
+const PLACE_BITS: u32 = 14;
 const HOLDER: u32 = 4;
-const HANDER: u32 = HOLDER + EID_BITS;
+const HANDER: u32 = HOLDER + PLACE_BITS;
 const HANDING: u64 = 0xffff_fff0;
 
 /// One round of one cell.
@@ -44,14 +49,29 @@ pub(crate) struct Cell {
 }
 
 fn field(eid: Eid, shift: u32) -> u64 {
-    (u64::from(eid.0) + 1) << shift
+    (u64::from(eid.place()) + 1) << shift
+}
+
+/// The client that has locked a cell.
+fn writer(state: u64) -> Option<Eid> {
+    (state & BY_CLIENT != 0).then_some(Eid(state as u32 >> HOLDER))
 }
 
 impl Cell {
     /// The current round of the cell at `at`, unless a late reply is still being written to it.
-    pub(crate) fn idle(memory: &Memory, at: usize) -> Option<Self> {
+    pub(crate) fn idle(region: &Region, at: usize) -> Option<Self> {
+        let memory = &region.memory;
         let state = Cell { at, round: 0 }.state(memory);
-        (state & LOCKED == 0).then_some(Cell { at, round: (state >> 32) as u32 })
+        let cell = Cell { at, round: (state >> 32) as u32 };
+        let is_stale = match writer(state) {
+            Some(client) => region.has_left(client),
+            // An earlier client in this place may have left a request that names this round.
+            None => state & LOCKED == 0 && region.eid.is_client(),
+        };
+        if is_stale {
+            return memory.cas(at, state, cell.next().fresh()).ok().map(|_| cell.next());
+        }
+        (state & LOCKED == 0).then_some(cell)
     }
 
     #[inline(always)]
@@ -111,9 +131,15 @@ impl Cell {
 
     /// Locks the round and writes a reply, unless the round has ended. Gives the state before.
     #[inline(always)]
-    fn write(self, memory: &Memory, body: Body<'_>) -> Option<u64> {
+    fn write(self, region: &Region, body: Body<'_>) -> Option<u64> {
+        let (memory, eid) = (&region.memory, region.eid);
         let words = self.words(memory);
-        let state = self.update(memory, |state| (state & LOCKED == 0).then_some(state | LOCKED))?;
+        let sign = |state| match eid.is_client() {
+            true => state & !HANDING | BY_CLIENT | u64::from(eid.0) << HOLDER,
+            false => state,
+        };
+        let state =
+            self.update(memory, |state| (state & LOCKED == 0).then(|| sign(state) | LOCKED))?;
         body.encode(
             #[inline(always)]
             |tag, bytes| {
@@ -127,7 +153,7 @@ impl Cell {
     /// Gives the caller its reply, and says whether it still wanted one.
     #[inline(always)]
     pub(crate) fn answer(self, region: &Region, body: Body<'_>) -> bool {
-        let Some(before) = self.write(&region.memory, body) else { return false };
+        let Some(before) = self.write(region, body) else { return false };
         let state = region.memory.swap(self.at, self.next().fresh());
         self.wake_if(before, region);
         state & ABANDONED == 0
@@ -138,7 +164,7 @@ impl Cell {
     #[inline(always)]
     pub(crate) fn answer_blindly(self, region: &Region, bytes: &[u8]) -> bool {
         let state = &self.words(&region.memory)[STATE];
-        let Some(before) = self.write(&region.memory, Body::Short(bytes)) else { return false };
+        let Some(before) = self.write(region, Body::Short(bytes)) else { return false };
         // Release: pairs with `state`.
         state.store(self.next().fresh(), Release);
         self.wake_if(before, region);
@@ -188,12 +214,12 @@ impl Cell {
 
     /// Says that the request is about to go to `to`. The failure of either domain now fails the call.
     pub(crate) fn begin_handing(self, region: &Region, to: Eid) {
+        self.note_client(&region.memory, 1, region.eid);
+        self.note_client(&region.memory, 0, to);
         let both = field(to, HOLDER) | field(region.eid, HANDER);
         let before = self.update(&region.memory, |state| Some(state & !HANDING | both));
         // A later failure rings every bell, but `to` may be gone already.
-        if before.is_some_and(|state| state & ASLEEP != 0)
-            && !region.may_serve(region.layout.domains.at(to.0))
-        {
+        if before.is_some_and(|state| state & ASLEEP != 0) && !region.may_serve(to) {
             self.wake(region);
         }
     }
@@ -201,15 +227,57 @@ impl Cell {
     /// Says that `to` has the request, unless that has handed it on already.
     pub(crate) fn end_handing(self, region: &Region, to: Eid) {
         let hander = field(region.eid, HANDER);
-        let is_ours = |state| state & HANDING == field(to, HOLDER) | hander;
+        let is_ours = |state| state & (HANDING | BY_CLIENT) == field(to, HOLDER) | hander;
         let leave = |state| Some(if is_ours(state) { state & !hander } else { state });
         self.update(&region.memory, leave);
     }
 
-    /// The domains on which the call depends, if it was first sent to `callee`.
-    pub(crate) fn holders(self, memory: &Memory, callee: Eid) -> [Option<Eid>; 2] {
-        let state = self.state(memory) as u32;
-        let eid = |shift: u32| (state >> shift & ((1 << EID_BITS) - 1)).checked_sub(1).map(Eid);
-        [eid(HOLDER).or(Some(callee)), eid(HANDER)]
+    /// Notes the first callee, before the request is sent.
+    #[inline(always)]
+    pub(crate) fn note_callee(self, memory: &Memory, callee: Eid) {
+        self.note_client(memory, 0, callee);
+    }
+
+    #[inline(always)]
+    fn note_client(self, memory: &Memory, word: usize, eid: Eid) {
+        if eid.is_client() {
+            // SeqCst: pairs with `clients`.
+            memory.store(self.at + CLIENTS + word, self.fresh() | u64::from(eid.0), SeqCst);
+        }
+    }
+
+    fn clients(self, memory: &Memory) -> impl Iterator<Item = Eid> + '_ {
+        // SeqCst: pairs with `note_client`.
+        let words = (0..2).map(move |word| memory.load(self.at + CLIENTS + word, SeqCst));
+        let of_round = words.filter(move |&word| word >> 32 == self.round.into());
+        of_round.map(|word| Eid(word as u32)).filter(|eid| eid.is_client())
+    }
+
+    /// Whether the call that the cell at `at` serves has been with no client, and has not ended.
+    pub(crate) fn is_local(memory: &Memory, at: usize) -> bool {
+        let state = Cell { at, round: 0 }.state(memory);
+        let cell = Cell { at, round: (state >> 32) as u32 };
+        state & ASLEEP != 0 && cell.clients(memory).next().is_none()
+    }
+
+    /// The domain in a place, as far as this call is concerned.
+    pub(crate) fn domain_in(self, region: &Region, place: u32) -> Eid {
+        if place < region.layout.eids.residents {
+            return Eid(place);
+        }
+        // A thread that stalled in an earlier round may have overwritten the note.
+        let noted = self.clients(&region.memory).find(|client| client.place() == place);
+        noted.unwrap_or_else(|| region.tenant(place))
+    }
+
+    /// The domains on which the call depends, if it was first sent to the place `callee`.
+    pub(crate) fn holders(self, region: &Region, callee: u32) -> [Option<Eid>; 2] {
+        let state = self.state(&region.memory);
+        if let Some(client) = writer(state) {
+            return [Some(client), None];
+        }
+        let place = |shift: u32| (state as u32 >> shift & ((1 << PLACE_BITS) - 1)).checked_sub(1);
+        [place(HOLDER).or(Some(callee)), place(HANDER)]
+            .map(|place| place.map(|place| self.domain_in(region, place)))
     }
 }

@@ -3,7 +3,7 @@
 use alloc::{sync::Arc, vec::Vec};
 
 use super::Cell;
-use crate::layout::{LINE, MAX_ENCLAVES};
+use crate::layout::{LINE, PLACES};
 use crate::stock::Stock;
 use crate::tuning::SPARE_CELLS;
 use crate::{Eid, Error};
@@ -12,12 +12,12 @@ use crate::{Eid, Error};
 /// references count them.
 pub(super) type Claim = Arc<Arc<Stock>>;
 
-/// A cell of this domain: its round (32 bits), its index (21) and the callee of its call (11).
+/// A cell of this domain: its round (32 bits), its index (21) and the place of its callee (11).
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Place(u64);
 
 impl Place {
-    const CALLEE_BITS: u32 = MAX_ENCLAVES.ilog2() + 1;
+    const CALLEE_BITS: u32 = PLACES.ilog2();
     const CALLEE: u64 = (1 << Self::CALLEE_BITS) - 1;
 
     #[inline(always)]
@@ -30,13 +30,13 @@ impl Place {
         self.0 as u32 >> Self::CALLEE_BITS
     }
 
-    pub(super) fn callee(self) -> Eid {
-        Eid((self.0 & Self::CALLEE) as u32)
+    pub(super) fn callee(self) -> u32 {
+        (self.0 & Self::CALLEE) as u32
     }
 
     #[inline(always)]
     pub(super) fn with_callee(self, callee: Eid) -> Self {
-        Place(self.0 & !Self::CALLEE | u64::from(callee.0) & Self::CALLEE)
+        Place(self.0 & !Self::CALLEE | u64::from(callee.place()))
     }
 
     #[inline(always)]
@@ -122,7 +122,7 @@ impl Desk {
         let limit = region.layout.cells.count;
         let place = |index: u32| {
             let at = Some(self.cells + index as usize * LINE).filter(|_| index < limit)?;
-            let round = Cell::idle(&region.memory, at)?.round;
+            let round = Cell::idle(region, at)?.round;
             Some(Place(u64::from(round) << 32 | u64::from(index << Place::CALLEE_BITS)))
         };
         let place =

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::buffer::BufferRef;
 use crate::memory::{read_short, AtomicU64, Short, SHORT};
 use crate::stock::Stock;
-use crate::{Buffer, Error, Invariant};
+use crate::{Buffer, Eid, Error, Invariant};
 
 /// A tag up to [`SHORT`] is a length. These two say what the bytes stand for instead.
 const BUFFER: u64 = SHORT as u64 + 1;
@@ -18,8 +18,8 @@ const ERROR: u64 = SHORT as u64 + 2;
 pub(crate) enum Body<'a> {
     /// At most [`SHORT`] bytes.
     Short(&'a [u8]),
-    /// A buffer of the domain that will read it.
-    Buffer(BufferRef),
+    /// A buffer of the domain that will read it, and who wrote it.
+    Buffer(BufferRef, Eid),
     /// Why a call has no reply.
     Error(Error),
 }
@@ -28,11 +28,11 @@ impl Body<'_> {
     /// Gives `write` a tag of seven bits, and at most [`SHORT`] bytes.
     #[inline(always)]
     pub(crate) fn encode<T>(self, write: impl FnOnce(u64, &[u8]) -> T) -> T {
-        let (name, error): ([u8; 8], [u8; 24]);
+        let (name, error): ([u8; 16], [u8; 24]);
         let (tag, bytes) = match self {
             Body::Short(bytes) => (bytes.len() as u64, bytes),
-            Body::Buffer(buffer) => {
-                name = buffer.to_word().to_le_bytes();
+            Body::Buffer(buffer, writer) => {
+                name = (u128::from(writer.0) << 64 | u128::from(buffer.to_word())).to_le_bytes();
                 (BUFFER, &name[..])
             }
             Body::Error(cause) => {
@@ -76,7 +76,8 @@ impl Payload {
         match tag as usize {
             len @ 0..=SHORT => Ok(Payload::new(read_short(words, len), len)),
             _ if tag == BUFFER => {
-                let (_, buffer) = stock.open_buffer(words[0].load(Relaxed))?;
+                let writer = Eid(words[1].load(Relaxed) as u32);
+                let (_, buffer) = stock.open_buffer(words[0].load(Relaxed), writer)?;
                 Ok(Payload { short: Short([0; SHORT]), len: 0, buffer: Some(buffer) })
             }
             _ => Err(Invariant::Header.into()),

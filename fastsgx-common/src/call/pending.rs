@@ -24,6 +24,9 @@ impl Call {
     #[inline(always)]
     pub(crate) fn new(desk: &mut Desk, callee: Eid) -> Result<(Self, Ticket), Error> {
         let (claim, place) = desk.take_cell()?;
+        if callee.is_client() {
+            desk.cell(place).note_callee(&claim.region.memory, callee);
+        }
         let ticket = Ticket::new(place.index(), place.round());
         Ok((Call { claim: Some(claim), place: place.with_callee(callee) }, ticket))
     }
@@ -47,8 +50,8 @@ impl Call {
         let Some(claim) = &self.claim else { return Ok(()) };
         let (region, cell) = (&*claim.region, self.place.cell(claim));
         region.check_process()?;
-        let holders = || cell.holders(&region.memory, self.place.callee()).into_iter().flatten();
-        let is_gone = |&eid: &Eid| region.block(eid).map_or(true, |base| !region.may_serve(base));
+        let holders = || cell.holders(region, self.place.callee()).into_iter().flatten();
+        let is_gone = |&eid: &Eid| !region.may_serve(eid);
         // A domain that has handed the request on may go, so look again at who has it.
         let gone = holders().filter(is_gone).find(|&gone| holders().any(|eid| eid == gone));
         let has_ended = |base| Queue::new(&region.layout, base).has_ended(&region.memory);
@@ -58,7 +61,7 @@ impl Call {
             _ if has_ended(region.base) => Err(Error::Stopped),
             Some(eid) if is_shut(eid) => Err(Error::Stopped),
             Some(eid) => Err(Error::PeerGone(eid)),
-            None => Ok(()),
+            None => region.check_host(),
         }
     }
 
@@ -98,6 +101,12 @@ impl Drop for Call {
 
 impl fmt::Debug for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call").field("to", &self.place.callee()).finish_non_exhaustive()
+        let callee =
+            |claim: &Claim| self.place.cell(claim).domain_in(&claim.region, self.place.callee());
+        let mut fields = f.debug_struct("Call");
+        if let Some(to) = self.claim.as_ref().map(callee) {
+            fields.field("to", &to);
+        }
+        fields.finish_non_exhaustive()
     }
 }

@@ -4,7 +4,7 @@
 //!    the answer "nothing" has to be exact.
 //! 2. Copy the slot, then take it by moving the head with a compare-and-swap.
 //! 3. If a claimed slot stays empty and holds up others, close it. Its sender will try again.
-//! 4. At a link, move the tail on first and then the head, and retire the segment.
+//! 4. At a link, move the tail on first and then the head, and free the segment.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -207,7 +207,9 @@ impl Consumer {
                 let first = self.queue.follow(slot.header.0)?;
                 self.queue.pass_link(memory, head, first);
                 if self.move_head(head.with_slot(first).with_flag(false)) {
-                    Segments::new(layout, self.queue.base).retire(memory, self.queue.segment(head));
+                    Segments::new(layout, self.queue.base)
+                        .owners
+                        .free(memory, self.queue.segment(head));
                 }
             } else if slot.header == Header::REVOKED {
                 self.move_head(head.with_flag(false).advance(1, 0));

@@ -7,6 +7,7 @@
 
 mod consumer;
 mod producer;
+mod salvage;
 mod slot;
 mod tail;
 
@@ -16,7 +17,7 @@ pub(crate) use consumer::{Consumer, Front, Look};
 pub(crate) use producer::{Producer, Pushed};
 pub(crate) use slot::{Cursor, Header, Kind, Load, Slot};
 
-use crate::allocator::{Hazard, Role, Segments};
+use crate::allocator::{Hazard, Owner, Role, Segments};
 use crate::fuel::Fuel;
 use crate::layout::{block, Layout, ANNEX_STEP};
 use crate::memory::{write_short, Memory, SHORT, WORD};
@@ -24,6 +25,13 @@ use crate::{Error, Invariant};
 
 /// A link holds the next segment plus one, or zero, or this if the queue has ended there.
 const NO_NEXT: u64 = u64::MAX;
+
+/// Above the segment, a link names the seat of the sender that held it.
+const LINKER: u64 = 0xfff << 32;
+
+fn link_to(segment: u32, holder: Owner) -> u64 {
+    u64::from(holder.seat().0) << 32 | (u64::from(segment) + 1)
+}
 
 /// Where one queue lies.
 #[derive(Clone, Copy, Debug)]
@@ -101,7 +109,7 @@ impl Queue {
 
     /// The first slot of the segment that a link names.
     fn follow(&self, link: u64) -> Result<u32, Error> {
-        match link.checked_sub(1) {
+        match (link & !LINKER).checked_sub(1) {
             Some(segment) if segment < self.segments.into() => Ok(segment as u32 * (self.link + 1)),
             _ => Err(Invariant::Segment.into()),
         }

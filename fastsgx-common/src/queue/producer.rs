@@ -14,13 +14,14 @@
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::{Cursor, Header, Kind, Load, Pin, Queue, NO_NEXT};
-use crate::allocator::{Role, Segments};
+use super::{link_to, Cursor, Header, Kind, Load, Pin, Queue, NO_NEXT};
+use crate::allocator::{Owner, Role, Segments};
 use crate::fuel::Fuel;
 use crate::layout::{block, Layout};
 use crate::memory::Memory;
+use crate::region::{health, Health, Seat};
 use crate::tuning::LEASE_AFTER;
-use crate::Error;
+use crate::{Eid, Error};
 
 /// How a push ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,10 +47,15 @@ pub(crate) struct Producer {
     /// A tail count that is known to be within the quota. It only grows, so a stale one is safe.
     limit: u32,
     pin: Pin,
+    /// The domain that it sends to. A client's queue outlives it.
+    pub(crate) to: Eid,
+    /// What this worker's segments and buffers there say until they are published.
+    pub(crate) owner: Owner,
 }
 
 impl Producer {
-    pub(crate) fn new(layout: &Layout, base: usize, seat: u32) -> Self {
+    pub(crate) fn new(layout: &Layout, from: Eid, seat: Seat, to: Eid) -> Self {
+        let base = layout.block_of(to);
         Producer {
             queue: Queue::new(layout, base),
             next: Cursor(0),
@@ -57,7 +63,9 @@ impl Producer {
             lease: None,
             solo: 0,
             limit: 0,
-            pin: Pin::new(&Segments::new(layout, base), Role::Sender(seat)),
+            pin: Pin::new(&Segments::new(layout, base), Role::Sender(seat.0)),
+            to,
+            owner: Owner::new(from, seat, to),
         }
     }
 
@@ -116,7 +124,9 @@ impl Producer {
             if core::mem::take(&mut self.pin.has_moved) {
                 (self.limit, self.lease) = (tail.count(), None);
             }
-            if tail.flag() {
+            // After the tail, so that a push to a client which has left comes before the fence.
+            let is_gone = || health(memory, queue.base, self.to) == Health::Failed;
+            if tail.flag() || self.to.is_client() && is_gone() {
                 return Ok(Pushed::Ended);
             }
             let is_usable =
@@ -230,20 +240,21 @@ impl Producer {
         let mut link = memory.load(at, SeqCst);
         let mut pushed = None;
         if link == 0 {
-            let segment = pool.allocate(memory, fuel)?;
-            link = u64::from(segment) + 1;
+            let segment = pool.allocate(memory, (self.queue.segment(end), self.owner), fuel)?;
+            link = link_to(segment, self.owner);
             let start = end.with_slot(self.queue.follow(link)?);
             memory.store(self.queue.header_at(start), first.header.0, Relaxed);
             memory.store(self.queue.header_at(start) + 1, first.word, Relaxed);
             self.queue.write_annexes(memory, start.slot(), annex);
             match memory.cas(at, 0, link) {
                 Ok(_) => {
+                    pool.owners.hand_over(memory, segment, self.owner);
                     self.go_to(start.advance(1, 1));
                     pushed = Some(Pushed::Some(1));
                 }
                 Err(found) => {
                     link = found;
-                    pool.free(memory, segment, fuel)?;
+                    pool.owners.free(memory, segment);
                 }
             }
         }

@@ -26,7 +26,7 @@ impl Queue {
         }
     }
 
-    fn header(&self, memory: &Memory, cursor: Cursor) -> Header {
+    pub(super) fn header(&self, memory: &Memory, cursor: Cursor) -> Header {
         // SeqCst: pairs with the compare-and-swaps that publish and close slots.
         Header(memory.load(self.header_at(cursor), SeqCst))
     }
@@ -83,6 +83,18 @@ impl Queue {
             tail = self.end_of_filled(memory, tail).unwrap_or_else(|changed| changed);
         }
         tail
+    }
+
+    /// Ends the lease, if there is one. Like `mark_end`, it uses the spare hazard.
+    pub(crate) fn revoke(&self, memory: &Memory, layout: &Layout) -> Result<(), Error> {
+        let mut pin = Pin::new(&Segments::new(layout, self.base), Role::Marker);
+        let fuel = &mut Fuel::new();
+        let tail = pin.protect(memory, self, fuel, Queue::tail)?;
+        if tail.is_leased() {
+            self.end_lease(memory, tail, fuel)?;
+        }
+        pin.hazard.clear(memory);
+        Ok(())
     }
 
     /// Marks the end: later sends fail, and receivers that reach it see the end. Only one thread

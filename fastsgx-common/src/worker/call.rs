@@ -204,7 +204,7 @@ impl Worker {
                 .map(drop);
         }
         let (pool, name) = self.store_buffer(to, 0, bytes, patience)?;
-        Body::Buffer(name).encode(|tag, annex| {
+        Body::Buffer(name, self.eid).encode(|tag, annex| {
             self.push_buffer(to, Load::request(slot(tag), annex), (pool, name), patience)
         })
     }

@@ -5,6 +5,7 @@ use core::time::Duration;
 
 use super::wait::Patience;
 use super::Worker;
+use crate::buffer::is_void;
 use crate::filter::Filter;
 use crate::frame::{Door, Envelope, Frame, Inbox, SHORT_FRAME};
 use crate::platform::Platform;
@@ -122,7 +123,10 @@ impl Worker {
                 }
                 if filter.matches(slot.header) && !self.is_stopped() && self.consumer.take_fast(1) {
                     self.after_take(1);
-                    return Frame::open(self.desk.stock(), slot, self.consumer.last_annex());
+                    let frame = Frame::open(self.desk.stock(), slot, self.consumer.last_annex());
+                    if !is_void(&frame) {
+                        return frame;
+                    }
                 }
             }
             self.receive_slowly(filter, patience)

@@ -160,7 +160,8 @@ impl Worker {
     ///
     /// # Errors
     ///
-    /// [`Error::NoSuchEnclave`], and [`Error::Forked`] in a forked child.
+    /// [`Error::NoSuchEnclave`]; [`Error::PeerGone`] for a client that has left; and
+    /// [`Error::Forked`] in a forked child.
     pub fn counters(&self, eid: Eid) -> Result<Counters, Error> {
         self.domain.region.counters(eid)
     }

@@ -12,6 +12,7 @@ use core::time::Duration;
 use super::wait::{Goal, Patience};
 use super::Worker;
 use crate::backlog::Item;
+use crate::buffer::is_void;
 use crate::filter::Filter;
 use crate::frame::Frame;
 use crate::fuel::Fuel;
@@ -189,10 +190,7 @@ impl Worker {
         }
         // Read before the search, so that the search sees all that the enclave sent.
         let region = &*self.domain.region;
-        let is_gone = |&eid: &Eid| {
-            look == Look::Exact
-                && region.block(eid).is_ok_and(|base| region.health(base) != Health::Running)
-        };
+        let is_gone = |&eid: &Eid| look == Look::Exact && region.health(eid) != Health::Running;
         let gone = filter.sender().filter(is_gone);
 
         // Once it has passed over a whole quota, it has seen all that was there when it began.
@@ -218,11 +216,14 @@ impl Worker {
             if filter.matches(slot.header) {
                 if self.consumer.take() {
                     self.after_take(1);
-                    let message = T::open(&mut self.desk, slot, self.consumer.last_annex())?;
-                    if !has_backlog {
-                        self.consumer.open_fast_path();
+                    let opened = T::open(&mut self.desk, slot, self.consumer.last_annex());
+                    if !is_void(&opened) {
+                        let message = opened?;
+                        if !has_backlog {
+                            self.consumer.open_fast_path();
+                        }
+                        return Ok(Some(message));
                     }
-                    return Ok(Some(message));
                 }
             } else if self.pass_over(slot)? {
                 to_pass_over -= 1;
@@ -233,7 +234,7 @@ impl Worker {
         match gone {
             _ if ended => Err(Error::Stopped),
             Some(eid) => Err(Error::PeerGone(eid)),
-            None => Ok(None),
+            None => self.domain.region.check_host().map(|()| None),
         }
     }
 
@@ -275,10 +276,11 @@ impl Worker {
             let sleepers = domain.region.sleepers(self.base, Awaited::Message);
             sleepers.wake(usize::MAX, |filter| filter.matches(slot.header));
         }
-        if let Some(frame) = unwanted {
+        if unwanted.is_some() || is_void(&outcome) {
             self.consumer.release_one();
             self.after_take(1);
-            frame.bounce().map_or(Ok(()), |to| self.answer_frame(to, Vec::new()))?;
+            let sender = unwanted.and_then(|frame| frame.bounce());
+            return sender.map_or(Ok(()), |to| self.answer_frame(to, Vec::new())).map(|()| true);
         }
         outcome
     }

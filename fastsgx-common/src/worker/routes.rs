@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use crate::allocator::Stored;
+use crate::layout::Eids;
 use crate::queue::Producer;
 use crate::region::{Region, Seat};
 use crate::sleep::{Awaited, SleeperCount};
@@ -11,7 +12,6 @@ use crate::{Eid, Error};
 
 #[repr(align(128))]
 pub(super) struct Route {
-    to: Eid,
     pub(super) producer: Producer,
     pub(super) sleeping_receivers: SleeperCount,
     /// The buffer that this worker sent there last, and how many messages it had received by then.
@@ -23,10 +23,9 @@ pub(super) struct Route {
 
 impl Route {
     fn new(region: &Region, seat: Seat, to: Eid) -> Self {
-        let base = region.layout.domains.at(to.0);
+        let base = region.layout.block_of(to);
         Route {
-            to,
-            producer: Producer::new(&region.layout, base, seat.0),
+            producer: Producer::new(&region.layout, region.eid, seat, to),
             sleeping_receivers: SleeperCount::new(&region.memory, base, Awaited::Message),
             last_buffer: None,
             received_at_last_buffer: 0,
@@ -41,21 +40,21 @@ pub(super) struct Routes {
     /// Its length is a power of two. An eid often comes from a message, and so from the host:
     /// masking keeps it inside the table even while the CPU speculates past its check.
     table: Vec<Route>,
-    domains: u32,
+    eids: Eids,
 }
 
 impl Routes {
     pub(super) fn new(region: &Region, seat: Seat) -> Result<Self, Error> {
-        let domains = region.layout.domains.count;
+        let (domains, eids) = (region.layout.domains.count, region.layout.eids);
         let (mut table, len) = (Vec::new(), domains.next_power_of_two().min(MAX_ROUTES));
         table.try_reserve_exact(len as usize).map_err(|_| Error::OutOfMemory)?;
-        table.extend((0..len).map(|place| Route::new(region, seat, Eid(place % domains))));
-        Ok(Routes { table, domains })
+        table.extend((0..len).map(|place| Route::new(region, seat, Eid(place % eids.residents))));
+        Ok(Routes { table, eids })
     }
 
     #[inline(always)]
     pub(super) fn has(&self, eid: Eid) -> bool {
-        eid.0 < self.domains
+        self.eids.has(eid)
     }
 
     /// The route in the place of `eid`. After [`open`](Self::open), it leads there.
@@ -68,7 +67,7 @@ impl Routes {
     /// The route to `eid`, if that is a domain and its route is open.
     #[inline(always)]
     pub(super) fn get(&mut self, eid: Eid) -> Option<&mut Route> {
-        Some(self.to(eid)).filter(|route| route.to == eid)
+        Some(self.to(eid)).filter(|route| route.producer.to == eid)
     }
 
     /// Opens the route to `eid`, and gives where that domain's block starts.
@@ -76,7 +75,7 @@ impl Routes {
     pub(super) fn open(&mut self, region: &Region, seat: Seat, eid: Eid) -> Result<usize, Error> {
         region.check_process()?;
         let (base, route) = (region.block(eid)?, self.to(eid));
-        if route.to != eid {
+        if route.producer.to != eid {
             route.producer.release(&region.memory);
             *route = Route::new(region, seat, eid);
         }

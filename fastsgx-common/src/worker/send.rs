@@ -128,17 +128,18 @@ impl Worker {
         // After an answer, the buffer that it used last is probably free again.
         let received = self.received.get();
         let route = self.routes.to(to);
-        let mut spare =
-            route.last_buffer.take().filter(|_| route.received_at_last_buffer != received);
+        let mut last = (route.last_buffer, route.received_at_last_buffer != received);
+        let owner = route.producer.owner;
         route.received_at_last_buffer = received;
         let mut was_refused = false;
         let stored = self.wait(goal, patience, |worker, _| {
             let region = &*worker.domain.region;
-            match pool.store(&region.memory, spare.take(), value, bytes)? {
-                None if Queue::new(&region.layout, base).has_ended(&region.memory) => {
-                    Err(worker.why_ended(to))
-                }
+            let has_ended = || Queue::new(&region.layout, base).has_ended(&region.memory);
+            match pool.store(&region.memory, last, owner, value, bytes)? {
+                None if has_ended() || region.has_failed(to) => Err(worker.why_ended(to)),
                 None => {
+                    region.check_host()?;
+                    last.1 = false;
                     was_refused = true;
                     if pool.refuse(&region.memory) {
                         // If no receive wants the buffers in use, one must give `Backlog`.
@@ -172,6 +173,7 @@ impl Worker {
             return Err(error);
         }
         let region = &*self.domain.region;
+        region.hand_over_buffer(&pool, name.index, self.seat, to);
         if self.routes.to(to).sleeping_receivers.get() != 0 && pool.has_refused(&self.memory) {
             // That receive may have looked while this buffer was still on its way.
             region.sleepers(pool.base, Awaited::Message).wake_one();
@@ -218,6 +220,7 @@ impl Worker {
     ) -> Result<usize, Error> {
         let goal = self.room_in(to)?;
         let pushed = self.wait(goal, patience, |worker, _| {
+            worker.domain.region.check_host()?;
             let producer = &mut worker.routes.to(to).producer;
             match producer.push(&worker.memory, &worker.domain.region.layout, load)? {
                 Pushed::Some(pushed) => Ok(Some(pushed)),
@@ -243,7 +246,7 @@ impl Worker {
     fn wake_receiver(&mut self, to: Eid, first: Header, rest: &[(Mid, u64)]) {
         let is_conversing = self.pace.is_conversing(self.received.get());
         let (region, memory) = (&*self.domain.region, &self.memory);
-        let base = region.layout.domains.at(to.0);
+        let base = region.layout.block_of(to);
         let queue = Queue::new(&region.layout, base);
         let sleepers = region.sleepers(base, Awaited::Message);
         let concerns = |filter: Filter| {

@@ -257,8 +257,10 @@ impl Worker {
         let is_refused = matches!(stored, Err(Error::TimedOut | Error::Full));
         self.routes.to(caller).is_hoarding = is_refused;
         let (pool, name) = if is_refused { Err(Error::ReplyLost) } else { stored }?;
-        let is_delivered = cell.answer(&self.domain.region, Body::Buffer(name));
-        if !is_delivered {
+        let is_delivered = cell.answer(&self.domain.region, Body::Buffer(name, self.eid));
+        if is_delivered {
+            self.domain.region.hand_over_buffer(&pool, name.index, self.seat, caller);
+        } else {
             self.domain.region.free_buffer(&pool, name.index);
         }
         Ok(is_delivered)

@@ -178,13 +178,14 @@ impl Worker {
     /// Sending to others may close the route that a send waits on, so this opens that again.
     #[cold]
     fn send_parting_during(&mut self, goal: Goal) -> Result<(), Error> {
+        let Goal::Set { base, awaited: Awaited::Room | Awaited::Buffer, .. } = goal else {
+            self.send_parting();
+            return Ok(());
+        };
+        let domains = &self.domain.region.layout.domains;
+        let to = self.routes.to(Eid(((base - domains.start) / domains.stride) as u32)).producer.to;
         self.send_parting();
-        if let Goal::Set { base, awaited: Awaited::Room | Awaited::Buffer, .. } = goal {
-            let domains = &self.domain.region.layout.domains;
-            let to = Eid(((base - domains.start) / domains.stride) as u32);
-            self.routes.open(&self.domain.region, self.seat, to)?;
-        }
-        Ok(())
+        self.routes.open(&self.domain.region, self.seat, to).map(drop)
     }
 
     /// Says whether the bell will ring.

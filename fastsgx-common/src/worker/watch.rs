@@ -1,13 +1,14 @@
 //! Waiting without a thread: the worker's bell is rung, and another thread listens for it.
 
 use alloc::sync::Arc;
+use core::sync::atomic::Ordering::SeqCst;
 
 use super::wait::Goal;
 use super::Worker;
 use crate::filter::Filter;
 use crate::queue::Queue;
 use crate::region::{Region, Seat};
-use crate::sleep::Awaited;
+use crate::sleep::{Awaited, Bell};
 use crate::{Call, Eid};
 
 /// A set of sleepers that a worker can be in while it does other things.
@@ -30,6 +31,22 @@ impl Alarm {
     pub fn wait(&self) {
         self.region.exit().sleep(self.seat, None);
         self.region.arm(self.seat);
+    }
+
+    /// Arms the bell, for a caller that sleeps on it by itself.
+    pub fn arm(&self) -> Bell<'_> {
+        self.region.arm(self.seat);
+        Bell::new(&self.region.memory, self.seat)
+    }
+
+    /// Whether it is that of `worker`.
+    pub fn is_of(&self, worker: &Worker) -> bool {
+        Arc::ptr_eq(&self.region, &worker.domain.region) && self.seat == worker.seat
+    }
+
+    /// What the word at [`Bell::host_address`] holds, unless the host has died.
+    pub fn host_word(&self) -> Option<u32> {
+        self.region.host_word()
     }
 
     /// Ends a `wait`.
@@ -58,7 +75,7 @@ impl Worker {
     /// What a send that gave `Full` waits for.
     pub fn interest_in_sending(&self, to: Eid, needs_buffer: bool) -> Interest {
         let layout = &self.domain.region.layout;
-        let base = layout.domains.at(to.0);
+        let base = layout.block_of(to);
         // A send that finds no room frees its buffer, which would ring for the sender itself.
         let lacks_buffer = needs_buffer && !Queue::new(layout, base).is_full(&self.memory);
         Interest { base, awaited: if lacks_buffer { Awaited::Buffer } else { Awaited::Room } }
@@ -79,11 +96,18 @@ impl Worker {
         }
     }
 
-    /// Spins for a microsecond at most, until the call's reply has come.
-    pub fn await_briefly(&self, call: &Call) {
-        if let Ok(cell) = call.cell(&self.desk) {
-            self.pace.spin_until(|| cell.has_ended(&self.memory));
-        }
+    /// Spins for a microsecond at most, and says whether the call's reply has come.
+    #[inline]
+    pub fn await_briefly(&self, call: &Call) -> bool {
+        call.cell(&self.desk)
+            .is_ok_and(|cell| self.pace.spin_until(|| cell.has_ended(&self.memory)))
+    }
+
+    /// Keeps a client that leaves from ringing the bell, unless it concerns `call`. `None` undoes that.
+    pub fn heed_only(&self, call: Option<&Call>) {
+        let cell = call.and_then(|call| call.cell(&self.desk).ok());
+        // SeqCst: pairs with `Region::evict`.
+        self.memory.store(self.seat.awaited_cell(), cell.map_or(0, |cell| cell.at as u64), SeqCst);
     }
 
     /// Says whether the call is ready. If it is not, the bell rings once it is, or when this

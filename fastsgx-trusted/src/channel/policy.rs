@@ -6,6 +6,7 @@ use crate::{Identity, Objection, SgxIdentity};
 
 #[derive(Clone, Copy, Debug)]
 enum Rule {
+    Any,
     Enclave([u8; 32]),
     /// No `mr_signer` stands for this enclave's own.
     Signer {
@@ -65,6 +66,12 @@ impl Policy {
         self.with(Rule::Signer { mr_signer: None, product, min_version })
     }
 
+    /// Also accepts every other enclave, **the host's own included**. It is for a service that is open
+    /// to all, and decides what each peer may do by its [`Identity`].
+    pub fn any_enclave(self) -> Self {
+        self.with(Rule::Any)
+    }
+
     /// Lets the rules match debug enclaves, **whose memory the host can read and change**.
     pub fn allow_debug(mut self) -> Self {
         self.allows_debug = true;
@@ -89,6 +96,7 @@ impl Policy {
         };
         let SgxIdentity { mr_enclave, mr_signer: signer, version, is_debug, .. } = *peer;
         let lowest_version = self.rules.iter().filter_map(|rule| match *rule {
+            Rule::Any => Some(0),
             Rule::Enclave(named) => (named == mr_enclave).then_some(0),
             Rule::Signer { mr_signer, product, min_version } => (product == peer.product
                 && mr_signer.or_else(&own_signer) == Some(signer))

@@ -36,6 +36,7 @@ impl Settings {
     /// `pauses_per_micro`, which cost an enclave no memory.
     pub fn limits(&self) -> Limits {
         Limits {
+            max_clients: 0,
             enclaves: 1,
             max_workers: self.seats(),
             // A full pool, and the messages of withdrawn calls that no worker has discarded yet.

@@ -31,7 +31,7 @@ impl Shared {
         let len = layout.bytes();
         let (memory, address) = map_region(len)?;
         let region = Arc::new(Region::format(memory, layout, Arc::new(NoExits)));
-        (0..settings.seats() as u32).for_each(|seat| region.prepare_seat(Seat(seat)));
+        (0..settings.seats() as u32).for_each(|seat| _ = region.prepare_seat(Seat(seat)));
         let host = Domain::new(Arc::clone(&region))?;
 
         // SAFETY: a board is only atomic words, and zero is a value of each.

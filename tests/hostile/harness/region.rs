@@ -14,6 +14,7 @@ use super::poke;
 
 pub const SMALL: Limits = Limits {
     enclaves: 2,
+    max_clients: 0,
     max_workers: 8,
     queue_capacity: 6,
     segment_slots: 4,

@@ -39,6 +39,7 @@ impl Rig {
     pub(crate) fn new(shape: Shape) -> Self {
         let limits = Limits {
             enclaves: shape.enclaves,
+            max_clients: 0,
             max_workers: 4,
             queue_capacity: shape.capacity,
             segment_slots: shape.slots,

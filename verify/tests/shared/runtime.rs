@@ -15,6 +15,9 @@ mod buffer;
 #[path = "../../../fastsgx-common/src/call/mod.rs"]
 mod call;
 #[allow(dead_code, clippy::all)]
+#[path = "../../../fastsgx-common/src/clients.rs"]
+mod clients;
+#[allow(dead_code, clippy::all)]
 #[path = "../../../fastsgx-common/src/counters.rs"]
 mod counters;
 #[allow(dead_code, clippy::all)]

@@ -1,0 +1,207 @@
+//! A process's side of attaching.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastsgx_common::internal::{Domain, Region, PROCESS_PAGE};
+use fastsgx_trusted::internal::Entry;
+
+use super::presence::Presence;
+use super::welcome::{self, Welcome};
+use super::{socket, sys, SocketFault};
+use crate::enclave::{Loaded, Thread};
+use crate::platform::{HostPlatform, LONGEST_SLEEP};
+use crate::roster::Roster;
+use crate::{AsyncWorker, Eid, Enclave, HostError, Worker, WorkerHandle};
+
+/// How long each side waits for the other while a client attaches.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+/// How long dropping an attached enclave waits for its workers.
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A server's region, mapped here.
+struct Mapped {
+    roster: Arc<Roster>,
+    address: usize,
+    platform: Arc<HostPlatform>,
+}
+
+impl Mapped {
+    fn from(path: &Path) -> Result<Self, HostError> {
+        let greet = || {
+            let socket = socket::connect(path)?;
+            socket.set_read_timeout(Some(PATIENCE))?;
+            let Welcome { eid, region, presence } = welcome::receive(&socket)?;
+            let len = region.metadata()?.len() as usize;
+            if !(eid.is_client()
+                && sys::is_sealed(&region)
+                && len.is_power_of_two()
+                && len >= PROCESS_PAGE.end)
+            {
+                return Err(SocketFault::NoAnswer);
+            }
+            let presence = Presence::map(&presence)?;
+            sys::send(&socket, &[1], &[]).map_err(|_| SocketFault::NoAnswer)?;
+            // In this order, so that the server finds the client absent when the socket closes.
+            Ok((eid, region, len, Box::new((presence, socket))))
+        };
+        let (eid, file, len, tenancy) = greet().map_err(|fault| fault.at(path))?;
+        let (memory, address) = crate::sys::map_file(&file, len, tenancy)?;
+        let platform = Arc::new(HostPlatform::new(memory.clone(), Some(LONGEST_SLEEP)));
+        let region = Region::join(memory, eid, platform.clone())?;
+        Ok(Mapped { roster: Roster::new(Arc::new(region)), address, platform })
+    }
+
+    fn eid(&self) -> Eid {
+        self.roster.region.eid()
+    }
+}
+
+/// Makes this process a domain of the runtime that [listens](crate::Runtime::listen) at `socket`,
+/// and gives a [`Worker`] for this thread. It starts no thread.
+///
+/// ```
+/// use fastsgx_untrusted::{attach, Config, Eid, Enclave, Listener, Mid};
+///
+/// # let socket = std::env::temp_dir().join(format!("fastsgx-doc-{}", std::process::id()));
+/// // The server.
+/// let doubler = Enclave::native(|worker| loop {
+///     let request = worker.recv_request(None, None)?;
+///     let twice = request.payload.to_vec().repeat(2);
+///     worker.reply(request, &twice)?;
+/// });
+/// let (runtime, _main) = Config::default().max_clients(64).initialize([doubler])?;
+/// runtime.new_worker(Eid(1))?;
+/// runtime.listen(Listener::new(&socket))?;
+///
+/// // Any process of the same user.
+/// let (_attachment, mut worker) = attach(&socket)?;
+/// assert_eq!(worker.call(Eid(1), Mid(0), b"bon")?.to_vec(), b"bonbon");
+/// # Ok::<(), fastsgx_untrusted::HostError>(())
+/// ```
+///
+/// # Errors
+///
+/// [`HostError::Socket`]; [`HostError::TooManyWorkers`]; and [`HostError::Os`] if the region cannot
+/// be mapped.
+pub fn attach(socket: impl AsRef<Path>) -> Result<(Attachment, Worker), HostError> {
+    let Mapped { roster, .. } = Mapped::from(socket.as_ref())?;
+    let attachment = Attachment { domain: Domain::new(Arc::clone(&roster.region))?, roster };
+    let worker = attachment.worker()?;
+    Ok((attachment, worker))
+}
+
+/// This process's domain in another's runtime.
+///
+/// The domain lasts until this and all its workers, buffers, calls and requests are dropped, or the
+/// process ends or runs another program. If the server dies, they give
+/// [`PeerGone(Eid::HOST)`](crate::Error::PeerGone) within about a second. In a forked child they give
+/// [`Forked`](crate::Error::Forked), and the child may attach for itself.
+pub struct Attachment {
+    roster: Arc<Roster>,
+    domain: Arc<Domain>,
+}
+
+impl Attachment {
+    /// The domain.
+    pub fn eid(&self) -> Eid {
+        self.roster.region.eid()
+    }
+
+    /// A [`Worker`] for another thread.
+    ///
+    /// # Errors
+    ///
+    /// [`HostError::TooManyWorkers`], which counts those of the server and of all its clients.
+    pub fn worker(&self) -> Result<Worker, HostError> {
+        let (ticket, lease) = self.roster.lease(self.eid())?;
+        Ok(self.domain.worker(ticket.seat, Box::new(lease))?)
+    }
+
+    /// A worker for async tasks.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Runtime::async_worker`](crate::Runtime::async_worker).
+    pub fn async_worker(&self) -> Result<AsyncWorker, HostError> {
+        AsyncWorker::new(self.worker()?)
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        if self.roster.region.check_process().is_err() {
+            // The parent's threads may have been changing it when it forked.
+            std::mem::forget(Arc::clone(&self.domain));
+        }
+    }
+}
+
+impl fmt::Debug for Attachment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Attachment").field("eid", &self.eid()).finish_non_exhaustive()
+    }
+}
+
+/// Loads an enclave in this process, as a domain of the runtime that listens at `socket`.
+///
+/// For a domain that talks to it from this process, [`attach`] as well.
+///
+/// # Errors
+///
+/// Those of [`attach`], and [`HostError::Load`].
+pub fn attach_enclave(
+    socket: impl AsRef<Path>,
+    enclave: Enclave,
+) -> Result<AttachedEnclave, HostError> {
+    let mapped = Mapped::from(socket.as_ref())?;
+    let enclave =
+        enclave.load(&mapped.roster.region, mapped.eid(), Arc::clone(&mapped.platform))?;
+    Ok(AttachedEnclave { mapped, enclave })
+}
+
+/// An enclave of this process in another's runtime. Dropping it stops its workers, waits up to five
+/// seconds for them, and detaches.
+#[must_use = "dropping it stops the enclave's workers"]
+pub struct AttachedEnclave {
+    mapped: Mapped,
+    enclave: Loaded,
+}
+
+impl AttachedEnclave {
+    /// Its domain.
+    pub fn eid(&self) -> Eid {
+        self.mapped.eid()
+    }
+
+    /// Starts a thread that enters the enclave and runs its start routine.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Runtime::new_worker`](crate::Runtime::new_worker).
+    pub fn new_worker(&self) -> Result<WorkerHandle, HostError> {
+        let Mapped { roster, address, .. } = &self.mapped;
+        let (region, len) = (*address, roster.region.layout().bytes());
+        let (eid, enclave) = (self.eid(), self.enclave.clone());
+        roster.spawn(eid, move |ticket| {
+            enclave.run(Entry { region, len, eid, seat: ticket.seat }, ticket, Thread::Own)
+        })
+    }
+}
+
+impl Drop for AttachedEnclave {
+    fn drop(&mut self) {
+        if self.mapped.roster.shut_down(STOP_TIMEOUT).is_err() {
+            // A forked child, in which the enclave is the parent's.
+            std::mem::forget(self.enclave.clone());
+        }
+    }
+}
+
+impl fmt::Debug for AttachedEnclave {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AttachedEnclave").field("eid", &self.eid()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,88 @@
+//! The socket's file: making it, taking it over from a dead server, and connecting to it.
+
+use std::fs::{self, File, Permissions};
+use std::io::ErrorKind;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, io, thread};
+
+use super::{sys, SocketFault};
+
+/// A server that has just made its file listens, and has set its mode, within this time.
+const START_UP: Duration = Duration::from_millis(20);
+
+/// A listening socket. Dropping it removes its file.
+pub(super) struct Socket {
+    pub(super) listener: UnixListener,
+    /// Absolute, since the process may change its folder.
+    path: PathBuf,
+    inode: u64,
+}
+
+impl Socket {
+    pub(super) fn bind(path: &Path, mode: u32) -> Result<Self, SocketFault> {
+        let absolute =
+            if path.is_absolute() { path.into() } else { env::current_dir()?.join(path) };
+        // Of two servers that start at once, neither may take the other's new file for a stale one.
+        let _turn = absolute.parent().and_then(lock_folder);
+        let listener = match UnixListener::bind(path) {
+            Err(error) if error.kind() == ErrorKind::AddrInUse => match connect_once(path) {
+                Ok(_) | Err(SocketFault::NotAdmitted) => return Err(SocketFault::InUse),
+                Err(SocketFault::Stale) => {
+                    fs::remove_file(path).and_then(|()| UnixListener::bind(path))?
+                }
+                Err(SocketFault::Missing) => return Err(SocketFault::NotASocket),
+                Err(fault) => return Err(fault),
+            },
+            bound => bound?,
+        };
+        let socket = Socket { listener, inode: fs::metadata(path)?.ino(), path: absolute };
+        fs::set_permissions(path, Permissions::from_mode(mode))?;
+        socket.listener.set_nonblocking(true)?;
+        Ok(socket)
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if fs::metadata(&self.path).is_ok_and(|file| file.ino() == self.inode) {
+            // A file that stays is stale, and the next server replaces it.
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+/// Anyone who can read a folder can keep it locked, so this soon goes on without.
+fn lock_folder(path: &Path) -> Option<File> {
+    let folder = File::open(path).ok()?;
+    for _ in 0..10 {
+        if sys::try_lock(&folder) {
+            return Some(folder);
+        }
+        thread::sleep(START_UP);
+    }
+    None
+}
+
+fn connect_once(path: &Path) -> Result<UnixStream, SocketFault> {
+    let is_socket = || fs::metadata(path).is_ok_and(|file| file.file_type().is_socket());
+    UnixStream::connect(path).map_err(|error: io::Error| match error.kind() {
+        ErrorKind::NotFound => SocketFault::Missing,
+        ErrorKind::PermissionDenied => SocketFault::NotAdmitted,
+        ErrorKind::ConnectionRefused if is_socket() => SocketFault::Stale,
+        ErrorKind::ConnectionRefused => SocketFault::NotASocket,
+        _ => error.into(),
+    })
+}
+
+pub(super) fn connect(path: &Path) -> Result<UnixStream, SocketFault> {
+    connect_once(path).or_else(|fault| match fault {
+        SocketFault::Stale | SocketFault::NotAdmitted => {
+            thread::sleep(START_UP);
+            connect_once(path)
+        }
+        other => Err(other),
+    })
+}

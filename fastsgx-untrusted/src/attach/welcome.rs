@@ -1,0 +1,75 @@
+//! The one message that a server sends to a process which has connected.
+//!
+//! It is three little-endian words: the layout version, a verdict and a number. An admitted process
+//! also gets two descriptors, the region's and its [presence](super::presence)'s, and answers with
+//! one byte once it has mapped the latter.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use fastsgx_common::internal::VERSION;
+
+use super::{sys, SocketFault};
+use crate::Eid;
+
+const LEN: usize = 24;
+
+/// The verdicts. Their numbers are an eid, nothing, the limit and an `errno`.
+const ADMITTED: u64 = 0;
+const NOT_ADMITTED: u64 = 1;
+const TOO_MANY: u64 = 2;
+const FAILED: u64 = 3;
+
+pub(super) struct Welcome {
+    pub(super) eid: Eid,
+    pub(super) region: File,
+    pub(super) presence: File,
+}
+
+fn encode(verdict: u64, number: u64) -> Vec<u8> {
+    [VERSION, verdict, number].into_iter().flat_map(u64::to_le_bytes).collect()
+}
+
+pub(super) fn admit(to: &UnixStream, eid: Eid, region: &File, presence: &File) -> io::Result<()> {
+    sys::send(to, &encode(ADMITTED, eid.0.into()), &[region.as_fd(), presence.as_fd()])
+}
+
+pub(super) fn refuse(to: &UnixStream, fault: &SocketFault) {
+    let message = match fault {
+        SocketFault::TooManyClients { limit } => encode(TOO_MANY, *limit as u64),
+        SocketFault::Os(error) => encode(FAILED, error.raw_os_error().unwrap_or(libc::EIO) as u64),
+        _ => encode(NOT_ADMITTED, 0),
+    };
+    // A process that has gone needs no answer.
+    let _ = sys::send(to, &message, &[]);
+}
+
+pub(super) fn receive(from: &UnixStream) -> Result<Welcome, SocketFault> {
+    let mut bytes = [0; LEN];
+    let (len, files) = sys::receive(from, &mut bytes).map_err(|error| match error.kind() {
+        io::ErrorKind::WouldBlock | io::ErrorKind::ConnectionReset => SocketFault::NoAnswer,
+        _ => error.into(),
+    })?;
+    let word = |at: usize| u64::from_le_bytes(std::array::from_fn(|byte| bytes[8 * at + byte]));
+    let (version, verdict, number) = (word(0), word(1), word(2));
+    if version >> 32 == VERSION >> 32 && version != VERSION {
+        return Err(SocketFault::Version { server: version as u32, client: VERSION as u32 });
+    }
+    match (verdict, <[File; 2]>::try_from(files)) {
+        _ if version != VERSION || len != LEN => Err(SocketFault::NoAnswer),
+        (ADMITTED, Ok([region, presence])) => {
+            Ok(Welcome { eid: Eid(number as u32), region, presence })
+        }
+        // The kernel drops the descriptors for which this process has no room.
+        (ADMITTED, Err(_)) => Err(io::Error::from_raw_os_error(libc::EMFILE).into()),
+        (NOT_ADMITTED, _) => Err(SocketFault::NotAdmitted),
+        (TOO_MANY, _) => Err(SocketFault::TooManyClients { limit: number as usize }),
+        (FAILED, _) => {
+            let cause = io::Error::from_raw_os_error(number as i32);
+            Err(io::Error::other(format!("the server lacks a resource: {cause}")).into())
+        }
+        _ => Err(SocketFault::NoAnswer),
+    }
+}

@@ -1,0 +1,161 @@
+//! Waiting for a reply as a blocking system call does: until a signal handler has run.
+//!
+//! A handler that runs while the thread is awake goes unnoticed. So this hardly spins, and avoids
+//! every wake-up that it can.
+
+#![allow(unsafe_code)]
+
+use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use fastsgx_common::internal::{Alarm, Bell};
+
+use crate::{sys, Call, Worker};
+
+/// The spin before the sleep, in microseconds. It covers a callee that is awake.
+const SPIN: u32 = 4;
+
+/// The longest sleeps, in case a waker or the host has died unheard. They are odd, so that they do
+/// not end together with a program's own timers.
+const NAP: Duration = Duration::from_micros(731_117);
+const SLEEP: Duration = Duration::from_micros(7_311_173);
+
+/// How an [`Interruptible`] wait ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Waited {
+    /// The call [is ready](Call::is_ready).
+    Ready,
+    /// The timeout passed.
+    TimedOut,
+    /// A signal handler has run on this thread.
+    Signal,
+    /// Another thread has called [`interrupt`](Interruptible::interrupt).
+    Interrupted,
+}
+
+/// Lets one worker wait for a call in a way that a signal or another thread can end. It is for
+/// libraries that stand in for a blocking system call; [`Worker::collect`] is faster.
+#[derive(Debug)]
+pub struct Interruptible {
+    alarm: Alarm,
+    is_interrupted: AtomicBool,
+}
+
+impl Interruptible {
+    /// For this worker.
+    pub fn new(worker: &Worker) -> Self {
+        Interruptible { alarm: worker.alarm(), is_interrupted: AtomicBool::new(false) }
+    }
+
+    /// Waits until `call` is ready. However it ends, the call goes on.
+    ///
+    /// With a timeout, any signal handler ends the wait. With none, one that has `SA_RESTART` does
+    /// not, on Linux 5.16 and later. One that runs before the thread is asleep does not either.
+    ///
+    /// # Panics
+    ///
+    /// If `worker` is not the one that this was made for.
+    #[inline]
+    pub fn wait(&self, worker: &mut Worker, call: &Call, timeout: Option<Duration>) -> Waited {
+        assert!(
+            self.alarm.is_of(worker),
+            "an Interruptible serves the worker that it was made for"
+        );
+        if self.alarm.is_forked() || (0..SPIN).any(|_| worker.await_briefly(call)) {
+            return Waited::Ready;
+        }
+        worker.heed_only(Some(call));
+        let waited = self.sleep(worker, call, timeout);
+        if !self.alarm.is_forked() {
+            worker.heed_only(None);
+        }
+        waited
+    }
+
+    #[cold]
+    fn sleep(&self, worker: &Worker, call: &Call, timeout: Option<Duration>) -> Waited {
+        let start = Instant::now();
+        // A signal handler may have forked.
+        while !self.alarm.is_forked() {
+            let bell = self.alarm.arm();
+            let host = self.alarm.host_word();
+            if host.is_none() {
+                wake_all(bell.host_address());
+            }
+            if worker.watch_call(call) {
+                break;
+            } else if self.is_interrupted.swap(false, SeqCst) {
+                return Waited::Interrupted;
+            }
+            let slept = match (timeout.map(|timeout| timeout.saturating_sub(start.elapsed())), host)
+            {
+                (Some(Duration::ZERO), _) => return Waited::TimedOut,
+                _ if !bell.park() => {
+                    // The reply may be half written, by a thread that needs this core.
+                    std::thread::yield_now();
+                    continue;
+                }
+                (None, Some(host)) => sleep_on_both(bell, host),
+                (left, _) => sys::futex_wait(bell, Some(left.map_or(NAP, |left| left.min(NAP)))),
+            };
+            if slept.is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
+                return Waited::Signal;
+            }
+        }
+        Waited::Ready
+    }
+
+    /// Ends the wait that is under way, or else the next one that comes to sleep.
+    pub fn interrupt(&self) {
+        if !self.alarm.is_forked() {
+            // SeqCst: comes before the ring, as the sleeper's look comes after it has armed its bell.
+            self.is_interrupted.store(true, SeqCst);
+            self.alarm.ring();
+        }
+    }
+}
+
+/// The kernel's `futex_waitv`.
+#[repr(C)]
+struct Futex {
+    value: u64,
+    address: u64,
+    flags: u64,
+}
+
+/// Sleeps until the bell rings or the host dies. Unlike a plain futex with a timeout, the kernel
+/// resumes this sleep after a handler that has `SA_RESTART`.
+fn sleep_on_both(bell: Bell<'_>, host: u32) -> io::Result<()> {
+    const SHARED_32_BITS: u64 = 2;
+    let futexes =
+        [(Bell::PARKED, bell.address()), (host, bell.host_address())].map(|(value, address)| {
+            Futex { value: value.into(), address: address as u64, flags: SHARED_32_BITS }
+        });
+    let end = sys::timespec(sys::clock(libc::CLOCK_MONOTONIC) + SLEEP);
+    // SAFETY: the kernel only reads the list, the two words and the time, which outlive the call.
+    let woken = unsafe {
+        libc::syscall(
+            libc::SYS_futex_waitv,
+            futexes.as_ptr(),
+            futexes.len(),
+            0,
+            &end,
+            libc::CLOCK_MONOTONIC,
+        )
+    };
+    let error = io::Error::last_os_error();
+    match error.raw_os_error() {
+        _ if woken >= 0 => Ok(()),
+        Some(libc::EINTR | libc::EAGAIN | libc::ETIMEDOUT) => Err(error),
+        // An older kernel, or a sandbox.
+        _ => sys::futex_wait(bell, Some(NAP)),
+    }
+}
+
+/// At the host's death the kernel wakes one sleeper, which so tells the others.
+fn wake_all(word: *mut u64) {
+    // SAFETY: the kernel uses the address only as a key.
+    unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE, i32::MAX) };
+}
