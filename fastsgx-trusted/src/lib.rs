@@ -40,6 +40,15 @@ pub use fastsgx_common::{
 #[cfg(feature = "service")]
 pub use fastsgx_macros::trusted_service as service;
 
+/// Fills `bytes` with secret random bytes: the processor's in an SGX enclave, and else the kernel's.
+///
+/// # Errors
+///
+/// [`Fault::Unavailable`].
+pub fn fill_random(worker: &Worker, bytes: &mut [u8]) -> Result<(), Error> {
+    worker.platform().fill_random(bytes).then_some(()).ok_or(Fault::Unavailable.into())
+}
+
 /// What `fastsgx-untrusted` and the macros build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {

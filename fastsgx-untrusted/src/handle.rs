@@ -63,7 +63,8 @@ impl WorkerHandle {
             .into_result(self.id)
     }
 
-    pub(crate) fn has_ended(&self) -> bool {
+    /// Whether the worker has ended, so that [`join`](Self::join) would not wait for it.
+    pub fn is_finished(&self) -> bool {
         self.ending.get().is_some()
     }
 

@@ -13,7 +13,7 @@ use fastsgx_common::internal::{Alarm, Bell};
 
 use crate::{sys, Call, Worker};
 
-/// The spin before the sleep, in microseconds. It covers a callee that is awake.
+/// In microseconds.
 const SPIN: u32 = 4;
 
 /// The longest sleeps, in case a waker or the host has died unheard. They are odd, so that they do
@@ -49,7 +49,14 @@ impl Interruptible {
         Interruptible { alarm: worker.alarm(), is_interrupted: AtomicBool::new(false) }
     }
 
-    /// Waits until `call` is ready. However it ends, the call goes on.
+    /// Spins for a few microseconds, in which a callee that is awake can answer, and says whether
+    /// the reply has come.
+    #[inline]
+    pub fn spin(&self, worker: &mut Worker, call: &Call) -> bool {
+        (0..SPIN).any(|_| worker.await_briefly(call))
+    }
+
+    /// Sleeps until `call` is ready. However it ends, the call goes on.
     ///
     /// With a timeout, any signal handler ends the wait. With none, one that has `SA_RESTART` does
     /// not, on Linux 5.16 and later. One that runs before the thread is asleep does not either.
@@ -57,13 +64,12 @@ impl Interruptible {
     /// # Panics
     ///
     /// If `worker` is not the one that this was made for.
-    #[inline]
     pub fn wait(&self, worker: &mut Worker, call: &Call, timeout: Option<Duration>) -> Waited {
         assert!(
             self.alarm.is_of(worker),
             "an Interruptible serves the worker that it was made for"
         );
-        if self.alarm.is_forked() || (0..SPIN).any(|_| worker.await_briefly(call)) {
+        if self.alarm.is_forked() {
             return Waited::Ready;
         }
         worker.heed_only(Some(call));
@@ -74,7 +80,6 @@ impl Interruptible {
         waited
     }
 
-    #[cold]
     fn sleep(&self, worker: &Worker, call: &Call, timeout: Option<Duration>) -> Waited {
         let start = Instant::now();
         // A signal handler may have forked.

@@ -62,7 +62,7 @@ impl WorkerPool {
     /// The workers that it has now.
     pub fn size(&self) -> usize {
         let running = |state: MutexGuard<'_, State>| {
-            state.members.iter().filter(|member| !member.handle.has_ended()).count()
+            state.members.iter().filter(|member| !member.handle.is_finished()).count()
         };
         self.0.lock().map_or(0, running)
     }

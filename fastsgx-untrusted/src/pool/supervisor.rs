@@ -167,7 +167,8 @@ impl<F: Fn() -> Result<WorkerHandle, HostError>> Rounds<F> {
     }
 
     fn join_ended(&mut self, state: &mut State) {
-        while let Some(place) = state.members.iter().position(|member| member.handle.has_ended()) {
+        while let Some(place) = state.members.iter().position(|member| member.handle.is_finished())
+        {
             let Member { handle, is_retiring } = state.members.remove(place);
             if !is_retiring {
                 self.respite_until = Instant::now() + RESPITE;

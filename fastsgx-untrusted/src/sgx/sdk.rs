@@ -18,7 +18,10 @@ pub enum Mode {
 
 impl Mode {
     /// What `SGX_MODE` says. As in Intel's makefiles, the default is hardware.
-    #[doc(hidden)]
+    ///
+    /// # Errors
+    ///
+    /// A message for the user, if it says neither.
     pub fn from_env() -> Result<Self, String> {
         let value = env::var_os("SGX_MODE").unwrap_or_default();
         match value.to_str().map(|value| value.trim().to_ascii_uppercase()).as_deref() {

@@ -1,0 +1,203 @@
+//! How semaphores come and go: names, openings, and unnamed ones.
+
+use alloc::sync::Arc;
+
+use fastsgx_semaphore_trusted::wire::{Head, Naming, Op, User};
+use fastsgx_semaphore_trusted::{Binding, Handle, Refusal};
+use fastsgx_trusted::Worker;
+
+use crate::access::{effective, Permissions, Realm};
+use crate::parties::{Asker, Party};
+use crate::requests::Server;
+use crate::table::{Life, Semaphore, MAX_SEMAPHORES};
+
+/// The most pairs of a client and a semaphore that it has open.
+const MAX_OPENINGS: usize = 262_144;
+
+impl Server {
+    /// Where a request looks for its name, and as whom. Within its realm, an enclave may do anything.
+    fn identify(&self, asker: Asker<'_>, claim: &[u8]) -> Result<(Realm, User), Refusal> {
+        match (asker.party, asker.enclave) {
+            (_, Some(enclave)) => {
+                Ok((Realm::of(enclave, Binding::decode(claim)?)?, User::default()))
+            }
+            (Party::Process(eid), None) => {
+                let attached = self.users.get(&eid).ok_or(Refusal::Denied)?;
+                Ok((Realm::Processes, effective(attached, User::decode(claim)?)))
+            }
+            (Party::Channel(_), None) => Err(Refusal::Denied),
+        }
+    }
+
+    fn permissions(&mut self, handle: Handle) -> Result<Permissions, Refusal> {
+        match self.table.get(handle) {
+            Some(Semaphore { life: Life::Named { permissions, .. }, .. }) => Ok(*permissions),
+            _ => Err(Refusal::Gone),
+        }
+    }
+
+    pub(crate) fn open(
+        &mut self,
+        worker: &mut Worker,
+        asker: Asker<'_>,
+        head: Head,
+        naming: Naming<'_>,
+    ) -> Result<Handle, Refusal> {
+        let (realm, user) = self.identify(asker, naming.asker)?;
+        let key = (realm, Arc::from(naming.name));
+        let handle = match (self.names.get(&key).copied(), head.op) {
+            (Some(_), Op::Create) => return Err(Refusal::Exists),
+            (None, Op::Open) => return Err(Refusal::NotFound),
+            (Some(handle), _) if self.permissions(handle)?.lets_open(&user) => handle,
+            (Some(_), _) => return Err(Refusal::Denied),
+            (None, _) if self.openings.len() >= MAX_OPENINGS => return Err(Refusal::Full),
+            (None, _) => {
+                let permissions = Permissions::new(&user, (head.number >> 32) as u32);
+                let life = Life::Named { name: Some(Arc::clone(&key.1)), permissions, openers: 0 };
+                self.make_room(worker)?;
+                let handle =
+                    self.table.insert(worker, asker.party, head.number as u32, realm, life)?;
+                self.names.insert(key, handle);
+                handle
+            }
+        };
+        self.hold(asker, handle, 1).map(|()| handle)
+    }
+
+    /// Counts `times` more openings by `asker`.
+    pub(crate) fn hold(
+        &mut self,
+        asker: Asker<'_>,
+        handle: Handle,
+        times: u64,
+    ) -> Result<(), Refusal> {
+        self.check_present(asker.party)?;
+        let Life::Named { openers, .. } = &mut self.table.get_for(asker, handle)?.life else {
+            return Err(Refusal::Gone);
+        };
+        if let Some(count) = self.openings.get_mut(&(asker.party, handle)) {
+            *count = count.saturating_add(times);
+        } else if self.openings.len() >= MAX_OPENINGS {
+            return Err(Refusal::Full);
+        } else {
+            self.openings.insert((asker.party, handle), times.max(1));
+            *openers += 1;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn close(
+        &mut self,
+        worker: &mut Worker,
+        party: Party,
+        handle: Handle,
+    ) -> Result<(), Refusal> {
+        let count = self.openings.get_mut(&(party, handle)).ok_or(Refusal::Gone)?;
+        *count -= 1;
+        if *count == 0 {
+            self.release(worker, party, handle);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn close_all(&mut self, worker: &mut Worker, party: Party) {
+        let theirs = (party, Handle::default())..=(party, Handle::from_bytes([u8::MAX; 12]));
+        while let Some((&(_, handle), _)) = self.openings.range(theirs.clone()).next() {
+            self.release(worker, party, handle);
+        }
+    }
+
+    fn release(&mut self, worker: &mut Worker, party: Party, handle: Handle) {
+        self.openings.remove(&(party, handle));
+        self.loosen(worker, handle, |_, openers| *openers -= 1);
+    }
+
+    pub(crate) fn unlink(
+        &mut self,
+        worker: &mut Worker,
+        asker: Asker<'_>,
+        naming: Naming<'_>,
+    ) -> Result<(), Refusal> {
+        let (realm, user) = self.identify(asker, naming.asker)?;
+        let key = (realm, Arc::from(naming.name));
+        let handle = *self.names.get(&key).ok_or(Refusal::NotFound)?;
+        if !self.permissions(handle)?.lets_unlink(&user) {
+            return Err(Refusal::Denied);
+        }
+        self.names.remove(&key);
+        self.loosen(worker, handle, |name, _| *name = None);
+        Ok(())
+    }
+
+    /// Takes a name or an opener from a semaphore, and removes it if it has neither left.
+    fn loosen(
+        &mut self,
+        worker: &mut Worker,
+        handle: Handle,
+        take: impl FnOnce(&mut Option<Arc<[u8]>>, &mut usize),
+    ) {
+        if let Some(Semaphore { life: Life::Named { name, openers, .. }, .. }) =
+            self.table.get(handle)
+        {
+            take(name, openers);
+            if name.is_none() && *openers == 0 {
+                self.discard(worker, handle);
+            }
+        }
+    }
+
+    pub(crate) fn init(
+        &mut self,
+        worker: &mut Worker,
+        asker: Asker<'_>,
+        head: Head,
+    ) -> Result<Handle, Refusal> {
+        self.check_present(asker.party)?;
+        let replaced = self.table.get(head.handle).map(|semaphore| &semaphore.life);
+        if matches!(replaced, Some(Life::Unnamed { creator }) if *creator == asker.party) {
+            self.discard(worker, head.handle);
+        }
+        self.make_room(worker)?;
+        let life = Life::Unnamed { creator: asker.party };
+        self.table.insert(worker, asker.party, head.number as u32, Realm::Processes, life)
+    }
+
+    pub(crate) fn destroy(
+        &mut self,
+        worker: &mut Worker,
+        asker: Asker<'_>,
+        handle: Handle,
+    ) -> Result<(), Refusal> {
+        let Life::Unnamed { .. } = self.table.get_for(asker, handle)?.life else {
+            return Err(Refusal::Denied);
+        };
+        self.discard(worker, handle);
+        Ok(())
+    }
+
+    /// What a process that the host has not announced made would never be cleared away.
+    fn check_present(&self, party: Party) -> Result<(), Refusal> {
+        match party {
+            Party::Process(eid) if !self.users.contains_key(&eid) => Err(Refusal::Denied),
+            _ => Ok(()),
+        }
+    }
+
+    /// Nobody tells of the end of an unnamed semaphore's memory. So when the table is full, the one that
+    /// has lain longest goes, of those whose creator and last user have left.
+    fn make_room(&mut self, worker: &mut Worker) -> Result<(), Refusal> {
+        if self.table.len() < MAX_SEMAPHORES {
+            return Ok(());
+        }
+        let has_left = |party| self.check_present(party).is_err();
+        let is_orphan = |semaphore: &&Semaphore| {
+            matches!(semaphore.life, Life::Unnamed { creator } if has_left(creator))
+                && has_left(semaphore.last_use.0)
+                && semaphore.waiters.is_empty()
+        };
+        let oldest = self.table.all().filter(is_orphan).min_by_key(|orphan| orphan.last_use.1);
+        let handle = oldest.ok_or(Refusal::Full)?.handle;
+        self.discard(worker, handle);
+        Ok(())
+    }
+}

@@ -1,0 +1,27 @@
+//! Who asks, and what must be undone when they go.
+
+use alloc::collections::BTreeMap;
+
+use fastsgx_semaphore_trusted::wire::User;
+use fastsgx_trusted::{Eid, Identity};
+
+/// An attached process, or an enclave's channel.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Party {
+    Process(Eid),
+    Channel(u64),
+}
+
+/// The sender of a request.
+#[derive(Clone, Copy)]
+pub(crate) struct Asker<'a> {
+    pub(crate) party: Party,
+    /// What a channel's handshake has proved.
+    pub(crate) enclave: Option<&'a Identity>,
+}
+
+/// One of a party's waits.
+pub(crate) type Ticket = (Party, u64);
+
+/// The processes that the host has announced.
+pub(crate) type Users = BTreeMap<Eid, User>;

@@ -1,0 +1,165 @@
+//! The server's state, and which request does what to it.
+
+use alloc::{collections::BTreeMap, sync::Arc};
+
+use fastsgx_semaphore_trusted::wire::{self, Head, Naming, Op, Reply, Status, User};
+use fastsgx_semaphore_trusted::{Handle, Refusal, Statistics};
+use fastsgx_trusted::{Eid, Error, Request, Worker};
+
+use crate::access::Realm;
+use crate::channels::Channels;
+use crate::parties::{Asker, Party, Ticket, Users};
+use crate::table::Table;
+use crate::waiting::Wait;
+
+/// The longest request. It holds a name and 1,024 groups.
+const MAX_REQUEST: usize = 4608;
+/// More than any runtime can have attached.
+const MAX_USERS: usize = 2048;
+
+pub(crate) struct Server {
+    pub(crate) table: Table,
+    pub(crate) names: BTreeMap<(Realm, Arc<[u8]>), Handle>,
+    /// How often each party has each named semaphore open.
+    pub(crate) openings: BTreeMap<(Party, Handle), u64>,
+    pub(crate) waits: BTreeMap<Ticket, Wait>,
+    pub(crate) users: Users,
+    pub(crate) channels: Channels,
+    pub(crate) counts: Statistics,
+}
+
+impl Server {
+    pub(crate) fn new(worker: &Worker) -> Result<Self, Error> {
+        let (table, names, openings, waits, users, counts) = Default::default();
+        Ok(Server {
+            table,
+            names,
+            openings,
+            waits,
+            users,
+            channels: Channels::new(worker)?,
+            counts,
+        })
+    }
+
+    /// Serves a request. Whether its caller still wants the reply changes nothing.
+    #[inline]
+    pub(crate) fn serve(&mut self, worker: &mut Worker, request: Request) {
+        let mut bytes = [0; 24];
+        if request.mid != wire::PLAIN
+            || request.payload.len() != bytes.len()
+            || request.payload.copy_to(&mut bytes).is_err()
+        {
+            return self.serve_rare(worker, request);
+        }
+        self.serve_plain(worker, request, &bytes);
+    }
+
+    #[inline]
+    fn serve_plain(&mut self, worker: &mut Worker, request: Request, bytes: &[u8]) {
+        let asker = Asker { party: Party::Process(request.from), enclave: None };
+        let outcome = match Head::decode(bytes) {
+            Ok((Head { op: Op::Wait, handle, number }, _)) => {
+                match self.wait(asker, handle, number) {
+                    // A process's wait is its own doorbell.
+                    Ok(Status::Queued) => {
+                        return self.listen(worker, (asker.party, number), request)
+                    }
+                    other => other.map(Reply::from),
+                }
+            }
+            other => other.and_then(|(head, tail)| self.perform(worker, asker, head, tail)),
+        };
+        let reply = outcome.unwrap_or_else(|refusal| self.refuse(refusal));
+        let _ = worker.reply(request, reply.as_bytes());
+    }
+
+    #[inline(never)]
+    fn serve_rare(&mut self, worker: &mut Worker, request: Request) {
+        let bytes = if request.payload.len() <= MAX_REQUEST {
+            request.payload.to_vec()
+        } else {
+            Default::default()
+        };
+        let outcome = match (request.mid, wire::word(&bytes)) {
+            (wire::PLAIN, _) => return self.serve_plain(worker, request, &bytes),
+            (wire::SEALED, _) => self.serve_sealed(worker, request.from, bytes),
+            // One that is longer would keep a buffer while it waits.
+            (wire::DOORBELL, Ok((channel, rest))) if rest.len() == 8 => {
+                let number = wire::word(rest).map_or(0, |(number, _)| number);
+                return self.listen(worker, (Party::Channel(channel), number), request);
+            }
+            (wire::ATTACHED, Ok((eid, user)))
+                if request.from == Eid::HOST && self.users.len() < MAX_USERS =>
+            {
+                User::decode(user)
+                    .map(|user| self.users.insert(Eid(eid as u32), user))
+                    .map(|_| Default::default())
+            }
+            (wire::LEFT, Ok((eid, _))) if request.from == Eid::HOST => {
+                let eid = Eid(eid as u32);
+                self.users.remove(&eid);
+                self.end_channels(worker, eid);
+                self.forget(worker, Party::Process(eid));
+                Ok(Default::default())
+            }
+            _ => Err(Refusal::Malformed),
+        };
+        let reply = outcome.unwrap_or_else(|refusal| self.refuse(refusal).as_bytes().into());
+        let _ = worker.reply(request, &reply);
+    }
+
+    #[inline]
+    pub(crate) fn perform(
+        &mut self,
+        worker: &mut Worker,
+        asker: Asker<'_>,
+        head: Head,
+        tail: &[u8],
+    ) -> Result<Reply, Refusal> {
+        let Head { op, handle, number } = head;
+        let done = |()| Status::Done.into();
+        match op {
+            Op::Wait => self.wait(asker, handle, number).map(Reply::from),
+            Op::TryWait => self.try_wait(asker, handle),
+            Op::Post => self.post(worker, asker, handle).map(done),
+            Op::Value => Ok(self.table.get_for(asker, handle)?.describe(Status::Done)),
+            Op::Settle | Op::Collect => {
+                self.settle(worker, (asker.party, number), op == Op::Collect).map(Reply::from)
+            }
+            Op::Open | Op::Create | Op::OpenOrCreate => {
+                self.open(worker, asker, head, Naming::decode(tail)?).map(Reply::of_handle)
+            }
+            Op::Unlink => self.unlink(worker, asker, Naming::decode(tail)?).map(done),
+            Op::Inherit => self.hold(asker, handle, number).map(done),
+            Op::Close => self.close(worker, asker.party, handle).map(done),
+            Op::Init if asker.enclave.is_none() => {
+                self.init(worker, asker, head).map(Reply::of_handle)
+            }
+            Op::Init => Err(Refusal::Denied),
+            Op::Destroy => self.destroy(worker, asker, handle).map(done),
+            Op::Statistics => Ok(Reply::new(Status::Done, &self.statistics().to_words())),
+            Op::Disconnect => Ok(done(())),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn refuse(&mut self, refusal: Refusal) -> Reply {
+        self.counts.refused += u64::from(matches!(refusal, Refusal::Denied | Refusal::Malformed));
+        refusal.into()
+    }
+
+    /// Undoes the waits and the openings of a party that has gone. Tokens that it has taken stay taken.
+    pub(crate) fn forget(&mut self, worker: &mut Worker, party: Party) {
+        self.withdraw_all(worker, party);
+        self.close_all(worker, party);
+    }
+
+    fn statistics(&self) -> Statistics {
+        let mut statistics = self.counts;
+        statistics.clients = self.users.len() as u64;
+        statistics.semaphores = self.table.len() as u64;
+        statistics.waiters = self.waiters() as u64;
+        statistics
+    }
+}

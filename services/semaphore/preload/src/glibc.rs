@@ -1,0 +1,56 @@
+//! The functions that this library hides.
+
+use std::ffi::{c_int, c_uint, c_void, CStr};
+use std::sync::OnceLock;
+
+use libc::{clockid_t, sem_t, timespec};
+
+pub(crate) struct Glibc {
+    pub(crate) init: unsafe extern "C" fn(*mut sem_t, c_int, c_uint) -> c_int,
+    pub(crate) destroy: unsafe extern "C" fn(*mut sem_t) -> c_int,
+    pub(crate) post: unsafe extern "C" fn(*mut sem_t) -> c_int,
+    pub(crate) getvalue: unsafe extern "C" fn(*mut sem_t, *mut c_int) -> c_int,
+    pub(crate) trywait: unsafe extern "C" fn(*mut sem_t) -> c_int,
+    pub(crate) wait: unsafe extern "C-unwind" fn(*mut sem_t) -> c_int,
+    pub(crate) timedwait: unsafe extern "C-unwind" fn(*mut sem_t, *const timespec) -> c_int,
+    pub(crate) clockwait:
+        unsafe extern "C-unwind" fn(*mut sem_t, clockid_t, *const timespec) -> c_int,
+    pub(crate) cancel: unsafe extern "C-unwind" fn(libc::pthread_t) -> c_int,
+}
+
+/// Stands for a function that an old glibc lacks.
+extern "C" fn missing() -> c_int {
+    crate::failure::set_errno(libc::ENOSYS);
+    -1
+}
+
+/// # Safety
+///
+/// `F` is the type of that function.
+unsafe fn next<F>(name: &CStr) -> F {
+    // SAFETY: the name is a C string.
+    let found = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
+    let found = if found.is_null() { missing as *mut c_void } else { found };
+    // SAFETY: the caller vouches for the type.
+    unsafe { std::mem::transmute_copy(&found) }
+}
+
+#[inline]
+#[allow(clippy::multiple_unsafe_ops_per_block)]
+pub(crate) fn glibc() -> &'static Glibc {
+    static GLIBC: OnceLock<Glibc> = OnceLock::new();
+    // SAFETY: each field has the type that POSIX gives its function.
+    GLIBC.get_or_init(|| unsafe {
+        Glibc {
+            init: next(c"sem_init"),
+            destroy: next(c"sem_destroy"),
+            post: next(c"sem_post"),
+            getvalue: next(c"sem_getvalue"),
+            trywait: next(c"sem_trywait"),
+            wait: next(c"sem_wait"),
+            timedwait: next(c"sem_timedwait"),
+            clockwait: next(c"sem_clockwait"),
+            cancel: next(c"pthread_cancel"),
+        }
+    })
+}

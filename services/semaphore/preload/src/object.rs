@@ -1,0 +1,81 @@
+//! What a `sem_t` holds.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use fastsgx_semaphore::Handle;
+use libc::sem_t;
+
+/// What glibc has in the place of the tag, in a semaphore that is private to its process.
+const PRIVATE: u32 = 0;
+const OURS: u32 = u32::from_be_bytes(*b"FSEM");
+
+pub(crate) enum Kind {
+    Private,
+    Ours(Handle),
+    /// One that a process without this library has made for sharing, or no semaphore at all.
+    Foreign,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub(crate) struct Object {
+    /// Where glibc has the value. It stays zero, so a process without this library gets no token.
+    value: AtomicU64,
+    tag: AtomicU32,
+    index: AtomicU32,
+    key: AtomicU64,
+    /// The address at which `sem_init` made it.
+    home: AtomicU64,
+}
+
+const _: () = assert!(size_of::<Object>() == size_of::<sem_t>());
+
+impl Object {
+    /// # Safety
+    ///
+    /// `sem` is valid for as long as the result is used.
+    #[inline]
+    pub(crate) unsafe fn at<'a>(sem: *mut sem_t) -> &'a Object {
+        // SAFETY: the two have one size and alignment, and any bytes will do.
+        unsafe { &*sem.cast() }
+    }
+
+    pub(crate) fn named(handle: Handle) -> Box<Self> {
+        let object = Box::<Object>::default();
+        object.set(handle, 0);
+        object
+    }
+
+    pub(crate) fn address(&self) -> *mut sem_t {
+        (self as *const Object).cast_mut().cast()
+    }
+
+    #[inline]
+    pub(crate) fn kind(&self) -> Kind {
+        match self.tag.load(Relaxed) {
+            PRIVATE => Kind::Private,
+            OURS => {
+                Kind::Ours(Handle { index: self.index.load(Relaxed), key: self.key.load(Relaxed) })
+            }
+            _ => Kind::Foreign,
+        }
+    }
+
+    /// The handle that an earlier `sem_init` left at this very address.
+    pub(crate) fn unnamed_here(&self) -> Option<Handle> {
+        let Kind::Ours(handle) = self.kind() else { return None };
+        (self.home.load(Relaxed) == self.address() as u64).then_some(handle)
+    }
+
+    pub(crate) fn set_unnamed(&self, handle: Handle) {
+        self.set(handle, self.address() as u64);
+    }
+
+    fn set(&self, handle: Handle, home: u64) {
+        self.value.store(0, Relaxed);
+        self.tag.store(OURS, Relaxed);
+        self.index.store(handle.index, Relaxed);
+        self.key.store(handle.key, Relaxed);
+        self.home.store(home, Relaxed);
+    }
+}

@@ -1,0 +1,66 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{value_parser, ArgGroup, Parser};
+use fastsgx_untrusted::Credentials;
+
+use crate::sys;
+
+const MORE: &str = "\
+Give an unmodified program these semaphores with
+    LD_PRELOAD=/path/to/libfastsgx_sem.so FASTSGX_SEM_SOCKET=PATH program
+
+Only the server's own user is admitted, unless an --admit option says otherwise. Admitted processes can
+disturb each other's semaphores, whatever their modes. SIGTERM and SIGINT stop the server, and its
+semaphores are then lost. It logs to standard error.";
+
+/// Serves POSIX semaphores from an SGX enclave.
+#[derive(Parser)]
+#[command(name = "fastsgx-semd", version, after_help = MORE)]
+#[command(group(ArgGroup::new("job").required(true).args(["native", "enclave", "stats"])))]
+pub struct Options {
+    /// The Unix socket that clients attach through
+    #[arg(long, value_name = "PATH")]
+    pub socket: PathBuf,
+    /// Keep the semaphores in ordinary memory. This needs no SGX, and protects nothing
+    #[arg(long)]
+    native: bool,
+    /// Keep them in this signed image of fastsgx-semaphore-enclave. SGX_MODE=SIM simulates it
+    #[arg(long, value_name = "IMAGE")]
+    pub enclave: Option<PathBuf>,
+    /// Print the counters of the server that runs at the socket, and exit
+    #[arg(long)]
+    pub stats: bool,
+    /// Also admit this user, by name or number; may be repeated
+    #[arg(long, value_name = "USER", value_parser = sys::user_id)]
+    admit_user: Vec<u32>,
+    /// Also admit the members of this group, by name or number; may be repeated
+    #[arg(long, value_name = "GROUP", value_parser = sys::group_id)]
+    admit_group: Vec<u32>,
+    /// Admit every process that can reach the socket
+    #[arg(long)]
+    admit_anyone: bool,
+    /// The most processes that are attached at one time
+    #[arg(long, value_name = "N", default_value_t = 500, value_parser = value_parser!(u16).range(1..=1023))]
+    pub max_clients: u16,
+    /// The most threads that use semaphores, in all processes together
+    #[arg(long, value_name = "N", default_value_t = 2000, value_parser = value_parser!(u16).range(1..=4093))]
+    pub max_threads: u16,
+    /// Also log each client that attaches or leaves
+    #[arg(long, short)]
+    pub verbose: bool,
+}
+
+impl Options {
+    /// Who is admitted beside the server's own user, if anyone is.
+    pub fn guests(&self) -> Option<impl Fn(&Credentials) -> bool + Send + 'static> {
+        let (anyone, users, groups) =
+            (self.admit_anyone, self.admit_user.clone(), self.admit_group.clone());
+        (anyone || !users.is_empty() || !groups.is_empty()).then_some(move |who: &Credentials| {
+            anyone
+                || users.contains(&who.uid)
+                || who.groups.iter().chain([&who.gid]).any(|gid| groups.contains(gid))
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! Signals, limits and the names of users.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{c_char, CString};
+use std::ptr;
+use std::time::Duration;
+
+/// SIGTERM and SIGINT, which no thread takes unless it waits for them.
+pub struct StopSignals(libc::sigset_t);
+
+impl StopSignals {
+    /// This must come before any thread starts.
+    pub fn block() -> Self {
+        // SAFETY: it holds only numbers, and all zeros is the empty set.
+        let mut signals: libc::sigset_t = unsafe { std::mem::zeroed() };
+        for signal in [libc::SIGTERM, libc::SIGINT] {
+            // SAFETY: it changes one set.
+            unsafe { libc::sigaddset(&mut signals, signal) };
+        }
+        // SAFETY: it reads one set.
+        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &signals, ptr::null_mut()) };
+        StopSignals(signals)
+    }
+
+    /// Says whether one came within `timeout`.
+    pub fn wait(&self, timeout: Duration) -> bool {
+        let timeout = libc::timespec {
+            tv_sec: timeout.as_secs() as _,
+            tv_nsec: timeout.subsec_nanos().into(),
+        };
+        // SAFETY: it reads one set and one time.
+        unsafe { libc::sigtimedwait(&self.0, ptr::null_mut(), &timeout) > 0 }
+    }
+}
+
+/// Allows as many descriptors as the system does. If that fails, the client that finds none is told.
+pub fn raise_file_limit() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: it writes one `rlimit`.
+    if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) } == 0 {
+        limit.rlim_cur = limit.rlim_max;
+        // SAFETY: it reads one `rlimit`.
+        unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) };
+    }
+}
+
+pub fn user_id(text: &str) -> Result<u32, String> {
+    id(text, libc::getpwnam, |user| user.pw_uid).ok_or_else(|| "there is no such user".into())
+}
+
+pub fn group_id(text: &str) -> Result<u32, String> {
+    id(text, libc::getgrnam, |group| group.gr_gid).ok_or_else(|| "there is no such group".into())
+}
+
+fn id<T>(
+    text: &str,
+    find: unsafe extern "C" fn(*const c_char) -> *mut T,
+    id: fn(&T) -> u32,
+) -> Option<u32> {
+    text.parse().ok().or_else(|| {
+        let name = CString::new(text).ok()?;
+        // SAFETY: the name is a C string, and no other thread runs yet.
+        let entry = unsafe { find(name.as_ptr()) };
+        // SAFETY: the entry is null, or valid until the next search.
+        unsafe { entry.as_ref() }.map(id)
+    })
+}

@@ -1,0 +1,132 @@
+//! The server's host side: it runs the enclave, and tells it who attaches and who leaves.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use fastsgx_semaphore_trusted::wire::{User, ATTACHED, LEFT, SERVER};
+use fastsgx_untrusted::{
+    ClientEvent, Config, Credentials, Enclave, HostError, Listener, Runtime, Worker, WorkerHandle,
+};
+
+use crate::MAX_GROUPS;
+
+/// The workers of the server's own: the enclave's, the listener's, and the one that tells of clients.
+const OWN_WORKERS: usize = 3;
+const MAX_THREADS: usize = 4096 - OWN_WORKERS;
+
+type Observe = Box<dyn FnMut(&ClientEvent<'_>) + Send>;
+
+/// The settings of a semaphore server, which is what `fastsgx-semd` runs.
+#[must_use]
+pub struct Server {
+    enclave: Enclave,
+    listener: Listener,
+    observe: Observe,
+    max_clients: usize,
+    max_threads: usize,
+}
+
+impl Server {
+    /// A server whose semaphores are in ordinary memory. It needs no SGX, and **protects nothing**.
+    pub fn native(socket: impl Into<PathBuf>) -> Self {
+        Server::new(socket, Enclave::native(fastsgx_semaphore_enclave::start_routine))
+    }
+
+    /// A server with `enclave`, which is an image of `fastsgx-semaphore-enclave`.
+    pub fn new(socket: impl Into<PathBuf>, enclave: Enclave) -> Self {
+        let (listener, observe) = (Listener::new(socket), Box::new(|_: &ClientEvent<'_>| ()));
+        Server { enclave, listener, observe, max_clients: 500, max_threads: 2000 }
+    }
+
+    /// Also admits other users' processes, as [`Listener::admit`] does.
+    pub fn admit(mut self, admit: impl FnMut(&Credentials) -> bool + Send + 'static) -> Self {
+        self.listener = self.listener.admit(admit);
+        self
+    }
+
+    /// Has `observe` told of clients, as [`Listener::observe`] does.
+    pub fn observe(mut self, observe: impl FnMut(&ClientEvent<'_>) + Send + 'static) -> Self {
+        self.observe = Box::new(observe);
+        self
+    }
+
+    /// The most clients at one time: 500 by default, and up to 1,023. Each takes two descriptors.
+    pub fn max_clients(mut self, clients: usize) -> Self {
+        self.max_clients = clients;
+        self
+    }
+
+    /// The most threads of all clients together: 2,000 by default, and up to 4,093. A client counts for
+    /// the most operations that it has had under way at once, and for one at least.
+    pub fn max_threads(mut self, threads: usize) -> Self {
+        self.max_threads = threads;
+        self
+    }
+
+    /// Starts to serve.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Config::initialize`], [`Runtime::new_worker`] and [`Runtime::listen`].
+    pub fn start(self) -> Result<Serving, HostError> {
+        let Server { enclave, listener, mut observe, max_clients, max_threads } = self;
+        // A thread has two requests on their way at most.
+        let config =
+            Config::default().queue_capacity(16_384).max_buffer_len(8192).buffer_quota(1 << 20);
+        let config =
+            config.max_clients(max_clients).max_workers(max_threads.min(MAX_THREADS) + OWN_WORKERS);
+        let (runtime, mut herald) = config.initialize([enclave])?;
+        let worker = runtime.new_worker(SERVER)?;
+        runtime.listen(listener.observe(move |event| {
+            announce(&mut herald, &event);
+            observe(&event);
+        }))?;
+        Ok(Serving { runtime, worker })
+    }
+}
+
+fn announce(herald: &mut Worker, event: &ClientEvent<'_>) {
+    let (mid, eid, user) = match event {
+        ClientEvent::Attached {
+            eid, credentials: Credentials { uid, gid, groups, .. }, ..
+        } => {
+            let groups = groups.iter().copied().take(MAX_GROUPS).collect();
+            (ATTACHED, eid, User { uid: *uid, gid: *gid, groups }.encode())
+        }
+        ClientEvent::Left { eid, .. } => (LEFT, eid, Vec::new()),
+        _ => return,
+    };
+    // This fails only if the enclave has, and then its clients are told so.
+    let _ = herald.notify(SERVER, mid, &[&u64::from(eid.0).to_le_bytes()[..], &user].concat());
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("listener", &self.listener).finish_non_exhaustive()
+    }
+}
+
+/// A server that runs. Dropping it stops it, and its semaphores are lost.
+#[derive(Debug)]
+#[must_use = "dropping it stops the server"]
+pub struct Serving {
+    runtime: Runtime,
+    worker: WorkerHandle,
+}
+
+impl Serving {
+    /// Whether the enclave has stopped serving by itself. [`stop`](Self::stop) then says why.
+    pub fn has_failed(&self) -> bool {
+        self.worker.is_finished()
+    }
+
+    /// Removes the socket, and fails every wait.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Runtime::shutdown`] and [`WorkerHandle::join`].
+    pub fn stop(self) -> Result<(), HostError> {
+        self.runtime.shutdown()?;
+        self.worker.join()
+    }
+}

@@ -1,0 +1,69 @@
+//! What the client asks the C library.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::ptr;
+
+use fastsgx_semaphore_trusted::wire::User;
+
+use crate::MAX_GROUPS;
+
+extern "C" {
+    fn pthread_setcancelstate(state: c_int, before: *mut c_int) -> c_int;
+}
+
+const PTHREAD_CANCEL_DISABLE: c_int = 1;
+
+/// Who this process is now.
+pub(crate) fn user() -> User {
+    // SAFETY: with no room, it only counts.
+    let mut groups = vec![0; unsafe { libc::getgroups(0, ptr::null_mut()) }.max(0) as usize];
+    // SAFETY: it writes at most that many.
+    let count = unsafe { libc::getgroups(groups.len() as c_int, groups.as_mut_ptr()) };
+    groups.truncate(MAX_GROUPS.min(count.max(0) as usize));
+    // SAFETY: it takes no arguments.
+    let uid = unsafe { libc::geteuid() };
+    // SAFETY: as above.
+    User { uid, gid: unsafe { libc::getegid() }, groups }
+}
+
+/// This thread's `pthread_t`.
+#[inline]
+pub fn this_thread() -> usize {
+    // SAFETY: it takes no arguments.
+    unsafe { libc::pthread_self() as usize }
+}
+
+/// While it lives, this thread runs no signal handler and is not cancelled. So it can take a lock that a
+/// handler may want too.
+#[allow(missing_debug_implementations)]
+pub struct Undisturbed {
+    signals: libc::sigset_t,
+    cancel_state: c_int,
+}
+
+impl Undisturbed {
+    /// From now on.
+    pub fn begin() -> Self {
+        // SAFETY: it holds only numbers.
+        let mut before: Undisturbed = unsafe { std::mem::zeroed() };
+        let mut all = before.signals;
+        // SAFETY: it writes one set.
+        unsafe { libc::sigfillset(&mut all) };
+        // SAFETY: it reads one set, and writes another.
+        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before.signals) };
+        // SAFETY: it writes one number.
+        unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before.cancel_state) };
+        before
+    }
+}
+
+impl Drop for Undisturbed {
+    fn drop(&mut self) {
+        // SAFETY: it takes a state that it has given, and writes one number.
+        unsafe { pthread_setcancelstate(self.cancel_state, &mut 0) };
+        // SAFETY: it reads one set.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.signals, ptr::null_mut()) };
+    }
+}

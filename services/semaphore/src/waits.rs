@@ -1,0 +1,142 @@
+//! A client's operations that look for a token.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use fastsgx_semaphore_trusted::wire::{Head, Op, Status, PLAIN, SERVER};
+use fastsgx_untrusted::{Call, Waited, Worker};
+
+use crate::client::{read, Result};
+use crate::lanes::Lane;
+use crate::sys::{this_thread, Undisturbed};
+use crate::{Client, Handle};
+
+/// How long a look at a semaphore waits to learn whether a waiter that was offered a token is alive. The
+/// server notices a death well within this.
+const DOUBT: Duration = Duration::from_millis(250);
+
+impl Client {
+    /// Takes a token. Waiters get theirs in the order of their arrival.
+    #[inline]
+    pub fn wait(&self, semaphore: Handle) -> Result<()> {
+        self.wait_while(semaphore, |_| Continue(None)).map(drop)
+    }
+
+    /// Like [`wait`](Self::wait), but gives `false` after `timeout`.
+    pub fn wait_timeout(&self, semaphore: Handle, timeout: Duration) -> Result<bool> {
+        if timeout.is_zero() {
+            return self.try_wait(semaphore);
+        }
+        let start = Instant::now();
+        self.wait_while(semaphore, |_| match timeout.checked_sub(start.elapsed()) {
+            Some(left) => Continue(Some(left)),
+            None => Break(()),
+        })
+    }
+
+    /// Takes a token if there is one, and says whether there was.
+    ///
+    /// If the only tokens are on their way to waiters, it first lets those take them, for a quarter of a
+    /// second at most. A waiter that has been killed would give its token back.
+    #[inline]
+    pub fn try_wait(&self, semaphore: Handle) -> Result<bool> {
+        match self.on(Op::TryWait, semaphore, 0)? {
+            (Status::Done, _) => Ok(true),
+            first => Ok(self.resolve(Op::TryWait, semaphore, first)?.0 == Status::Done),
+        }
+    }
+
+    /// The number of tokens. It treats those on their way as [`try_wait`](Self::try_wait) does.
+    pub fn value(&self, semaphore: Handle) -> Result<u32> {
+        let (_, [_, _, value]) =
+            self.resolve(Op::Value, semaphore, self.on(Op::Value, semaphore, 0)?)?;
+        Ok(value as u32)
+    }
+
+    /// Repeats `op` until the offers that its first reply told of have been taken or have come back.
+    fn resolve(
+        &self,
+        op: Op,
+        semaphore: Handle,
+        mut reply: (Status, [u64; 3]),
+    ) -> Result<(Status, [u64; 3])> {
+        let (_, [offers, settled, _]) = reply;
+        let (all_taken, mut slept) = (settled.wrapping_add(offers), Duration::ZERO);
+        while matches!(reply, (_, [offers, settled, _]) if offers != 0 && settled < all_taken)
+            && slept < DOUBT
+        {
+            let pause = (slept / 4).max(Duration::from_micros(10));
+            let undisturbed = Undisturbed::begin();
+            thread::sleep(pause);
+            drop(undisturbed);
+            slept += pause;
+            reply = self.on(op, semaphore, 0)?;
+        }
+        Ok(reply)
+    }
+
+    /// Waits for a token, and says whether it took one. Before each sleep it asks `go_on` whether to, and
+    /// for how long, and tells it how the last one ended.
+    #[doc(hidden)]
+    #[inline]
+    pub fn wait_while(
+        &self,
+        semaphore: Handle,
+        mut go_on: impl FnMut(Option<Waited>) -> ControlFlow<(), Option<Duration>>,
+    ) -> Result<bool> {
+        let (lane, mut worker) = self.lanes.borrow(&self.attachment)?;
+        let request = |op| Head::new(op, semaphore, lane.ticket()).encode();
+        let call = worker.start_call(SERVER, PLAIN, &request(Op::Wait))?;
+        let is_answered =
+            lane.sleep.spin(&mut worker, &call) || lane.await_reply(&mut worker, &call, &mut go_on);
+        let status = if is_answered {
+            read::<0>(worker.collect(call)?)?.0
+        } else {
+            // The server has answered the wait, or withdrawn it, by the time that it answers this.
+            let settled = read::<0>(worker.call(SERVER, PLAIN, &request(Op::Settle))?);
+            return match settled {
+                Ok((status, _)) => Ok(status == Status::Done),
+                // It was never queued, or its semaphore is no more.
+                Err(_) => Ok(read::<0>(worker.collect(call)?)?.0 == Status::Done),
+            };
+        };
+        if status == Status::Offered {
+            // This precedes the news of this process's death, and all that it does with the token.
+            worker.notify(SERVER, PLAIN, &request(Op::Settle))?;
+        }
+        Ok(true)
+    }
+
+    /// Has `go_on` asked again, in each wait of this `pthread_t`.
+    #[doc(hidden)]
+    pub fn interrupt(&self, thread: usize) {
+        // SeqCst: pairs with the store in `await_reply`.
+        self.lanes
+            .all()
+            .filter(|lane| lane.waiter.load(SeqCst) == thread)
+            .for_each(|lane| lane.sleep.interrupt());
+    }
+}
+
+impl Lane {
+    /// Says whether the call is ready.
+    #[cold]
+    fn await_reply(
+        &self,
+        worker: &mut Worker,
+        call: &Call,
+        go_on: &mut dyn FnMut(Option<Waited>) -> ControlFlow<(), Option<Duration>>,
+    ) -> bool {
+        // SeqCst: either `interrupt` sees this, or `go_on` sees what was done before that.
+        self.waiter.store(this_thread(), SeqCst);
+        let mut waited = None;
+        while waited != Some(Waited::Ready) {
+            let Continue(timeout) = go_on(waited) else { break };
+            waited = Some(self.sleep.wait(worker, call, timeout));
+        }
+        self.waiter.store(0, Relaxed);
+        waited == Some(Waited::Ready)
+    }
+}
