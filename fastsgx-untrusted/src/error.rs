@@ -132,8 +132,9 @@ impl fmt::Display for HostError {
             HostError::Limit { name, value, limit } => {
                 let bound = if value > limit { "at most" } else { "at least" };
                 write!(f, "{value} is out of range for {name}, which allows {bound} {limit}")?;
-                if *name == "max_enclaves" && *value <= MAX_ENCLAVES {
-                    f.write_str("; raise Config::max_enclaves")?;
+                match (*name, *value) {
+                    ("max_enclaves", 0..=MAX_ENCLAVES) | ("max_clients", 0) => write!(f, "; raise Config::{name}")?,
+                    _ => {}
                 }
                 Ok(())
             }

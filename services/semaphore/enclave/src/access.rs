@@ -94,3 +94,35 @@ impl Realm {
         enclave.is_some_and(|enclave| Realm::of(enclave, binding).as_ref() == Ok(self))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An enclave's build, signer, product, version and mode.
+    fn enclave([build, signer, product, version, mode]: [u8; 5]) -> Identity {
+        let mut bytes = [0; 72];
+        (bytes[0], bytes[32], bytes[64], bytes[66], bytes[68]) =
+            (build, signer, product, version, mode);
+        Identity::from_bytes(&bytes).unwrap()
+    }
+
+    #[test]
+    fn a_binding_admits_exactly_the_enclaves_that_it_names() {
+        let bindings = [Binding::Enclave, Binding::Product(2), Binding::Signer];
+        let realms =
+            bindings.map(|binding| Realm::of(&enclave([1, 1, 1, 2, 1]), binding).ok().unwrap());
+        for (other, admitted) in [
+            ([1, 1, 1, 2, 1], [true, true, true]),
+            ([2, 1, 1, 3, 1], [false, true, true]),
+            ([2, 1, 1, 1, 1], [false, false, true]),
+            ([2, 1, 2, 2, 1], [false, false, true]),
+            ([1, 2, 1, 2, 1], [false; 3]),
+            ([1, 1, 1, 2, 2], [false; 3]),
+            ([0; 5], [false; 3]),
+        ] {
+            assert_eq!(realms.map(|realm| realm.has(Some(&enclave(other)))), admitted, "{other:?}");
+        }
+        assert!(realms.iter().all(|realm| !realm.has(None)));
+    }
+}

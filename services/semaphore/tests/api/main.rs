@@ -1,0 +1,68 @@
+//! The Rust clients and the command line. `tests/posix` has the library for `LD_PRELOAD`.
+
+mod bound;
+mod command_line;
+mod forgery;
+mod processes;
+
+use std::path::PathBuf;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use fastsgx_semaphore::{Client, Refusal, SemaphoreError, Server, Serving, Statistics};
+use fastsgx_semaphore_trusted::Semaphores;
+use fastsgx_trusted::channel::Policy;
+use fastsgx_untrusted::{attach, Worker};
+use tempfile::TempDir;
+
+/// A native server, and a client of it.
+struct Rig {
+    client: Client,
+    socket: PathBuf,
+    serving: Serving,
+    _folder: TempDir,
+}
+
+impl Rig {
+    fn new() -> Self {
+        Rig::with(|server| server)
+    }
+
+    fn with(set: impl FnOnce(Server) -> Server) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let socket = folder.path().join("socket");
+        let serving = set(Server::native(&socket).max_clients(16).max_threads(64)).start().unwrap();
+        Rig { client: Client::connect(&socket).unwrap(), socket, serving, _folder: folder }
+    }
+
+    fn another(&self) -> Client {
+        Client::connect(&self.socket).unwrap()
+    }
+
+    fn worker(&self) -> Worker {
+        attach(&self.socket).unwrap().1
+    }
+
+    /// A channel of the stand-in for an enclave.
+    fn enclave(&self) -> (Semaphores, Worker) {
+        let mut worker = self.worker();
+        (Semaphores::connect(&mut worker, &native()).unwrap(), worker)
+    }
+
+    #[track_caller]
+    fn until(&self, condition: impl Fn(Statistics) -> bool) {
+        let start = Instant::now();
+        while !condition(self.client.statistics().unwrap()) {
+            assert!(start.elapsed() < Duration::from_secs(30), "{:?}", self.client.statistics());
+            thread::sleep(Duration::from_micros(200));
+        }
+    }
+}
+
+fn native() -> Policy {
+    Policy::new().allow_insecure_native()
+}
+
+fn refused<T>(refusal: Refusal) -> Result<T, SemaphoreError> {
+    Err(refusal.into())
+}

@@ -1,0 +1,116 @@
+//! The client for processes.
+
+use std::sync::mpsc;
+
+use fastsgx_semaphore::{Handle, MAX_VALUE};
+use fastsgx_untrusted::Error;
+
+use crate::*;
+
+#[test]
+fn a_named_semaphore_lasts_while_it_has_a_name_or_an_opener() {
+    let rig = Rig::new();
+    let (one, other) = (&rig.client, rig.another());
+    assert_eq!(one.open(b"/lock"), refused(Refusal::NotFound));
+    let lock = one.create(b"/lock", 1, 0o600).unwrap();
+    assert_eq!(one.create(b"lock", 1, 0o600), refused(Refusal::Exists));
+    one.close(lock).unwrap();
+    assert_eq!(other.open_or_create(b"//lock", 9, 0o600), Ok(lock));
+    one.unlink(b"/lock").unwrap();
+    assert_eq!(other.value(lock), Ok(1));
+    drop(other);
+    rig.until(|now| now.semaphores == 0);
+    assert_ne!(one.create(b"/lock", 1, 0o600), Ok(lock));
+    assert_eq!(one.post(lock), refused(Refusal::Gone));
+}
+
+#[test]
+fn a_value_stays_within_its_limit() {
+    let rig = Rig::new();
+    let client = &rig.client;
+    assert_eq!(client.create_unnamed(MAX_VALUE + 1), refused(Refusal::Overflow));
+    let full = client.create_unnamed(MAX_VALUE).unwrap();
+    assert_eq!(client.post(full), refused(Refusal::Overflow));
+    assert_eq!(client.value(Handle::from_bytes(full.to_bytes())), Ok(MAX_VALUE));
+}
+
+#[test]
+fn waiters_are_served_in_order_by_one_worker() {
+    let rig = Rig::new();
+    let (client, (served, order)) = (&rig.client, mpsc::channel());
+    let semaphore = client.create_unnamed(0).unwrap();
+    thread::scope(|scope| {
+        for waiter in 1..=20 {
+            let served = served.clone();
+            scope.spawn(move || served.send(client.wait(semaphore).map(|()| waiter)));
+            rig.until(|now| now.waiters == waiter);
+        }
+        for waiter in 1..=20 {
+            client.post(semaphore).unwrap();
+            assert_eq!(order.recv().unwrap(), Ok(waiter));
+        }
+    });
+}
+
+#[test]
+fn timeouts_that_race_posts_keep_the_count() {
+    const POSTS: usize = 2000;
+    let rig = Rig::new();
+    let client = &rig.client;
+    let semaphore = client.create_unnamed(0).unwrap();
+    let taken: usize = thread::scope(|scope| {
+        let wait = |attempt| {
+            client.wait_timeout(semaphore, Duration::from_micros(1 + attempt % 40)).unwrap()
+        };
+        let waiters = [(); 3]
+            .map(|()| scope.spawn(move || (0..1000).filter(|&attempt| wait(attempt)).count()));
+        (0..POSTS).for_each(|_| client.post(semaphore).unwrap());
+        waiters.into_iter().map(|waiter| waiter.join().unwrap()).sum()
+    });
+    assert_eq!(taken + client.value(semaphore).unwrap() as usize, POSTS);
+}
+
+#[test]
+fn destroying_or_stopping_ends_waits() {
+    let rig = Rig::new();
+    let (client, waiter) = (&rig.client, rig.another());
+    let [first, second] = [(); 2].map(|()| client.create_unnamed(0).unwrap());
+    let waits = thread::spawn(move || [waiter.wait(first), waiter.wait(second)]);
+    rig.until(|now| now.waiters == 1);
+    client.destroy(first).unwrap();
+    rig.until(|now| now.blocked == 2);
+    rig.serving.stop().unwrap();
+    assert_eq!(waits.join().unwrap(), [refused(Refusal::Gone), Err(Error::Stopped.into())]);
+}
+
+#[test]
+fn too_many_threads_are_refused_at_once() {
+    let rig = Rig::with(|server| server.max_threads(2));
+    let (client, waiter) = (&rig.client, rig.another());
+    let semaphore = client.create_unnamed(0).unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| waiter.wait(semaphore).unwrap());
+        rig.until(|now| now.waiters == 1);
+        assert_eq!(waiter.post(semaphore), Err(SemaphoreError::TooManyThreads));
+        client.post(semaphore).unwrap();
+    });
+}
+
+#[test]
+fn a_full_table_gives_up_only_the_oldest_orphan() {
+    let rig = Rig::new();
+    let (client, leaver) = (&rig.client, rig.another());
+    let [adopted, older, younger] = [(); 3].map(|()| leaver.create_unnamed(1).unwrap());
+    client.post(adopted).unwrap();
+    leaver.post(younger).unwrap();
+    (3..32_768).for_each(|_| _ = client.create_unnamed(0).unwrap());
+    assert_eq!(client.create_unnamed(0), refused(Refusal::Full));
+    drop(leaver);
+    rig.until(|now| now.clients == 1);
+    client.create_unnamed(0).unwrap();
+    assert_eq!(
+        [adopted, older, younger].map(|orphan| client.value(orphan)),
+        [Ok(2), refused(Refusal::Gone), Ok(2)]
+    );
+    assert_eq!(client.create(b"more", 0, 0o600), refused(Refusal::Full));
+}
