@@ -59,7 +59,7 @@ fn timeouts_that_race_posts_keep_the_count() {
     let client = &rig.client;
     let semaphore = client.create_unnamed(0).unwrap();
     let taken: usize = thread::scope(|scope| {
-        let wait = |attempt| {
+        let wait = |attempt: u64| {
             client.wait_timeout(semaphore, Duration::from_micros(1 + attempt % 40)).unwrap()
         };
         let waiters = [(); 3]

@@ -73,7 +73,8 @@ impl From<Refusal> for SemaphoreError {
 
 impl From<Error> for SemaphoreError {
     fn from(error: Error) -> Self {
-        SemaphoreError::Runtime(error)
+        // The server drops the requests of its waiters only when it ends.
+        SemaphoreError::Runtime(if error == Error::Unanswered { Error::Stopped } else { error })
     }
 }
 
