@@ -8,3 +8,7 @@ struct Calls;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/channels.md")]
 struct Channels;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/clients.md")]
+struct Clients;
