@@ -87,7 +87,8 @@ fn offer_core(bell: Bell<'_>, start: Instant, limit: Duration) -> Cpu {
     match preemptions {
         Some(count) if count == sys::preemptions() => return Cpu::Spare,
         Some(_) => CROWDED_FOR.set(RECHECK_AFTER),
-        None => CROWDED_FOR.set(CROWDED_FOR.get() - 1),
+        // A signal handler may have slept on this thread meanwhile.
+        None => CROWDED_FOR.set(CROWDED_FOR.get().saturating_sub(1)),
     }
     Cpu::Crowded
 }
