@@ -112,7 +112,8 @@ fn a_forged_reply_is_within_the_limits_and_spoils_only_its_own_call() {
 
 #[test]
 fn a_forged_holder_or_count_of_servers_only_fails_the_call() {
-    for (holder, servers, gone) in [(0x3fff, 0, Eid(0x3ffe)), (0, 1, Eid::HOST)] {
+    let last_place = map::client(map::place_of(Eid(0x3ffe)), 1);
+    for (holder, servers, gone) in [(0x3fff, 0, last_place), (0, 1, Eid::HOST)] {
         let mut victim = Victim::new();
         let call = victim.call();
         assert!(!call.is_ready());

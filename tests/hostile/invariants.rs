@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use std::time::Duration;
 
-use fastsgx_common::internal::{Domain, Layout, Region, Seat, MAX_STARTUP_LEN};
+use fastsgx_common::internal::{Domain, Layout, Limits, Region, Seat, MAX_STARTUP_LEN};
 use fastsgx_common::{Eid, Error, Invariant, Mid, Worker};
 
 use crate::harness::calls::Batch;
@@ -25,7 +25,11 @@ pub struct Victim {
 
 impl Victim {
     pub fn new() -> Self {
-        let layout = Layout::new(SMALL).unwrap();
+        Self::with(SMALL)
+    }
+
+    pub fn with(limits: Limits) -> Self {
+        let layout = Layout::new(limits).unwrap();
         let world = World::new(&layout);
         Victim { worker: world.worker(ENCLAVE, Seat(0)), map: Map::new(&layout), world }
     }
@@ -155,14 +159,17 @@ fn buffer() {
     }
 }
 
+/// Marks name no block, so those past the end of a pool yield none, and a forged owner only fills it.
 #[test]
-fn free_list() {
+fn a_pool_gives_only_its_own_blocks_whatever_its_marks_and_owners_say() {
     let mut victim = Victim::new();
-    victim.set(map::FREE_BUFFERS, victim.map.buffers[0].count as u64 + 1);
-    assert_eq!(victim.send_bytes(), Err(Invariant::FreeList.into()));
-    victim.fill_segment();
-    victim.set(map::FREE_SEGMENTS, victim.map.segments.count as u64 + 1);
-    assert_eq!(victim.send(), Err(Invariant::FreeList.into()));
+    let (pool, marks) = (victim.map.buffers[0], victim.map.buffer_marks[0]);
+    victim.set(map::USED_BUFFERS, u64::MAX);
+    victim.set(marks, (1 << pool.count) - 1);
+    assert_eq!(victim.send_bytes(), Err(Error::Full));
+    victim.set(marks, 0);
+    (1..pool.count).for_each(|buffer| victim.set(pool.at(buffer), u64::MAX));
+    assert_eq!([victim.send_bytes(), victim.send_bytes()], [Ok(()), Err(Error::Full)]);
 }
 
 #[test]
@@ -175,21 +182,13 @@ fn quota() {
     assert_eq!(victim.recv(B), Err(Invariant::Quota.into()));
 }
 
+/// The marks past the end of the pool are clear.
 #[test]
 fn progress_with_no_segment_left() {
     let mut victim = Victim::new();
     victim.fill_segment();
-    victim.set(map::FREE_SEGMENTS + 1, victim.map.segments.count as u64);
+    victim.set(victim.map.segment_marks, (1 << victim.map.segments.count) - 1);
     assert_eq!(victim.send(), Err(Invariant::Progress.into()));
-}
-
-#[test]
-fn progress_with_a_free_list_that_is_a_cycle() {
-    let mut victim = Victim::new();
-    victim.send_bytes().unwrap();
-    victim.set(map::FREE_BUFFERS, 1);
-    victim.set(victim.map.buffers[0].at(0), 1);
-    assert_eq!(victim.send_bytes(), Err(Invariant::Progress.into()));
 }
 
 #[test]

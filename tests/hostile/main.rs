@@ -3,6 +3,7 @@
 mod harness;
 
 mod channels;
+mod clients;
 mod forged;
 mod greedy;
 mod invariants;

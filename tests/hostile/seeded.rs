@@ -31,11 +31,14 @@ fn clock_of_this_thread() -> libc::clockid_t {
     clock
 }
 
-/// Puts every head, tail and free list out of range, which every retry loop must notice.
+/// Puts every head and tail out of range, which every retry loop must notice, and frees some
+/// segments, which ends the search for one.
 fn spoil(pages: &Pages, map: &Map) {
-    let pools = (0..map.buffers.len()).map(|class| map::FREE_BUFFERS + class * map::LINE);
-    for word in pools.chain([map::HEAD, map::TAIL, map::FREE_SEGMENTS]) {
-        (0..map.domains.count).for_each(|eid| pages.set(map.domains.at(eid) + word, 0xffff_fffc));
+    let owners = map.segment_owners;
+    for base in (0..map.domains.count).map(|place| map.domains.at(place)) {
+        [map::HEAD, map::TAIL].into_iter().for_each(|at| pages.set(base + at, 0xffff_fffc));
+        pages.set(base + map.segment_marks, 0);
+        (0..owners.count.min(64)).for_each(|segment| pages.set(base + owners.at(segment), 0));
     }
 }
 
@@ -70,11 +73,14 @@ fn for_seeds<T>(seeds: u64, run: impl Fn(&[u8], Watch) -> T) -> Vec<T> {
 
 #[test]
 fn calls_survive_writes_between_them() {
-    let runs = for_seeds(600, region::run);
+    let runs = for_seeds(960, region::run);
     assert!(runs.iter().map(|run| run.received).sum::<usize>() > runs.len());
     assert!(runs.iter().any(|run| run.replies != 0) && runs.iter().any(|run| run.forwarded != 0));
     assert!(runs.iter().any(|run| run.frames != 0) && runs.iter().any(|run| run.knocks != 0));
-    for rule in [Invariant::Segment, Invariant::Header, Invariant::Buffer, Invariant::FreeList] {
+    assert!(runs.iter().any(|run| run.from_clients != 0));
+    assert!(runs.iter().any(|run| run.by_clients != 0 && run.evicted != 0));
+    assert!(runs.iter().any(|run| run.not_evicted != 0));
+    for rule in [Invariant::Segment, Invariant::Header, Invariant::Buffer] {
         assert!(runs.iter().any(|run| run.broken.contains(&rule)), "no input broke {rule:?}");
     }
 }
@@ -83,6 +89,8 @@ fn calls_survive_writes_between_them() {
 fn an_enclave_survives_any_entry() {
     let runs = for_seeds(1000, attach::run);
     assert!(runs.iter().any(|(calls, _)| calls.received != 0));
+    assert!(runs.iter().any(|(calls, _)| calls.by_clients != 0));
+    assert!(runs.iter().any(|(calls, _)| calls.evicted != 0));
     let refusals: Vec<_> = runs.into_iter().flat_map(|(_, refusals)| refusals).collect();
     for refusal in [
         Refusal::Malformed,

@@ -1,6 +1,6 @@
 //! The host enters an enclave with any header, address, length, eid and seat.
 
-use fastsgx_common::internal::{Layout, Limits, Seat, MAX_STARTUP_LEN, VERSION};
+use fastsgx_common::internal::{Layout, Limits, Region, Seat, MAX_STARTUP_LEN, VERSION};
 use fastsgx_common::Eid;
 use fastsgx_trusted::internal::{Entry, Instance, Refusal};
 
@@ -16,12 +16,15 @@ use super::{heap, poke};
 const HEAP: usize = 1 << 20;
 /// The most bytes that the host maps. Only the pages that are touched take memory.
 const LARGEST: usize = 1 << 34;
+/// The largest region in which it also evicts clients. That may visit every block of every pool.
+const LARGEST_WITH_EVICTIONS: usize = 1 << 22;
 const PAGE: usize = 4096;
 
 /// Gives what the calls came to, and why entries were refused.
 pub fn run(bytes: &[u8], watch: Watch) -> (Summary, Vec<Refusal>) {
     let input = &mut Input(bytes);
-    let words = SMALL.to_words().map(|word| limit(input, word));
+    let usual = Limits { max_clients: input.pick([0, 2]), ..SMALL };
+    let words = usual.to_words().map(|word| limit(input, word));
     let limits = Limits::from_words(words);
     let layout = Layout::new(limits).ok();
     let len = match layout.as_ref().map(Layout::bytes) {
@@ -30,6 +33,15 @@ pub fn run(bytes: &[u8], watch: Watch) -> (Summary, Vec<Refusal>) {
     };
     let host = Host::new(Pages::zeroed(len));
     let pages = &*host.pages;
+    let evicts = |layout: &Layout| {
+        limits.max_clients != 0 && layout.bytes() == len && len <= LARGEST_WITH_EVICTIONS
+    };
+    let region = layout.clone().filter(evicts);
+    let region = region.map(|layout| Region::format(host.pages.memory(), layout, host.clone()));
+    let first_client = |place| map::client(place, 1);
+    if let Some(region) = &region {
+        map::client_places(&limits).for_each(|place| region.admit(first_client(place)).unwrap());
+    }
     pages.set(0, mostly(input, VERSION));
     (1..).zip(words).for_each(|(at, word)| pages.set(at, word));
     let map = layout.filter(|layout| layout.bytes() <= len).map(|layout| Map::new(&layout));
@@ -37,7 +49,9 @@ pub fn run(bytes: &[u8], watch: Watch) -> (Summary, Vec<Refusal>) {
     let instance = Instance::new();
     let (mut summary, mut refusals) = (Summary::default(), Vec::new());
     let mut callers = Vec::new();
-    let eid = Eid(input.around(limits.enclaves.clamp(1, 2048)).wrapping_add(1) as u32);
+    let others = (map::client_places(&limits).end - 1).clamp(1, 2048);
+    let place = input.around(others).wrapping_add(1);
+    let eid = input.eid_in(place, &limits);
     for _ in 0..=input.below(4) {
         let entry = Entry {
             region: mostly(input, pages.address as u64) as usize,
@@ -60,7 +74,9 @@ pub fn run(bytes: &[u8], watch: Watch) -> (Summary, Vec<Refusal>) {
                 // Elsewhere in the mapping, only a header that the host's writes forged can pass.
                 if (entry.region, entry.len) == (pages.address, len) {
                     check_accepted(entry, &limits);
-                    callers.push(Caller::new(worker, limits));
+                    let mut caller = Caller::new(worker, limits);
+                    caller.may_seem_forked = false;
+                    callers.push(caller);
                 }
             }
             Err(refusal) => refusals.push(refusal),
@@ -78,6 +94,11 @@ pub fn run(bytes: &[u8], watch: Watch) -> (Summary, Vec<Refusal>) {
         let map = map.as_ref().expect("an enclave accepts only a layout that fits");
         if input.one_in(4) {
             poke::apply(pages, &poke::choose(input, map, pages));
+        }
+        if let Some(region) = region.as_ref().filter(|_| input.one_in(8)) {
+            let place = map::client_places(&limits).start + input.below(limits.max_clients);
+            summary.evict(region, first_client(place), &host);
+            region.admit(map::client(place, input.pick([1, 2]))).unwrap();
         }
         let caller = input.below(callers.len());
         summary.call(&mut callers[caller], input, &host);
@@ -105,18 +126,18 @@ fn mostly(input: &mut Input, right: u64) -> u64 {
 
 /// Does what an honest host does before an entry, and sets the length of the start-up bytes.
 fn prepare(input: &mut Input, map: &Map, pages: &Pages, entry: Entry) {
-    let (eid, seat) = (entry.eid.0 as usize, entry.seat.0 as usize);
+    let (base, seat) = (map.block(entry.eid), entry.seat.0 as usize);
     pages.set(map::ALIVE, 1);
     pages.set(map::SEATS_USED, map.limits.max_workers as u64);
     pages.set(map::RUNNING + seat % map.limits.max_workers, 1);
-    let base = map.domains.at(eid % map.domains.count);
-    pages.set(base + map::FREE_SEGMENTS + 1, 1);
+    pages.set(base + map.segment_owners.start, map::KEPT);
+    pages.set(base + map::TENANT, entry.eid.0.into());
     pages.set(base + map.startup, input.around(MAX_STARTUP_LEN + 1));
 }
 
 fn check_accepted(entry: Entry, limits: &Limits) {
     assert_eq!(Layout::new(*limits).map(|layout| layout.bytes()), Ok(entry.len));
-    assert!(entry.eid.0 as usize <= limits.enclaves);
+    assert!(map::is_domain(limits, entry.eid));
     assert!((entry.seat.0 as usize) < limits.max_workers);
     assert!(limits.max_buffer_len <= HEAP);
 }

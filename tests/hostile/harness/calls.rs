@@ -7,9 +7,9 @@ use fastsgx_common::internal::{Frame, Inbox, Limits};
 use fastsgx_common::{Buffer, Eid, Error, Message, Mid, Worker};
 
 use super::frames::LEFT_FRAMES;
-use super::heap;
 use super::input::Input;
 use super::requests::Open;
+use super::{heap, map};
 
 pub(super) static BYTES: [u8; 640] = [0xb7; 640];
 pub(super) const MOST_HELD: usize = 8;
@@ -26,6 +26,9 @@ pub fn choose_timeout(input: &mut Input) -> Timeout {
 pub struct Tally {
     /// Messages and requests.
     pub received: usize,
+    /// Those among them that a client has sent, and that one has received.
+    pub from_clients: usize,
+    pub by_clients: usize,
     pub replies: usize,
     pub forwarded: usize,
     pub frames: usize,
@@ -41,6 +44,8 @@ pub struct Caller<W = Worker> {
     pub(super) inboxes: Vec<Inbox>,
     /// A forward has no timeout, so it needs a platform that stops a worker that sleeps in one.
     pub may_forward: bool,
+    /// A write can make a process, but no enclave, take itself for a forked child, which copies nothing.
+    pub may_seem_forked: bool,
     pub tally: Tally,
 }
 
@@ -61,7 +66,9 @@ impl<W: BorrowMut<Worker>> Caller<W> {
     pub fn new(worker: W, limits: Limits) -> Self {
         let (held, may_forward) = (Vec::with_capacity(MOST_HELD), !limits.never_sleep);
         let (open, inboxes) = (Open::default(), Vec::with_capacity(MOST_HELD));
-        Caller { worker, limits, held, open, inboxes, may_forward, tally: Tally::default() }
+        let (eid, tally) = (worker.borrow().eid(), Tally::default());
+        let may_seem_forked = eid == Eid::HOST || eid.is_client();
+        Caller { worker, limits, held, open, inboxes, may_forward, may_seem_forked, tally }
     }
 
     /// Makes one call, or one burst of sends. A batch receive runs `meanwhile` between messages.
@@ -98,6 +105,10 @@ impl<W: BorrowMut<Worker>> Caller<W> {
         })
     }
 
+    pub fn eid_of_worker(&self) -> Eid {
+        self.worker.borrow().eid()
+    }
+
     pub(super) fn worker(&mut self) -> &mut Worker {
         self.worker.borrow_mut()
     }
@@ -109,7 +120,7 @@ impl<W: BorrowMut<Worker>> Caller<W> {
     }
 
     pub(super) fn eid(&self, input: &mut Input) -> Eid {
-        Eid(input.around(self.limits.enclaves + 1) as u32)
+        input.eid(&self.limits)
     }
 
     pub(super) fn filter(&self, input: &mut Input) -> Filter {
@@ -174,19 +185,19 @@ impl<W: BorrowMut<Worker>> Caller<W> {
 
     /// Checks and counts a message or a request.
     pub(super) fn check_label(&mut self, from: Eid, mid: Mid, filter: Filter) {
-        assert!(from.0 as usize <= self.limits.enclaves, "{from:?} is no sender");
+        assert!(map::is_domain(&self.limits, from), "{from:?} is no sender");
         let matches = filter.0.unwrap_or(from) == from && filter.1.unwrap_or(mid) == mid;
         assert!(matches, "{from:?} and {mid:?} do not match {filter:?}");
         self.tally.received += 1;
+        self.tally.from_clients += usize::from(from.is_client());
+        self.tally.by_clients += usize::from(self.eid_of_worker().is_client());
     }
 
     fn accept(&mut self, message: Message, filter: Filter) {
         self.check_label(message.from, message.mid, filter);
         let Some(buffer) = message.buffer else { return };
         let copy = heap::asking_at_most(self.limits.max_buffer_len, || buffer.to_vec());
-        // The host can make its own workers take themselves for a forked child, which copies nothing.
-        let is_forked = self.worker().eid() == Eid::HOST && copy.is_empty();
-        assert!(copy.len() == buffer.len() || is_forked);
+        assert!(copy.len() == buffer.len() || self.may_seem_forked && copy.is_empty());
         if message.mid.0.is_multiple_of(2) && self.held.len() < MOST_HELD {
             self.held.push(buffer);
         }

@@ -4,12 +4,12 @@ use std::borrow::BorrowMut;
 use std::time::Duration;
 
 use fastsgx_common::internal::{Door, Envelope, Frame, Inbox, SHORT};
-use fastsgx_common::{Eid, Error, Worker};
+use fastsgx_common::{Error, Worker};
 
 use super::calls::{Caller, BYTES};
-use super::heap;
 use super::input::Input;
 use super::requests::keep;
+use super::{heap, map};
 
 /// Most ports and inboxes have a number below this, so that frames often find one.
 pub const DOORS: usize = 3;
@@ -86,12 +86,11 @@ impl<W: BorrowMut<Worker>> Caller<W> {
     }
 
     fn check_frame(&mut self, frame: &Frame) {
-        assert!(frame.from.0 as usize <= self.limits.enclaves, "{:?} is no sender", frame.from);
+        assert!(map::is_domain(&self.limits, frame.from), "{:?} is no sender", frame.from);
         let (longest, mut copy) = (self.limits.max_buffer_len.max(LONGEST_SHORT), Vec::new());
         match heap::asking_at_most(longest, || frame.copy_to(&mut copy)) {
             Ok(()) => assert_eq!(copy.len(), frame.len()),
-            // The host can make its own workers take themselves for a forked child.
-            Err(error) => assert_eq!((self.worker().eid(), error), (Eid::HOST, Error::Forked)),
+            Err(error) => assert_eq!((self.may_seem_forked, error), (true, Error::Forked)),
         }
         match frame.door {
             Door::Inbox(_) => self.tally.frames += 1,

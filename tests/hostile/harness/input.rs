@@ -1,5 +1,10 @@
 //! Choices, read from a string of bytes.
 
+use fastsgx_common::internal::{Limits, GENERATIONS};
+use fastsgx_common::Eid;
+
+use super::map;
+
 /// Gives zeros once its bytes are used up.
 pub struct Input<'a>(pub &'a [u8]);
 
@@ -46,5 +51,24 @@ impl Input<'_> {
             15 => self.word(),
             _ => self.below(end) as u64,
         }
+    }
+
+    /// An eid that usually names a domain.
+    pub fn eid(&mut self, limits: &Limits) -> Eid {
+        let place = self.around(map::client_places(limits).end);
+        self.eid_in(place, limits)
+    }
+
+    /// In a place for clients, it is usually one of the first two.
+    pub fn eid_in(&mut self, place: u64, limits: &Limits) -> Eid {
+        if place >= map::PLACES.into() || !map::client_places(limits).contains(&(place as usize)) {
+            return Eid(place as u32);
+        }
+        let generation = match self.below(16) {
+            0..=9 => 1,
+            10..=14 => 2,
+            _ => self.pick([3, 0, GENERATIONS, GENERATIONS + 1]),
+        };
+        map::client(place as usize, generation)
     }
 }

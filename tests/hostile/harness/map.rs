@@ -1,10 +1,15 @@
 //! What a host knows of the layout: where the words that matter lie, and what they hold.
 
+use std::ops::Range;
+
 pub use fastsgx_common::internal::block::{
-    FREE_BUFFERS, FREE_SEGMENTS, HEAD, REFUSED, SERVERS, SLEEPERS, TAIL,
+    HEAD, REFUSED, SERVERS, SLEEPERS, TAIL, TENANT, USED_BUFFERS, USED_SEGMENTS,
 };
-use fastsgx_common::internal::{self, Layout, Limits};
-pub use fastsgx_common::internal::{ALIVE, LINE, RUNNING, SEATS, SEATS_USED};
+use fastsgx_common::internal::{self, Layout, Limits, GENERATIONS};
+pub use fastsgx_common::internal::{
+    ALIVE, HOST, LINE, PLACES, PLACES_USED, RUNNING, SEATS, SEATS_USED,
+};
+use fastsgx_common::Eid;
 
 // Kinds of slot.
 pub const BUFFER: u64 = 2;
@@ -20,9 +25,50 @@ pub const TAG_ERROR: u64 = 66;
 
 /// In a ticket, for a request that wants no reply.
 pub const NO_CELL: u64 = (1 << 21) - 1;
-/// Where a cell's state has the eids, plus one, of the request's holder and of its last relay.
+/// Where a cell's state has the places, plus one, of the request's holder and of its last relay.
 pub const HOLDER: u32 = 4;
 pub const HANDER: u32 = 18;
+/// In a cell's state: it is locked by a client, whose eid stands in place of those two.
+pub const LOCKED_BY_CLIENT: u64 = 9;
+/// The first of a cell's two words that each hold a round and a client's eid.
+pub const CELL_CLIENTS: usize = 10;
+
+// Words of a seat's record.
+pub const SEAT_OWNER: usize = 3;
+pub const AWAITED_CELL: usize = 4;
+
+// What an owner has done with a block.
+pub const HELD: u64 = 1;
+pub const KEPT: u64 = 2;
+
+/// The word that says who has a segment or a buffer.
+pub fn owner(eid: u64, seat: u64, state: u64) -> u64 {
+    eid << 32 | (seat << 2) & 0xffff_fffc | state
+}
+
+/// The client with this number, from 1, among those that a place has in turn.
+pub fn client(place: usize, generation: u32) -> Eid {
+    Eid(generation * PLACES + place as u32)
+}
+
+pub fn place_of(eid: Eid) -> usize {
+    (eid.0 % PLACES) as usize
+}
+
+/// The places of clients.
+pub fn client_places(limits: &Limits) -> Range<usize> {
+    let first = limits.enclaves.saturating_add(1);
+    first..first.saturating_add(limits.max_clients)
+}
+
+/// Whether a domain has this eid, or has had it, or may get it.
+pub fn is_domain(limits: &Limits, eid: Eid) -> bool {
+    match eid.0 / PLACES {
+        0 => eid.0 as usize <= limits.enclaves,
+        1..=GENERATIONS => client_places(limits).contains(&place_of(eid)),
+        _ => false,
+    }
+}
 
 /// The second word of a request's slot. The bits above a tag say how many requests will follow.
 pub fn ticket(round: u64, cell: u64, tag: u64) -> u64 {
@@ -67,7 +113,8 @@ pub struct Map {
     pub limits: Limits,
     pub domains: Blocks,
     pub sleepers: Blocks,
-    pub purgatory: Blocks,
+    pub segment_owners: Blocks,
+    pub segment_marks: usize,
     pub hazards: Blocks,
     pub tallies: Blocks,
     pub startup: usize,
@@ -77,8 +124,9 @@ pub struct Map {
     pub second_annexes: Blocks,
     /// Each has a state, a tag, the bytes and, in its last word, the seat of a sleeper.
     pub cells: Blocks,
-    /// One pool for each size class.
+    /// One pool for each size class. A buffer starts with its owner.
     pub buffers: Vec<Blocks>,
+    pub buffer_marks: Vec<usize>,
 }
 
 impl Map {
@@ -92,7 +140,8 @@ impl Map {
             limits: *layout.limits(),
             domains: run(layout.domains),
             sleepers: run(layout.sleepers),
-            purgatory: run(layout.purgatory),
+            segment_owners: run(layout.segment_owners),
+            segment_marks: layout.segment_marks,
             hazards: run(layout.hazards),
             tallies: run(layout.tallies),
             startup: layout.startup,
@@ -106,7 +155,13 @@ impl Map {
                 .take_while(|pool| pool.count != 0)
                 .map(run)
                 .collect(),
+            buffer_marks: layout.buffer_marks.into(),
         }
+    }
+
+    /// The block that an eid leads to, or any if it names no place.
+    pub fn block(&self, eid: Eid) -> usize {
+        self.domains.at(place_of(eid) % self.domains.count)
     }
 
     /// The slots in one domain's pool of segments.

@@ -1,5 +1,7 @@
 //! Writes to the region, aimed at the words that matter and with values that are nearly right.
 
+use fastsgx_common::Eid;
+
 use super::frames::{DOORS, LONGEST_SHORT};
 use super::input::Input;
 use super::map::{self, Blocks, Map};
@@ -15,17 +17,23 @@ pub fn apply(pages: &Pages, poke: &Poke) {
 pub fn choose(input: &mut Input, map: &Map, pages: &Pages) -> Poke {
     let base = map.domains.at(input.below(map.domains.count));
     let mut aim = Aim { input, map, pages, base };
-    match aim.input.below(28) {
+    match aim.input.below(if map.limits.max_clients == 0 { 28 } else { 40 }) {
         0..=2 => aim.cursor(),
         3..=6 => aim.slot(),
         7 => aim.link(),
-        8..=9 => aim.free_list(),
+        8..=9 => aim.pool(),
         10..=11 => aim.sleeper(),
         12..=14 => aim.request(),
         15..=16 => aim.reply(),
         17..=18 => aim.cell_state(),
         19 => vec![(base + map::SERVERS, aim.input.around(4))],
-        24.. => aim.frame(),
+        24..=27 => aim.frame(),
+        28..=29 => aim.tenancy(),
+        30..=32 => aim.seat_record(),
+        33..=34 => aim.cell_clients(),
+        35..=36 => aim.writer(),
+        37 => aim.half_linked_segment(),
+        38.. => aim.pool(),
         _ => aim.any_word(),
     }
 }
@@ -47,6 +55,14 @@ impl Aim<'_, '_> {
         map::slot_of(self.pages.get(self.either_cursor())) + self.input.below(4)
     }
 
+    fn eid(&mut self) -> u64 {
+        self.input.eid(&self.map.limits).0.into()
+    }
+
+    fn seat(&mut self) -> u64 {
+        self.input.around(self.map.limits.max_workers)
+    }
+
     fn word_of(&mut self, blocks: Blocks) -> usize {
         self.base + blocks.start + self.input.below(blocks.count * blocks.stride)
     }
@@ -66,7 +82,7 @@ impl Aim<'_, '_> {
     fn slot(&mut self) -> Poke {
         let at = self.base + self.map.slot(self.slot_near_cursor());
         let kind = self.input.pick([map::WORD, map::BUFFER, map::BUFFER, 5, 0, 1, 3, 15]);
-        let (from, mid) = (self.input.around(self.map.domains.count), self.input.around(4));
+        let (from, mid) = (self.eid(), self.input.around(4));
         vec![(at + 1, self.buffer_name()), (at, map::header(kind, from, mid))]
     }
 
@@ -97,11 +113,10 @@ impl Aim<'_, '_> {
     /// A whole request, or only the annex and perhaps the ticket of one that is there.
     fn request(&mut self) -> Poke {
         let slot = self.slot_near_cursor() % self.map.slots();
-        let (at, from) =
-            (self.base + self.map.slot(slot), self.input.around(self.map.domains.count));
+        let (at, from) = (self.base + self.map.slot(slot), self.eid());
         let end = self.input.pick([4, 4, self.map.cells.count]);
         let (cell, (tag, word)) = (self.input.around(end), self.body());
-        let caller = self.map.domains.at(from as usize % self.map.domains.count);
+        let caller = self.map.block(Eid(from as u32));
         let round = self.round_near(caller + self.map.cells.at(cell as usize % end));
         let mut poke = vec![
             (self.base + self.map.annex(slot), word),
@@ -123,7 +138,7 @@ impl Aim<'_, '_> {
             }
             _ => self.buffer_name(),
         };
-        let (from, door) = (self.input.around(self.map.domains.count), self.input.around(DOORS));
+        let (from, door) = (self.eid(), self.input.around(DOORS));
         let (at, within) = (self.base + self.map.slot(slot), self.input.below(8));
         let mut poke = vec![
             (self.base + self.map.annex(slot) + within, self.input.around(8)),
@@ -156,16 +171,76 @@ impl Aim<'_, '_> {
         vec![(self.base + self.map.slot(link), self.input.around(self.map.segments.count + 1))]
     }
 
-    /// A pool's top word or count of used blocks, or a block's link or state.
-    fn free_list(&mut self) -> Poke {
-        let class = self.input.below(self.map.buffers.len() + 1);
-        let (top, pool, link) = match self.map.buffers.get(class) {
-            Some(&pool) => (map::FREE_BUFFERS + class * map::LINE, pool, 0),
-            None => (map::FREE_SEGMENTS, self.map.segments, self.map.segments.stride - 1),
+    /// A block's owner, a word of marks, or how far the pool was used.
+    fn pool(&mut self) -> Poke {
+        let (map, class) = (self.map, self.input.below(self.map.buffers.len() + 1));
+        let (owners, marks, used) = match map.buffers.get(class) {
+            Some(&pool) => (pool, map.buffer_marks[class], map::USED_BUFFERS + class),
+            None => (map.segment_owners, map.segment_marks, map::USED_SEGMENTS),
         };
-        let block = pool.at(self.input.below(pool.count)) + link;
-        let at = self.input.pick([top, top, top, top + 1, block, block, block + 1, block + 1]);
-        vec![(self.base + at, self.input.around(pool.count.max(3) + 1))]
+        // The low blocks are taken first.
+        let end = self.input.pick([owners.count.min(3), owners.count]);
+        let block = self.input.below(end);
+        let (at, value) = match self.input.below(8) {
+            0 => (used, self.input.around(owners.count + 1)),
+            1..=2 => (marks + block / 64, self.input.pick([0, 1 << (block % 64), !1, u64::MAX])),
+            3..=4 => (owners.at(block), self.input.pick([0, map::KEPT])),
+            _ => (owners.at(block), map::owner(self.eid(), self.seat(), self.input.below(4) as u64)),
+        };
+        vec![(self.base + at, value)]
+    }
+
+    /// Who has a place, how many were used, or whether the host lives.
+    fn tenancy(&mut self) -> Poke {
+        vec![match self.input.below(4) {
+            0 => (map::PLACES_USED, self.input.around(self.map.limits.max_clients + 1)),
+            1 => (map::HOST, self.input.pick([0, 1 << 30, 1 << 31, u64::MAX])),
+            _ => (self.base + map::TENANT, self.eid()),
+        }]
+    }
+
+    /// Whose a seat is, or the cell that its worker sleeps on.
+    fn seat_record(&mut self) -> Poke {
+        let record = map::SEATS + self.input.below(self.map.limits.max_workers) * map::LINE;
+        vec![match self.input.below(3) {
+            0 => (record + map::SEAT_OWNER, self.eid() + 1),
+            1 => (record + map::AWAITED_CELL, self.busy_cell() as u64),
+            _ => {
+                let at = self.input.around(self.pages.words().len());
+                (record + map::AWAITED_CELL, at ^ self.input.pick([0, u64::MAX]))
+            }
+        }]
+    }
+
+    /// A client that has a cell's request, and perhaps one that is writing its reply.
+    fn cell_clients(&mut self) -> Poke {
+        let cell = self.busy_cell();
+        let (round, note) = (self.round_near(cell) << 32, map::CELL_CLIENTS + self.input.below(2));
+        let state = round | (self.eid() << map::HOLDER) & 0xffff_ffff | map::LOCKED_BY_CLIENT;
+        let mut poke = vec![(cell + note, round | self.eid()), (cell, state)];
+        poke.truncate(self.input.pick([1, 2]));
+        poke
+    }
+
+    /// Who has written the buffer of a request or of a reply.
+    fn writer(&mut self) -> Poke {
+        let request = self.base + self.map.annex(self.slot_near_cursor() % self.map.slots()) + 1;
+        let reply = self.busy_cell() + 3;
+        vec![(self.input.pick([request, reply]), self.eid())]
+    }
+
+    /// What a sender leaves that dies while it links a segment: its owner word, hazard and link.
+    fn half_linked_segment(&mut self) -> Poke {
+        let (map, seat) = (self.map, self.seat());
+        let segment = self.input.below(map.segments.count);
+        let pinned = self.input.around(map.segments.count);
+        let link = (pinned as usize % map.segments.count + 1) * map.limits.segment_slots - 1;
+        let hazard = map.hazards.at(seat as usize % map.limits.max_workers + 1);
+        vec![
+            (self.base + map.segment_owners.at(segment), map::owner(self.eid(), seat, map::HELD)),
+            (self.base + hazard, pinned.wrapping_add(1)),
+            (self.base + map.slot(link), seat.wrapping_add(1) << 32 | (segment as u64 + 1)),
+        ]
     }
 
     /// Makes it look as if a worker slept, which leads callers into the code that wakes one.
@@ -183,7 +258,7 @@ impl Aim<'_, '_> {
 
     fn any_word(&mut self) -> Poke {
         let at = match self.input.below(16) {
-            0..=1 => self.word_of(self.map.purgatory),
+            0..=1 => self.base + self.map.segment_marks,
             2 => self.word_of(self.map.hazards),
             3 => self.base + map::REFUSED + self.input.below(self.map.buffers.len()),
             4 => self.word_of(self.map.sleepers),
@@ -193,7 +268,7 @@ impl Aim<'_, '_> {
             10 => self.base + self.map.startup,
             11 => self.input.pick([map::SEATS_USED, map::SEATS_USED, map::ALIVE]),
             12 => map::RUNNING + self.input.below(self.map.limits.max_workers),
-            13 => self.input.below(9),
+            13 => self.input.below(10),
             14 => self.either_cursor(),
             _ => self.input.below(self.pages.words().len()),
         };

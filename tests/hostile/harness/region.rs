@@ -1,4 +1,4 @@
-//! Workers of three domains take turns on a small region, and the host writes in between.
+//! Workers of a few domains take turns on a small region, and the host writes in between.
 
 use std::sync::{Arc, LazyLock};
 
@@ -8,7 +8,7 @@ use fastsgx_common::{Eid, Error, Invariant, Worker};
 use super::calls::{choose_timeout, Caller};
 use super::host::Host;
 use super::input::Input;
-use super::map::Map;
+use super::map::{self, Map};
 use super::pages::Pages;
 use super::poke;
 
@@ -24,7 +24,7 @@ pub const SMALL: Limits = Limits {
     pauses_per_micro: 1,
 };
 
-static SHAPES: LazyLock<[(Layout, Map); 5]> = LazyLock::new(|| {
+static SHAPES: LazyLock<[(Layout, Map); 8]> = LazyLock::new(|| {
     [
         SMALL,
         Limits { queue_capacity: 48, segment_slots: 32, max_buffer_len: 300, ..SMALL },
@@ -32,6 +32,10 @@ static SHAPES: LazyLock<[(Layout, Map); 5]> = LazyLock::new(|| {
         Limits { queue_capacity: 1, segment_slots: 8, never_sleep: true, ..SMALL },
         // It keeps two knocks, and carries some that are too long to keep.
         Limits { queue_capacity: 8, max_buffer_len: 600, buffer_quota: 4096, ..SMALL },
+        Limits { enclaves: 1, max_clients: 2, ..SMALL },
+        Limits { enclaves: 1, max_clients: 2, queue_capacity: 48, segment_slots: 32, ..SMALL },
+        // Its last place never has a client.
+        Limits { enclaves: 1, max_clients: 3, queue_capacity: 2, segment_slots: 2, ..SMALL },
     ]
     .map(|limits| Layout::new(limits).map(|layout| (layout.clone(), Map::new(&layout))).unwrap())
 });
@@ -40,10 +44,15 @@ static SHAPES: LazyLock<[(Layout, Map); 5]> = LazyLock::new(|| {
 #[derive(Debug, Default)]
 pub struct Summary {
     pub received: usize,
+    pub from_clients: usize,
+    pub by_clients: usize,
     pub replies: usize,
     pub forwarded: usize,
     pub frames: usize,
     pub knocks: usize,
+    /// The evictions that succeeded, and those that found the queue corrupt.
+    pub evicted: usize,
+    pub not_evicted: usize,
     /// The rule that each `Corrupt` named.
     pub broken: Vec<Invariant>,
 }
@@ -65,12 +74,28 @@ impl Summary {
         }
         let tally = std::mem::take(&mut caller.tally);
         self.received += tally.received;
+        self.from_clients += tally.from_clients;
+        self.by_clients += tally.by_clients;
         self.replies += tally.replies;
         self.forwarded += tally.forwarded;
         self.frames += tally.frames;
         self.knocks += tally.knocks;
         host.resume();
         assert!(host.take_waits() == 0 || timeout.is_some(), "a try_ call has waited");
+    }
+
+    /// Evicts a client, and notes how that ended.
+    pub fn evict(&mut self, region: &Region, client: Eid, host: &Host) {
+        let seat = Seat(region.layout().limits().max_workers as u32 - 1);
+        match region.evict(client, seat) {
+            Ok(()) => self.evicted += 1,
+            Err(Error::Corrupt { invariant, .. }) => {
+                self.not_evicted += 1;
+                self.broken.push(invariant);
+            }
+            Err(error) => panic!("an eviction gave {error:?}"),
+        }
+        assert_eq!(host.take_waits(), 0, "an eviction has waited");
     }
 }
 
@@ -79,10 +104,12 @@ pub struct World {
     pub host: Arc<Host>,
     /// The host's view.
     pub region: Arc<Region>,
-    domains: Vec<Arc<Domain>>,
+    /// By their places.
+    views: Vec<(Arc<Region>, Arc<Domain>)>,
 }
 
 impl World {
+    /// Its first two places for clients have one each.
     pub fn new(layout: &Layout) -> Self {
         let host = Host::new(Pages::zeroed(layout.bytes()));
         let region = Arc::new(Region::format(host.pages.memory(), layout.clone(), host.clone()));
@@ -90,14 +117,56 @@ impl World {
             Eid::HOST => region.clone(),
             eid => Arc::new(Region::attach(host.pages.memory(), eid, host.clone()).unwrap()),
         };
-        let eids = 0..=layout.limits().enclaves as u32;
-        let domains = eids.map(|eid| Domain::new(view(eid)).unwrap()).collect();
-        World { host, region, domains }
+        let views = (0..=layout.limits().enclaves as u32).map(view);
+        let views = views.map(|view| (view.clone(), Domain::new(view).unwrap())).collect();
+        let mut world = World { host, region, views };
+        for place in map::client_places(layout.limits()).take(2) {
+            let view = world.admit(map::client(place, 1));
+            world.views.push(view.unwrap());
+        }
+        world
     }
 
+    /// Gives the client's view, unless it finds the region changed or corrupt.
+    fn admit(&self, client: Eid) -> Option<(Arc<Region>, Arc<Domain>)> {
+        self.region.admit(client).unwrap();
+        let view = Arc::new(Region::join(self.host.pages.memory(), client, self.host.clone()).ok()?);
+        let domain = Domain::new(view.clone()).ok()?;
+        (view.layout().limits() == self.region.layout().limits()).then_some((view, domain))
+    }
+
+    /// A worker of the domain that has the place of `eid` now.
     pub fn worker(&self, eid: Eid, seat: Seat) -> Worker {
-        self.region.prepare_seat(seat);
-        self.domains[eid.0 as usize].worker(seat, Box::new(())).unwrap()
+        let (view, domain) = &self.views[map::place_of(eid)];
+        view.release_seat(seat);
+        view.prepare_seat(seat);
+        domain.worker(seat, Box::new(())).unwrap()
+    }
+
+    fn caller(&self, place: usize, seat: usize) -> Caller {
+        let worker = self.worker(Eid(place as u32), Seat(seat as u32));
+        Caller::new(worker, *self.region.layout().limits())
+    }
+
+    /// Evicts one of the two clients and admits its successor, or does only one of the two. The old
+    /// one's worker dies with all that it holds, or goes on as if nothing had happened.
+    fn turn_over(&mut self, input: &mut Input, callers: &mut [Caller], summary: &mut Summary) {
+        let rank = input.below(2);
+        let (place, seat) = (self.views.len() - 2 + rank, 2 + rank);
+        let client = self.views[place].0.eid();
+        if !input.one_in(8) {
+            summary.evict(&self.region, client, &self.host);
+        }
+        let next = map::client(place, (client.0 / map::PLACES) % 2 + 1);
+        let Some(view) = (!input.one_in(8)).then(|| self.admit(next)).flatten() else { return };
+        self.views[place] = view;
+        if !input.one_in(4) {
+            let old = std::mem::replace(&mut callers[seat], self.caller(place, seat));
+            // As in a forked child, the drop leaves the region alone.
+            self.host.pages.set(map::ALIVE, 0);
+            drop(old);
+            self.host.pages.set(map::ALIVE, 1);
+        }
     }
 }
 
@@ -107,28 +176,35 @@ pub type Watch<'a> = &'a dyn Fn(&Arc<Pages>, &Map);
 pub fn run(bytes: &[u8], watch: Watch) -> Summary {
     let input = &mut Input(bytes);
     let (layout, map) = &SHAPES[input.below(SHAPES.len())];
-    let world = World::new(layout);
-    let (host, region, limits) = (&*world.host, &*world.region, map.limits);
-    let caller = |eid, seat| Caller::new(world.worker(Eid(eid), Seat(seat)), limits);
-    let mut callers = [caller(0, 0), caller(1, 1), caller(1, 2), caller(2, 3)];
-    let eid = |input: &mut Input| input.below(map.domains.count) as u32;
-    let seat = |input: &mut Input| input.below(limits.max_workers) as u32;
+    let mut world = World::new(layout);
+    let (host, region, limits) = (&*world.host.clone(), &*world.region.clone(), map.limits);
+    let (places, has_clients) = (world.views.len(), limits.max_clients != 0);
+    let mut callers = if has_clients { [0, 1, 2, 3] } else { [0, 1, 1, 2] }
+        .into_iter()
+        .enumerate()
+        .map(|(seat, place)| world.caller(place, seat))
+        .collect::<Vec<_>>();
+    let eid = |input: &mut Input, world: &World| world.views[input.below(places)].0.eid();
+    let seat = |input: &mut Input| input.below(limits.max_workers);
 
     watch(&host.pages, map);
     let mut summary = Summary::default();
     while !input.is_empty() && !summary.is_stuck() {
         match input.byte() {
+            208..=215 if has_clients => world.turn_over(input, &mut callers, &mut summary),
             step @ 0..=215 => summary.call(&mut callers[usize::from(step % 4)], input, host),
             216..=239 => poke::apply(&host.pages, &poke::choose(input, map, &host.pages)),
             240..=247 => host.postpone(poke::choose(input, map, &host.pages)),
             // The seat may be one that another worker has.
-            step @ 248..=251 => callers[usize::from(step % 4)] = caller(eid(input), seat(input)),
-            252 => region.stop(Seat(seat(input))),
+            step @ 248..=251 => {
+                callers[usize::from(step % 4)] = world.caller(input.below(places), seat(input));
+            }
+            252 => region.stop(Seat(seat(input) as u32)),
             253 => {
                 let health = input.pick([Health::Running, Health::Deserted, Health::Failed]);
-                region.set_health(Eid(eid(input)), health).unwrap();
+                region.set_health(eid(input, &world), health).unwrap();
             }
-            254 => drop(region.counters(Eid(eid(input)))),
+            254 => drop(region.counters(eid(input, &world))),
             255 if input.one_in(4) => region.shut_down(),
             255 => {}
         }

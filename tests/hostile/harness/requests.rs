@@ -45,7 +45,9 @@ impl<W: BorrowMut<Worker>> Caller<W> {
             10 => self.serve(input, timeout),
             11..=14 => self.collect(input, timeout),
             _ => {
-                self.open.calls.pop().inspect(|call| _ = self.worker().watch_call(call));
+                let Some(call) = self.open.calls.pop() else { return Ok(()) };
+                self.worker().heed_only(Some(&call));
+                self.worker().watch_call(&call);
                 Ok(())
             }
         }

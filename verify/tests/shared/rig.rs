@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::domain::Domain;
-use crate::layout::{Layout, Limits};
+use crate::layout::{Layout, Limits, PLACES};
 use crate::memory::{Memory, WORD};
 use crate::region::{Region, Seat};
 use crate::{raw, watch, words, Eid, Worker};
@@ -21,26 +21,36 @@ pub(crate) struct Shape {
     /// The bytes of such a buffer.
     pub(crate) longest: usize,
     pub(crate) enclaves: usize,
+    /// Places for clients.
+    pub(crate) clients: usize,
+    pub(crate) seats: usize,
 }
 
 /// A shape with one enclave, and two buffers of one size class.
 pub(crate) const fn shape(capacity: usize, slots: usize) -> Shape {
-    Shape { capacity, slots, buffers: 2, longest: 64, enclaves: 1 }
+    Shape { capacity, slots, buffers: 2, longest: 64, enclaves: 1, clients: 0, seats: 4 }
 }
 
 pub(crate) struct Rig {
     /// The host's view.
     pub(crate) region: Arc<Region>,
+    /// The host, its enclaves, and every client that was ever admitted.
     domains: Vec<Arc<Domain>>,
+    /// With no clients, the region does not note which are taken.
     seats: u32,
+}
+
+/// The seat whose hazards an eviction uses.
+pub(crate) fn evictor(region: &Region) -> Seat {
+    Seat(region.layout.limits.max_workers as u32 - 1)
 }
 
 impl Rig {
     pub(crate) fn new(shape: Shape) -> Self {
         let limits = Limits {
             enclaves: shape.enclaves,
-            max_clients: 0,
-            max_workers: 4,
+            max_clients: shape.clients,
+            max_workers: shape.seats,
             queue_capacity: shape.capacity,
             segment_slots: shape.slots,
             max_buffer_len: shape.longest,
@@ -51,20 +61,35 @@ impl Rig {
         let layout = Layout::new(limits).unwrap();
         raw::LEN.set(layout.bytes() / WORD);
         words::reset();
-        watch::start(&layout, layout.domains.at(ENCLAVE.0));
+        watch::start(&layout);
         let platform = Arc::new(words::Host::default());
         let region = Arc::new(Region::format(Memory, layout, platform.clone()));
         let attach = |eid| Arc::new(Region::attach(Memory, Eid(eid), platform.clone()).unwrap());
         let views = [region.clone()].into_iter().chain((1..=shape.enclaves as u32).map(attach));
+        if shape.clients != 0 {
+            assert!(region.prepare_seat(evictor(&region)));
+        }
         Rig { domains: views.map(|view| Domain::new(view).unwrap()).collect(), region, seats: 0 }
     }
 
-    /// A worker in the next seat, counted from 0.
+    /// A worker in the lowest free seat. Only an eviction frees one.
     pub(crate) fn worker(&mut self, eid: Eid) -> Box<Worker> {
-        let seat = Seat(self.seats);
+        let domain = self.domains.iter().find(|domain| domain.region.eid == eid).unwrap();
+        let first = if self.region.layout.limits.max_clients == 0 { self.seats } else { 0 };
+        let seat = (first..).map(Seat).find(|&seat| domain.region.prepare_seat(seat)).unwrap();
         self.seats += 1;
-        self.region.prepare_seat(seat);
-        Box::new(self.domains[eid.0 as usize].worker(seat, Box::new(())).unwrap())
+        Box::new(domain.worker(seat, Box::new(())).unwrap())
+    }
+
+    /// Admits the next client of a place, counted from the first that is for clients.
+    pub(crate) fn admit(&mut self, rank: u32) -> Eid {
+        let place = self.region.layout.eids.residents + rank;
+        let earlier = self.domains.iter().filter(|domain| domain.region.eid.place() == place);
+        let eid = Eid((earlier.count() as u32 + 1) * PLACES + place);
+        self.region.admit(eid).unwrap();
+        let view = Region::join(Memory, eid, self.region.platform()).unwrap();
+        self.domains.push(Domain::new(Arc::new(view)).unwrap());
+        eid
     }
 
     pub(crate) fn sender(&mut self) -> Box<Worker> {

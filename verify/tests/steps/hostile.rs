@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::frame::{Door, Envelope};
-use crate::layout::{block, ALIVE, SEATS_USED};
+use crate::layout::{block, ALIVE};
 use crate::ledger::{Receiver, Sender};
 use crate::raw::WORDS;
 use crate::rig::{shape, Rig, ENCLAVE};
@@ -129,7 +129,7 @@ fn no_lie_breaks_a_call() {
     }
     assert_eq!(
         Vec::from_iter(broken),
-        ["Buffer", "FreeList", "Header", "Progress", "Quota", "Segment"]
+        ["Buffer", "Header", "Progress", "Quota", "Segment"]
     );
 }
 
@@ -198,18 +198,25 @@ fn a_long_batch_that_is_always_closed_is_bounded_too() {
     assert_eq!(bounded(|| sender.batch(200)), Err(Invariant::Progress.into()));
 }
 
+/// Every segment seems marked, or owned though unmarked, or pinned once it has been taken.
 #[test]
-fn a_purgatory_that_is_always_full_is_bounded_too() {
-    let mut rig = Rig::new(shape(8, 2));
-    let (mut sender, base) = (Sender::new(&mut rig, 1), rig.region.block(ENCLAVE).unwrap());
-    sender.word().unwrap();
-    let purgatory = base + rig.region.layout().purgatory.start;
-    words::set_liar(Some(Box::new(move |at, truth| match at {
-        _ if at == purgatory => u64::MAX,
-        _ if at == SEATS_USED || at == base + block::FREE_SEGMENTS => 0,
-        _ => truth,
-    })));
-    assert_eq!(bounded(|| sender.word()), Err(Invariant::Progress.into()));
+fn a_pool_that_never_yields_a_segment_is_bounded_too() {
+    for lie in 0..3 {
+        let mut rig = Rig::new(shape(8, 2));
+        let (mut sender, base) = (Sender::new(&mut rig, 1), rig.region.block(ENCLAVE).unwrap());
+        sender.word().unwrap();
+        let layout = rig.region.layout();
+        let (marks, hazard) = (base + layout.segment_marks, base + layout.hazards.start);
+        let owners = layout.segment_owners.offset_by(base);
+        words::set_liar(Some(Box::new(move |at, truth| match lie {
+            0 if at == marks => u64::MAX,
+            1 if at == marks => 0,
+            1 if (owners.start..owners.at(owners.count)).contains(&at) => 2,
+            2 if at == hazard && words::peek(owners.at(1)) != 0 => 2,
+            _ => truth,
+        })));
+        assert_eq!(bounded(|| sender.word()), Err(Invariant::Progress.into()));
+    }
 }
 
 /// Has every push to the host's queue use up its bound, as in the test of a long batch.

@@ -61,7 +61,7 @@ impl World {
         let (sender, receiver) = &mut *self.others.borrow_mut();
         receiver.drain();
         audit(&[&self.slow_sender.borrow(), sender], &[&self.slow_receiver.borrow(), receiver]);
-        let used = words::peek(self.rig.region.block(ENCLAVE).unwrap() + block::FREE_SEGMENTS + 1);
+        let used = words::peek(self.rig.region.block(ENCLAVE).unwrap() + block::USED_SEGMENTS);
         assert!(used <= 7, "{used} segments for one message in flight and two frozen threads");
         assert!(watch::stop() > MESSAGES / SHAPE.slots / 2, "the others reused too few segments");
     }

@@ -12,7 +12,7 @@ const JUMPS: [u32; 4] = [(1 << 31) - 20, (1 << 31) + 20, u32::MAX - 20, u32::MAX
 /// Makes it look as if `messages` more had gone through the queue.
 fn jump(rig: &Rig, messages: u32) {
     let base = rig.region.block(ENCLAVE).unwrap();
-    for at in [block::HEAD, block::TAIL, block::FREE_SEGMENTS, block::FREE_BUFFERS] {
+    for at in [block::HEAD, block::TAIL] {
         words::poke(base + at, words::peek(base + at).wrapping_add(u64::from(messages) << 32));
     }
 }

@@ -58,10 +58,10 @@ fn two_senders_reclaim_from_one_purgatory() {
     });
 }
 
-/// ABA on a free list: while one sender is about to pop the first buffer, another pops the first
-/// and the second, and frees only the first.
+/// While one sender is about to take the first buffer, another takes the first and the second, and
+/// frees only the first.
 #[test]
-fn a_pop_that_was_overtaken_hands_out_no_busy_buffer() {
+fn a_take_that_was_overtaken_hands_out_no_busy_buffer() {
     explore(Shape { buffers: 3, ..shape(8, 16) }, |rig| {
         let (mut slow, mut receiver) = (Sender::new(rig, 1), Receiver::new(rig));
         (0..3).for_each(|_| slow.bytes().unwrap());
