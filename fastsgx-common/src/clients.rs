@@ -8,11 +8,11 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::allocator::{Owner, Pool, Role, Segments};
 use crate::call::Cell;
-use crate::layout::{block, class_of, HOST, PLACES, PLACES_USED};
+use crate::layout::{block, class_of, HOST, LINE, PLACES, PLACES_USED};
 use crate::memory::Memory;
 use crate::queue::Queue;
 use crate::region::{Region, Seat};
-use crate::sleep::Awaited;
+use crate::sleep::{Awaited, Bell};
 use crate::{Eid, Error};
 
 /// What the kernel sets in a robust futex whose owner has died.
@@ -104,7 +104,8 @@ impl Region {
         for seat in self.seats() {
             // SeqCst: pairs with `Worker::heed_only`.
             let cell = memory.load(seat.awaited_cell(), SeqCst) as usize;
-            if cell == 0 || !Cell::is_local(memory, cell) {
+            let is_cell = cell != 0 && cell % LINE == 0 && cell < memory.words();
+            if !is_cell || !Cell::is_local(memory, cell) || Bell::new(memory, seat).has_rung() {
                 self.ring(seat);
                 // It may have died between a ring and its system call.
                 self.exit().wake(seat);

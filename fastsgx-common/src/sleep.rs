@@ -121,6 +121,10 @@ impl Sleepers<'_> {
         memory.store(seat.filter(), filter.0, Relaxed);
         memory.set_bit(self.bitmap + seat.0 as usize / 64, seat.0);
         memory.fetch_add(self.count, 1 << 32 | 1);
+        // A waker may have removed it and recounted in between, and then nobody would again.
+        if !self.has(seat) {
+            self.recount();
+        }
     }
 
     /// Takes a seat out of the set, and says whether it was still in.

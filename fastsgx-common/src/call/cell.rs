@@ -232,22 +232,27 @@ impl Cell {
         self.update(&region.memory, leave);
     }
 
-    /// Notes the first callee, before the request is sent.
+    /// Notes a first callee that is a client, before the request is sent.
     #[inline(always)]
     pub(crate) fn note_callee(self, memory: &Memory, callee: Eid) {
-        self.note_client(memory, 0, callee);
+        // SeqCst: pairs with `clients`.
+        memory.store(self.at + CLIENTS, self.fresh() | u64::from(callee.0), SeqCst);
     }
 
-    #[inline(always)]
+    /// The caller may have given up, so this must spare the notes of the cell's later calls.
     fn note_client(self, memory: &Memory, word: usize, eid: Eid) {
-        if eid.is_client() {
-            // SeqCst: pairs with `clients`.
-            memory.store(self.at + CLIENTS + word, self.fresh() | u64::from(eid.0), SeqCst);
+        let (at, mut fuel) = (self.at + CLIENTS + word, Fuel::new());
+        while eid.is_client() && fuel.burn(1).is_ok() {
+            // SeqCst: comes before the look at the round, so a later round's note fails the swap.
+            let (old, new) = (memory.load(at, SeqCst), self.fresh() | u64::from(eid.0));
+            if self.has_ended(memory) || memory.cas(at, old, new).is_ok() {
+                return;
+            }
         }
     }
 
     fn clients(self, memory: &Memory) -> impl Iterator<Item = Eid> + '_ {
-        // SeqCst: pairs with `note_client`.
+        // SeqCst: pairs with `note_callee` and `note_client`.
         let words = (0..2).map(move |word| memory.load(self.at + CLIENTS + word, SeqCst));
         let of_round = words.filter(move |&word| word >> 32 == self.round.into());
         of_round.map(|word| Eid(word as u32)).filter(|eid| eid.is_client())
@@ -265,7 +270,7 @@ impl Cell {
         if place < region.layout.eids.residents {
             return Eid(place);
         }
-        // A thread that stalled in an earlier round may have overwritten the note.
+        // The next relay may have overwritten the note already.
         let noted = self.clients(&region.memory).find(|client| client.place() == place);
         noted.unwrap_or_else(|| region.tenant(place))
     }

@@ -76,6 +76,10 @@ impl Routes {
         region.check_process()?;
         let (base, route) = (region.block(eid)?, self.to(eid));
         if route.producer.to != eid {
+            // The place may never have had a client, and an eviction does not search such a place.
+            if region.has_left(eid) {
+                return Err(Error::PeerGone(eid));
+            }
             route.producer.release(&region.memory);
             *route = Route::new(region, seat, eid);
         }
