@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Shows that the loom models can fail. Each mutant breaks one line in a copy of the runtime, and the
+# Shows that the models can fail. Each mutant breaks one line in a copy of the runtime, and the
 # model named with it must then fail in the way named. An argument selects the mutants whose file
 # starts with it.
 set -euo pipefail
@@ -11,7 +11,7 @@ mkdir -p "$copy"
 cp -r "$checkout"/{fastsgx-common,verify,Cargo.lock} "$copy"
 cd "$copy"
 # A warning quotes source code, which in the log could pass for a symptom.
-sed -i '1i #![allow(warnings)]' verify/tests/loom/main.rs
+sed -i '1i #![allow(warnings)]' verify/tests/{loom,steps}/main.rs
 cat >Cargo.toml <<EOF
 [workspace]
 members = ["verify"]
@@ -27,22 +27,22 @@ EOF
 # A mutant changes one function, so most of the last build still holds.
 export CARGO_INCREMENTAL=1 CARGO_TARGET_DIR=$copy/target
 
-# mutant NAME FILE LINE REPLACEMENT MODEL SYMPTOM
+# mutant NAME FILE LINE REPLACEMENT MODEL SYMPTOM [steps]
 mutant() {
     [[ $2 == "$only"* ]] || return 0
-    local file=fastsgx-common/src/$2 source
+    local file=fastsgx-common/src/$2 test=${7:-loom} source
     source=$(<"$checkout/$file")
     if [[ $source != *"$3"* ]]; then
         echo "mutant \"$1\": $2 no longer has: $3" >&2
         exit 1
     fi
     printf '%s\n' "${source/"$3"/"$4"}" >"$file"
-    if ! cargo test --quiet --features loom --test loom --no-run 2>log; then
+    if ! cargo test --quiet --features loom --test "$test" --no-run 2>log; then
         cat log
         echo "mutant \"$1\" does not compile" >&2
         exit 1
     fi
-    if cargo test --quiet --features loom --test loom -- --nocapture "$5" >log 2>&1 || ! grep -qE "$6" log; then
+    if cargo test --quiet --features loom --test "$test" -- --nocapture "$5" >log 2>&1 || ! grep -qE "$6" log; then
         cat log
         echo "mutant \"$1\" was not caught by $5" >&2
         exit 1
@@ -66,9 +66,12 @@ mutant "a woken worker wakes no other" worker/wait.rs \
 mutant "the head moves before the backlog is flagged" worker/recv.rs \
     'domain.set_has_backlog(true);' '' \
     a_message_on_its_way_to_the_backlog 'reordered|was missed'
-mutant "no count of changes in a free list" allocator/free_list.rs \
-    '(top >> 32).wrapping_add(1) << 32' '0' \
-    a_pop_that_was_overtaken 'Full|two owners|Progress'
+mutant "a block that has an owner is taken" allocator/owners.rs \
+    'if self.take(memory, block, owner) {' 'if self.take(memory, block, owner) || true {' \
+    a_take_that_was_overtaken 'two owners|freed twice'
+mutant "a freed block stays marked" allocator/owners.rs \
+    'memory.take_bit(word, block);' '' \
+    a_take_that_was_overtaken 'Full'
 mutant "the end leaves the link open" queue/tail.rs \
     'if self.slots_left(tail) == 0 {' 'if false {' \
     a_send_that_races_the_end 'lost or doubled'
@@ -76,7 +79,7 @@ mutant "a reply ignores that its caller gave up" call/cell.rs \
     'state & ABANDONED == 0' 'true' \
     a_reply_races_with_its_caller_giving_up 'the two ends disagree'
 mutant "a cell is reused under a late reply" call/cell.rs \
-    '(state & LOCKED == 0).then_some(Cell {' 'true.then_some(Cell {' \
+    '(state & LOCKED == 0).then_some(cell)' 'Some(cell)' \
     a_reply_races_with_its_caller_giving_up "got another's reply"
 mutant "a caller sleeps on a reply that is half written" call/cell.rs \
     '(state & LOCKED == 0).then_some(state | ASLEEP)' 'Some(state | ASLEEP)' \
@@ -91,3 +94,16 @@ mutant "left frames are sent with no lock" worker/parting.rs \
     'let mut frames = domain.lock(&domain.parting.frames);' \
     'let mut frames = core::mem::take(&mut *domain.lock(&domain.parting.frames));' \
     a_left_frame_is_not_overtaken 'was overtaken'
+mutant "no second scan of the hazards" allocator/segments.rs \
+    'if pinned(segment / 64, fuel)? >> (segment % 64) & 1 == 0 {' 'if true {' \
+    pinned_since_the_first_look 'reused while a hazard names it' steps
+mutant "no count of enrolments" sleep.rs \
+    '1 << 32 | 1' '1' \
+    a_count_that_has_missed_a_sleeper 'a sleeper is not counted' steps
+mutant "the tenant is checked before the tail is read" queue/producer.rs \
+    'let tail = self.pin.protect(' \
+    'let early = health(memory, queue.base, self.to); let health = |_, _, _| early; let tail = self.pin.protect(' \
+    a_sender_to_a_queue_that_stays_empty 'a newcomer gets old mail' steps
+mutant "no fence behind a client" queue/salvage.rs \
+    'let mut is_fenced = false;' 'let mut is_fenced = true;' \
+    a_sender_to_a_queue_that_stays_empty 'a newcomer gets old mail' steps

@@ -185,7 +185,9 @@ impl Aim<'_, '_> {
             0 => (used, self.input.around(owners.count + 1)),
             1..=2 => (marks + block / 64, self.input.pick([0, 1 << (block % 64), !1, u64::MAX])),
             3..=4 => (owners.at(block), self.input.pick([0, map::KEPT])),
-            _ => (owners.at(block), map::owner(self.eid(), self.seat(), self.input.below(4) as u64)),
+            _ => {
+                (owners.at(block), map::owner(self.eid(), self.seat(), self.input.below(4) as u64))
+            }
         };
         vec![(self.base + at, value)]
     }

@@ -130,7 +130,8 @@ impl World {
     /// Gives the client's view, unless it finds the region changed or corrupt.
     fn admit(&self, client: Eid) -> Option<(Arc<Region>, Arc<Domain>)> {
         self.region.admit(client).unwrap();
-        let view = Arc::new(Region::join(self.host.pages.memory(), client, self.host.clone()).ok()?);
+        let view =
+            Arc::new(Region::join(self.host.pages.memory(), client, self.host.clone()).ok()?);
         let domain = Domain::new(view.clone()).ok()?;
         (view.layout().limits() == self.region.layout().limits()).then_some((view, domain))
     }

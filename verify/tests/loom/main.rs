@@ -1,5 +1,6 @@
-//! loom models of the queue, the allocator, the backlog, sleeping, calls and frames. Sleeps never time
-//! out here, so a lost wake-up is a deadlock. `.ci/mutants.sh` shows that the models can fail.
+//! loom models of the queue, the allocator, the backlog, sleeping, calls, frames and evictions. Sleeps
+//! never time out here, so a lost wake-up is a deadlock. `.ci/mutants.sh` shows that the models
+//! can fail.
 
 include!("../shared/runtime.rs");
 
@@ -7,6 +8,7 @@ mod models {
     mod allocator;
     mod backlog;
     mod calls;
+    mod eviction;
     mod forward;
     mod frames;
     mod queue;

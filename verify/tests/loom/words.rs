@@ -13,6 +13,7 @@ use std::time::Duration;
 use loom::sync::atomic::{fence, AtomicU64};
 use loom::sync::{Condvar, Mutex};
 
+use crate::layout::PLACES_USED;
 use crate::memory::Memory;
 use crate::platform::{Cpu, Platform};
 use crate::raw::Update;
@@ -21,6 +22,8 @@ use crate::sleep::Bell;
 
 /// The words that a race may touch beyond those that are not zero when it starts.
 const SPARE: usize = 64;
+/// The same for a race with an eviction, which visits every domain.
+const SPARE_WITH_CLIENTS: usize = 160;
 
 #[derive(Default)]
 struct Words {
@@ -64,10 +67,11 @@ pub(crate) fn reset() {
 /// Runs `race` with every word an atomic.
 pub(crate) fn racing<T>(race: impl FnOnce() -> T) -> T {
     let atomic = |value| Rc::new(Word { value: AtomicU64::new(value), turn: AtomicU64::new(0) });
+    let spare = if get(PLACES_USED) == 0 { SPARE } else { SPARE_WITH_CLIENTS };
     WORDS.with_borrow_mut(|words| {
         let set = words.plain.iter().filter(|(_, &value)| value != 0);
         let used = set.map(|(&at, &value)| (at, atomic(value))).collect();
-        words.racing = Some(Racing { used, zeros: (0..SPARE).map(|_| atomic(0)).collect() });
+        words.racing = Some(Racing { used, zeros: (0..spare).map(|_| atomic(0)).collect() });
     });
     let result = race();
     WORDS.with_borrow_mut(|words| words.racing = None);

@@ -1,9 +1,10 @@
 //! A tiny runtime: the host's workers send, and the first enclave's receive.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
 
 use crate::domain::Domain;
-use crate::layout::{Layout, Limits, PLACES};
+use crate::layout::{Layout, Limits, ALIVE, PLACES};
 use crate::memory::{Memory, WORD};
 use crate::region::{Region, Seat};
 use crate::{raw, watch, words, Eid, Worker};
@@ -92,11 +93,29 @@ impl Rig {
         eid
     }
 
+    pub(crate) fn evict(&self, client: Eid) {
+        self.region.evict(client, evictor(&self.region)).unwrap();
+    }
+
+    /// Each domain that is still there.
+    pub(crate) fn views(&self) -> impl Iterator<Item = &Region> {
+        self.domains.iter().map(|domain| &*domain.region).filter(|view| !view.has_left(view.eid))
+    }
+
     pub(crate) fn sender(&mut self) -> Box<Worker> {
         self.worker(Eid::HOST)
     }
 
     pub(crate) fn receiver(&mut self) -> Box<Worker> {
         self.worker(ENCLAVE)
+    }
+}
+
+impl Drop for Rig {
+    /// Keeps a dead client's backlog from freeing the buffers that its eviction has taken back.
+    fn drop(&mut self) {
+        if self.region.layout.limits.max_clients != 0 {
+            Memory.store(ALIVE, 0, Relaxed);
+        }
     }
 }

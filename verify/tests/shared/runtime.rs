@@ -69,6 +69,8 @@ mod stock;
 #[path = "../../../fastsgx-common/src/worker/mod.rs"]
 mod worker;
 
+#[path = "audit.rs"]
+mod audit;
 #[path = "dialogue.rs"]
 mod dialogue;
 #[path = "ledger.rs"]

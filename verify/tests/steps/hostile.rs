@@ -58,20 +58,30 @@ pub(crate) fn liar(mut dice: Dice) -> words::Liar {
     })
 }
 
-fn check(message: &Message, from: Option<Eid>, mid: Option<Mid>) {
-    assert!(message.from <= ENCLAVE, "{message:?} has an unknown sender");
+/// Whether it is one of `eids`, or another client in the place of one.
+pub(crate) fn is_known(eid: Eid, eids: &[Eid]) -> bool {
+    eids.iter().any(|known| (known.place(), known.is_client()) == (eid.place(), eid.is_client()))
+}
+
+fn check(message: &Message, eids: &[Eid], longest: usize, from: Option<Eid>, mid: Option<Mid>) {
+    assert!(is_known(message.from, eids), "{message:?} has an unknown sender");
     assert_eq!(
         (from.unwrap_or(message.from), mid.unwrap_or(message.mid)),
         (message.from, message.mid)
     );
     if let Some(buffer) = &message.buffer {
-        assert!(buffer.to_vec().len() <= 64);
+        assert!(buffer.to_vec().len() <= longest);
     }
 }
 
 /// One call of any kind that has an end. Some of the messages that it gets stay in `held`.
-fn call(worker: &mut Worker, dice: &mut Dice, held: &mut Vec<Message>) -> Result<(), Error> {
-    let (to, tag) = (Eid(dice.below(2) as u32), Mid(dice.below(3) as u32));
+pub(crate) fn call(
+    worker: &mut Worker,
+    eids: &[Eid],
+    dice: &mut Dice,
+    held: &mut Vec<Message>,
+) -> Result<(), Error> {
+    let (to, tag) = (eids[dice.below(eids.len() as u64) as usize], Mid(dice.below(3) as u32));
     let (from, mid) = ((dice.below(4) == 0).then_some(to), (dice.below(3) == 0).then_some(tag));
     let (before, timeout) = (held.len(), Duration::from_millis(1));
     match dice.below(13) {
@@ -85,7 +95,9 @@ fn call(worker: &mut Worker, dice: &mut Dice, held: &mut Vec<Message>) -> Result
         11 => held.push(worker.recv_timeout(from, mid, timeout)?),
         _ => _ = worker.counters(to)?,
     }
-    held[before..].iter().for_each(|message| check(message, from, mid));
+    held[before..]
+        .iter()
+        .for_each(|message| check(message, eids, worker.max_frame_len(), from, mid));
     held.truncate(dice.below(3) as usize);
     Ok(())
 }
@@ -118,7 +130,7 @@ fn no_lie_breaks_a_call() {
             }
             let worker = &mut workers[dice.below(4) as usize];
             if let Err(Error::Corrupt { invariant }) =
-                bounded(|| call(worker, &mut dice, &mut held))
+                bounded(|| call(worker, &[Eid::HOST, ENCLAVE], &mut dice, &mut held))
             {
                 assert!(turn >= honest, "{invariant:?} on an honest memory");
                 broken.insert(format!("{invariant:?}"));
@@ -127,10 +139,7 @@ fn no_lie_breaks_a_call() {
         bounded(|| rig.region.shut_down());
         bounded(|| drop((workers, held)));
     }
-    assert_eq!(
-        Vec::from_iter(broken),
-        ["Buffer", "Header", "Progress", "Quota", "Segment"]
-    );
+    assert_eq!(Vec::from_iter(broken), ["Buffer", "Header", "Progress", "Quota", "Segment"]);
 }
 
 pub(crate) struct Seed(pub(crate) u64);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::dialogue::{for_calls, SECOND};
-use crate::hostile::{bounded, liar, seeds, Dice, Seed};
+use crate::hostile::{bounded, is_known, liar, seeds, Dice, Seed};
 use crate::region::Seat;
 use crate::rig::{Rig, ENCLAVE};
 use crate::tuning::FUEL;
@@ -14,8 +14,8 @@ const LONGEST: usize = for_calls(0, 0).longest;
 const TIMEOUT: Duration = Duration::from_millis(1);
 
 /// A worker, and the calls and requests that it has open.
-struct Party {
-    worker: Box<Worker>,
+pub(crate) struct Party {
+    pub(crate) worker: Box<Worker>,
     seat: Seat,
     calls: Vec<Call>,
     requests: Vec<Request>,
@@ -27,10 +27,20 @@ fn check(payload: Payload) {
 }
 
 impl Party {
+    pub(crate) fn new(worker: Box<Worker>, seat: Seat) -> Self {
+        Party { worker, seat, calls: vec![], requests: vec![] }
+    }
+
+    pub(crate) fn leave(self) {
+        self.calls.into_iter().for_each(|call| bounded(|| drop(call)));
+        self.requests.into_iter().for_each(|request| bounded(|| drop(request)));
+        bounded(|| drop(self.worker));
+    }
+
     /// One use of any part of the calls' API that has an end.
-    fn act(&mut self, dice: &mut Dice, rig: &Rig) -> Result<(), Error> {
+    pub(crate) fn act(&mut self, dice: &mut Dice, eids: &[Eid], rig: &Rig) -> Result<(), Error> {
         let Party { worker, seat, calls, requests } = self;
-        let (to, tag) = (Eid(dice.below(3) as u32), Mid(dice.below(3) as u32));
+        let (to, tag) = (eids[dice.below(eids.len() as u64) as usize], Mid(dice.below(3) as u32));
         let (from, mid) = ((dice.below(6) == 0).then_some(to), (dice.below(4) == 0).then_some(tag));
         let bytes = &[1; LONGEST + 1][..dice.below(LONGEST as u64 + 2) as usize];
         let before = requests.len();
@@ -53,6 +63,7 @@ impl Party {
                     region.stop(seat);
                 };
                 if words::freeze_at(FUEL, || sent = worker.forward(request, to, tag, bytes), stop) {
+                    rig.region.release_seat(seat);
                     rig.region.prepare_seat(seat);
                     words::set_liar(Some(liar(Dice::new(dice.word()))));
                 }
@@ -61,7 +72,10 @@ impl Party {
             14..=15 if !calls.is_empty() => {
                 check(worker.collect_timeout(calls.remove(0), TIMEOUT)?)
             }
-            16 => _ = calls.pop().map(|call| call.is_ready() || worker.watch_call(&call)),
+            16 => {
+                worker.heed_only(calls.last());
+                _ = calls.pop().map(|call| call.is_ready() || worker.watch_call(&call));
+            }
             17 => {
                 _ = requests.pop().filter(Request::is_awaited).map(|request| check(request.payload))
             }
@@ -80,7 +94,7 @@ impl Party {
             }
         }
         if let Some(request) = requests.get(before) {
-            assert!(request.from <= SECOND, "{request:?} has an unknown sender");
+            assert!(is_known(request.from, eids), "{request:?} has an unknown sender");
             assert!(from.is_none_or(|from| from == request.from), "{request:?} does not match");
             assert!(mid.is_none_or(|mid| mid == request.mid), "{request:?} does not match");
             assert!(request.payload.len() <= LONGEST);
@@ -97,27 +111,22 @@ fn no_lie_breaks_a_caller_or_a_callee() {
         let mut dice = Dice::new(seed);
         let mut rig = Rig::new(for_calls(1 + dice.below(8) as usize, 2 << dice.below(3)));
         watch::stop();
-        let mut parties =
-            [(0, Eid::HOST), (1, ENCLAVE), (2, ENCLAVE), (3, SECOND)].map(|(seat, eid)| Party {
-                worker: rig.worker(eid),
-                seat: Seat(seat),
-                calls: vec![],
-                requests: vec![],
-            });
+        let mut parties = [(0, Eid::HOST), (1, ENCLAVE), (2, ENCLAVE), (3, SECOND)]
+            .map(|(seat, eid)| Party::new(rig.worker(eid), Seat(seat)));
         let honest = dice.below(60);
         for turn in 0..120 {
             if turn == honest {
                 words::set_liar(Some(liar(Dice::new(dice.word()))));
             }
             let party = &mut parties[dice.below(4) as usize];
-            errors.extend(bounded(|| party.act(&mut dice, &rig)).err().map(|e| format!("{e:?}")));
+            errors.extend(
+                bounded(|| party.act(&mut dice, &[Eid::HOST, ENCLAVE, SECOND], &rig))
+                    .err()
+                    .map(|e| format!("{e:?}")),
+            );
         }
         bounded(|| rig.region.shut_down());
-        for Party { worker, calls, requests, .. } in parties {
-            calls.into_iter().for_each(|call| bounded(|| drop(call)));
-            requests.into_iter().for_each(|request| bounded(|| drop(request)));
-            bounded(|| drop(worker));
-        }
+        parties.into_iter().for_each(Party::leave);
     }
     for kind in ["Header", "Buffer", "Progress", "PeerGone", "Unanswered", "TooManyCalls"] {
         assert!(errors.iter().any(|error| error.contains(kind)), "no lie led to {kind}");

@@ -6,6 +6,14 @@ include!("../shared/runtime.rs");
 #[path = "../../../fastsgx-common/src/sync.rs"]
 mod sync;
 
+mod eviction {
+    mod killed_callers;
+    mod killed_senders;
+    mod killed_sleepers;
+    mod late_peers;
+    mod lies;
+    mod scene;
+}
 mod calls;
 mod hostile;
 mod hostile_calls;

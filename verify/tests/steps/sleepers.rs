@@ -6,7 +6,8 @@ use crate::ledger::{Receiver, Sender, MID};
 use crate::memory::Memory;
 use crate::region::Seat;
 use crate::rig::{shape, Rig, ENCLAVE};
-use crate::sleep::Bell;
+use crate::sleep::{Awaited, Bell, SleeperCount};
+use crate::stalls::each_step;
 use crate::{words, Error, Mid, Worker};
 
 const NEVER_SENT: Mid = Mid(99);
@@ -77,4 +78,53 @@ fn a_sender_that_got_its_buffer_leaves_no_refusal_behind() {
         was_freed_in_time
     };
     assert!((0..).take_while(|&step| trial(step)).count() > 10);
+}
+
+fn sleeping_receivers(rig: &Rig) -> u64 {
+    SleeperCount::new(&Memory, rig.region.block(ENCLAVE).unwrap(), Awaited::Message).get()
+}
+
+/// While one worker counts the sleepers anew, two come and one goes, so the count is as it was.
+#[test]
+fn a_count_that_has_missed_a_sleeper_is_not_stored() {
+    let steps = each_step(|step| {
+        let mut rig = Rig::new(shape(8, 8));
+        let [leaver, sleeper, visitor] = [(); 3].map(|()| rig.receiver());
+        let interest = leaver.interest_in_messages();
+        leaver.watch(interest);
+        let come_and_go = move || {
+            [&sleeper, &visitor].into_iter().for_each(|worker| worker.watch(interest));
+            visitor.unwatch(interest);
+            (sleeper, visitor)
+        };
+        let others = words::during(step, || leaver.unwatch(interest), come_and_go);
+        others
+            .inspect(|_| assert_eq!(sleeping_receivers(&rig), 1, "a sleeper is not counted"))
+            .is_some()
+    });
+    assert!(steps >= 4);
+}
+
+/// Otherwise every later send would look for a sleeper.
+#[test]
+fn a_worker_that_is_woken_as_it_enrols_leaves_no_count_behind() {
+    let steps = each_step(|step| {
+        let mut rig = Rig::new(shape(8, 8));
+        let (worker, other, mut sender) =
+            (rig.receiver(), rig.receiver(), Sender::new(&mut rig, 1));
+        let interest = worker.interest_in_messages();
+        other.watch(interest);
+        let was_frozen = words::freeze_at(
+            step,
+            || worker.watch(interest),
+            move || {
+                (0..2).for_each(|_| sender.word().unwrap());
+                other.unwatch(interest);
+            },
+        );
+        worker.unwatch(interest);
+        assert_eq!(sleeping_receivers(&rig), u64::from(!was_frozen), "at step {step}");
+        was_frozen
+    });
+    assert!(steps >= 4);
 }

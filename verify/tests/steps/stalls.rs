@@ -133,3 +133,26 @@ fn a_frozen_sender_does_not_keep_the_last_place() {
         )
     });
 }
+
+/// While a sender is about to take a free segment, another links it and moves on, and a receiver
+/// frees it again. The other's hazard still names it, which the first look could not see.
+#[test]
+fn a_segment_that_was_pinned_since_the_first_look_is_not_reused() {
+    let steps = each_step(|step| {
+        let mut rig = Rig::new(shape(8, 2));
+        let (mut slow, mut quick, mut receiver) =
+            (Sender::new(&mut rig, 1), Sender::new(&mut rig, 2), Receiver::new(&mut rig));
+        slow.word().unwrap();
+        let overtake = move || {
+            (0..2).for_each(|_| quick.word().unwrap());
+            receiver.drain();
+            (quick, receiver)
+        };
+        let others = words::during(step, || slow.word().unwrap(), overtake);
+        let Some((quick, mut receiver)) = others else { return false };
+        receiver.drain();
+        audit(&[&slow, &quick], &[&receiver]);
+        true
+    });
+    assert!(steps > 10);
+}

@@ -1,9 +1,11 @@
-//! The region as plain words, with two hooks: one freezes a call, and one replaces what it reads.
+//! The region as plain words, with hooks that freeze a call, kill it, or replace what it reads.
 
 use std::cell::{Cell, RefCell};
+use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use crate::layout::ALIVE;
 use crate::platform::{Cpu, Platform};
 use crate::raw::{Memory, Update, WORDS};
 use crate::region::Seat;
@@ -19,14 +21,19 @@ thread_local! {
     static ACCESSES: Cell<usize> = const { Cell::new(0) };
     /// The count of accesses at which to freeze, and what happens then.
     static FREEZE: RefCell<Option<(usize, Meanwhile)>> = const { RefCell::new(None) };
+    /// The count of accesses at which to die.
+    static DEATH: Cell<Option<usize>> = const { Cell::new(None) };
     static LIAR: RefCell<Option<Liar>> = const { RefCell::new(None) };
     static WHILE_ASLEEP: RefCell<Option<Meanwhile>> = const { RefCell::new(None) };
+    /// The seats that are in the kernel.
+    static PARKED: RefCell<Vec<Seat>> = const { RefCell::new(Vec::new()) };
     static CLOCK: Cell<u64> = const { Cell::new(0) };
 }
 
 pub(crate) fn reset() {
     MEMORY.with_borrow_mut(|memory| WRITTEN.take().into_iter().for_each(|at| memory[at] = 0));
     set_liar(None);
+    PARKED.take();
 }
 
 pub(crate) fn set_liar(liar: Option<Liar>) {
@@ -50,6 +57,59 @@ pub(crate) fn freeze_at(
     FREEZE.take().is_none()
 }
 
+/// Like `freeze_at`, and gives the result of `meanwhile` if that ran.
+pub(crate) fn during<T: 'static>(
+    step: usize,
+    call: impl FnOnce(),
+    meanwhile: impl FnOnce() -> T + 'static,
+) -> Option<T> {
+    let (done, result) = std::sync::mpsc::channel();
+    freeze_at(step, call, move || done.send(meanwhile()).unwrap());
+    result.try_recv().ok()
+}
+
+/// Unwinds the stack of a thread that was killed.
+struct Killed;
+
+/// As in a forked child, every drop from now on leaves the region alone.
+fn die() {
+    set_liar(Some(Box::new(|at, _| {
+        assert_eq!(at, ALIVE, "a dead process goes on");
+        0
+    })));
+}
+
+/// Within `kill_at`, moves the kill to `steps` accesses from now.
+pub(crate) fn die_after(steps: usize) {
+    DEATH.set(Some(accesses().saturating_add(steps)));
+}
+
+/// Runs `call` on a process's `state`, and kills that process before its access number `step`, or
+/// else after the call. Gives the result of a call that returned.
+pub(crate) fn kill_at<S, T>(
+    step: usize,
+    mut state: S,
+    call: impl FnOnce(&mut S) -> T,
+) -> Option<T> {
+    die_after(step);
+    let result = catch_unwind(AssertUnwindSafe(|| call(&mut state)));
+    DEATH.set(None);
+    die();
+    drop(state);
+    set_liar(None);
+    result.map_err(|panic| panic.downcast::<Killed>().map_err(|other| resume_unwind(other))).ok()
+}
+
+/// Leaves the thread of a seat in the kernel, where only a system call reaches it.
+pub(crate) fn park(seat: Seat) {
+    assert!(Bell::new(&Memory, seat).park());
+    PARKED.with_borrow_mut(|parked| parked.push(seat));
+}
+
+pub(crate) fn is_parked(seat: Seat) -> bool {
+    PARKED.with_borrow(|parked| parked.contains(&seat))
+}
+
 /// Runs `meanwhile` during the next sleep whose bell has not rung already.
 pub(crate) fn while_asleep(meanwhile: impl FnOnce() + 'static) {
     WHILE_ASLEEP.set(Some(Box::new(meanwhile)));
@@ -57,6 +117,10 @@ pub(crate) fn while_asleep(meanwhile: impl FnOnce() + 'static) {
 
 fn step() {
     let now = ACCESSES.replace(accesses() + 1);
+    if DEATH.get() == Some(now) {
+        die();
+        resume_unwind(Box::new(Killed));
+    }
     if let Some((_, meanwhile)) =
         FREEZE.with_borrow_mut(|freeze| freeze.take_if(|(at, _)| *at == now))
     {
@@ -114,7 +178,10 @@ impl Platform for Host {
         Cpu::Spare
     }
 
-    fn wake(&self, _: Seat) {}
+    fn wake(&self, seat: Seat) {
+        step();
+        PARKED.with_borrow_mut(|parked| parked.retain(|&other| other != seat));
+    }
 
     fn now(&self) -> Duration {
         Duration::from_millis(CLOCK.replace(CLOCK.get() + 1))

@@ -1,0 +1,194 @@
+//! A client that is about to die, its peer, and the checks that follow its eviction.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use crate::audit::{
+    assert_all_is_back, assert_full_quota, assert_gets_nothing, assert_unseated, for_clients,
+};
+use crate::dialogue::{body, collect_now, serve};
+use crate::ledger::MID;
+use crate::region::Seat;
+use crate::rig::{Rig, Shape, ENCLAVE};
+use crate::stalls::each_step;
+use crate::{words, Call, Eid, Error, Message, Worker};
+
+pub(super) const SHAPE: Shape = for_clients(5, 4, 6);
+
+/// Whose worker the peer is.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Peer {
+    Enclave,
+    Client,
+}
+
+pub(super) const PEERS: [Peer; 2] = [Peer::Enclave, Peer::Client];
+
+pub(super) const PEERS_SEAT: Seat = Seat(1);
+
+pub(super) struct Scene {
+    pub(super) rig: Rig,
+    pub(super) client: Eid,
+    pub(super) peer: Box<Worker>,
+}
+
+impl Scene {
+    /// Also gives the client's worker, which has the first seat.
+    pub(super) fn new(peer: Peer) -> (Self, Box<Worker>) {
+        let mut rig = Rig::new(SHAPE);
+        let client = rig.admit(0);
+        let peer = match peer {
+            Peer::Enclave => ENCLAVE,
+            Peer::Client => rig.admit(1),
+        };
+        let (victim, peer) = (rig.worker(client), rig.worker(peer));
+        (Scene { rig, client, peer }, victim)
+    }
+
+    pub(super) fn evict(&self) {
+        self.rig.evict(self.client);
+        assert_unseated(&self.rig, self.client);
+    }
+
+    /// Leaves the peer asleep until there is news of `call`, and of nothing else.
+    pub(super) fn sleep_on(&self, call: &Call) {
+        self.peer.alarm().arm();
+        self.peer.heed_only(Some(call));
+        assert!(!self.peer.watch_call(call));
+        words::park(PEERS_SEAT);
+    }
+
+    /// The values of the messages that wait for the peer.
+    pub(super) fn drain(&mut self) -> Vec<u64> {
+        let messages = std::iter::from_fn(|| self.peer.try_recv(None, None).unwrap());
+        messages.map(|message| value_of(&message)).collect()
+    }
+
+    /// After the eviction, with nothing left for the peer.
+    pub(super) fn finish(mut self) {
+        let next = self.rig.admit(0);
+        self.finish_with(next);
+    }
+
+    /// Like `finish`, if the place has its next client already, with no worker.
+    pub(super) fn finish_with(self, next: Eid) {
+        let Scene { mut rig, client, mut peer } = self;
+        let gone = Some(Error::PeerGone(client));
+        assert_eq!(peer.try_recv(client, None).err(), gone);
+        assert_eq!(peer.try_send(client, MID, 0).err(), gone);
+        assert_eq!(peer.try_send_bytes(client, MID, 0, &[]).err(), gone);
+        assert_eq!(peer.try_start_call(client, MID, &[]).err(), gone);
+
+        // A slot that was claimed and never filled is closed once it holds up another.
+        let eid = peer.eid();
+        peer.try_send(eid, MID, 1).unwrap();
+        assert_eq!(peer.try_recv(None, None).unwrap().map(|message| message.value), Some(1));
+        // A new worker in the dead one's seat would overwrite its hazards.
+        drop(peer);
+        assert_all_is_back(&rig);
+
+        let (mut newcomer, mut peer) = (rig.worker(next), rig.worker(eid));
+        [&mut newcomer, &mut peer].into_iter().for_each(|worker| assert_gets_nothing(worker));
+        assert_full_quota(&rig, &mut peer, &mut newcomer);
+        assert_full_quota(&rig, &mut newcomer, &mut peer);
+        converse(&mut peer, &mut newcomer);
+        converse(&mut newcomer, &mut peer);
+    }
+}
+
+fn converse(caller: &mut Worker, server: &mut Worker) {
+    let call = start(caller, server.eid(), 70);
+    assert!(!call.is_ready(), "a call got another's reply");
+    serve(server);
+    assert_eq!(collect_now(caller, call), Ok(71));
+}
+
+pub(super) fn start(caller: &mut Worker, to: Eid, number: u8) -> Call {
+    caller.try_start_call(to, MID, &body(number)).unwrap()
+}
+
+/// The bytes that go with a value.
+pub(super) fn bytes_of(value: u64) -> [u8; 72] {
+    [!value as u8; 72]
+}
+
+/// Checks that a message is whole.
+pub(super) fn value_of(message: &Message) -> u64 {
+    assert_eq!(message.mid, MID, "a message is torn");
+    if let Some(buffer) = &message.buffer {
+        assert_eq!(buffer.to_vec(), bytes_of(message.value), "a buffer has two owners");
+    }
+    message.value
+}
+
+/// Passes messages one by one, so that the next starts further on: in a lease, or at a link.
+pub(super) fn warm_up(sender: &mut Worker, receiver: &mut Worker, messages: usize) {
+    for _ in 0..messages {
+        sender.try_send(receiver.eid(), MID, 0).unwrap();
+        receiver.try_recv(None, None).unwrap().unwrap();
+    }
+}
+
+/// Calls `trial` with each step, until it says that the operation ended before that one. A panic
+/// names the case.
+pub(super) fn at_each_step(case: impl Debug, mut trial: impl FnMut(usize) -> bool) {
+    struct Name<'a>(&'a dyn Debug, usize);
+    impl Drop for Name<'_> {
+        fn drop(&mut self) {
+            if std::thread::panicking() {
+                eprintln!("the case was {:?}, at step {}", self.0, self.1);
+            }
+        }
+    }
+    let steps = each_step(|step| {
+        let _name_on_panic = Name(&case, step);
+        trial(step)
+    });
+    assert!(steps >= 3, "{case:?} has only {steps} steps");
+}
+
+/// Every pair of an item of each.
+pub(super) fn pairs<A: Copy, B: Copy>(
+    first: impl IntoIterator<Item = A>,
+    second: impl IntoIterator<Item = B> + Clone,
+) -> Vec<(A, B)> {
+    first.into_iter().flat_map(|a| second.clone().into_iter().map(move |b| (a, b))).collect()
+}
+
+/// The ways to send messages, whose values count from 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Mail {
+    Word,
+    Batch,
+    Bytes,
+}
+
+pub(super) const MAILS: [Mail; 3] = [Mail::Word, Mail::Batch, Mail::Bytes];
+
+impl Mail {
+    pub(super) fn len(self) -> u64 {
+        if self == Mail::Batch {
+            3
+        } else {
+            1
+        }
+    }
+
+    /// Gives the number that it has sent with its result. It sleeps if the destination is full.
+    pub(super) fn send(self, worker: &mut Worker, to: Eid) -> (u64, Result<(), Error>) {
+        let result = match self {
+            Mail::Word => worker.send_timeout(to, MID, 1, NAP),
+            Mail::Bytes => worker.send_bytes_timeout(to, MID, 1, &bytes_of(1), NAP),
+            Mail::Batch => {
+                match worker.send_batch_timeout(to, &[1, 2, 3].map(|value| (MID, value)), NAP) {
+                    Err(partial) => return (partial.sent as u64, Err(partial.error)),
+                    Ok(()) => Ok(()),
+                }
+            }
+        };
+        (result.map_or(0, |()| self.len()), result)
+    }
+}
+
+/// A timeout that allows one sleep.
+pub(super) const NAP: Duration = Duration::from_millis(1);
