@@ -1,0 +1,139 @@
+//! Programs that cannot hang a test or outlive it.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::process::{
+    kill_process, kill_process_group, set_parent_process_death_signal, waitid, Pid, Signal, WaitId,
+    WaitIdOptions,
+};
+
+/// How long anything may take before it counts as hung.
+const PATIENCE: Duration = Duration::from_secs(50);
+
+pub fn becomes_true(mut condition: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !condition() {
+        if start.elapsed() > PATIENCE {
+            return false;
+        }
+        thread::sleep((start.elapsed() / 4).min(Duration::from_millis(20)));
+    }
+    true
+}
+
+#[track_caller]
+pub fn await_true(what: &str, condition: impl FnMut() -> bool) {
+    assert!(becomes_true(condition), "waited in vain until {what}");
+}
+
+/// A program in a process group of its own, which is ended on drop. A panic shows its output.
+pub struct Process {
+    child: Child,
+    is_reaped: bool,
+    description: String,
+    stop_signal: Signal,
+    output: File,
+    errors: File,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        Process::start_stopped_by(command, Signal::KILL)
+    }
+
+    /// For a program that must clean up after itself.
+    pub fn start_stopped_by(command: &mut Command, stop_signal: Signal) -> Self {
+        let [output, errors] = [(); 2].map(|()| tempfile::tempfile().unwrap());
+        command.stdout(output.try_clone().unwrap()).stderr(errors.try_clone().unwrap());
+        command.stdin(Stdio::null()).process_group(0);
+        let stop_with_parent = move || Ok(set_parent_process_death_signal(Some(stop_signal))?);
+        #[allow(unsafe_code)]
+        // SAFETY: the closure makes one system call, and neither allocates nor locks.
+        unsafe {
+            command.pre_exec(stop_with_parent)
+        };
+        let arguments = Vec::from_iter(command.get_args());
+        let description = format!("{:?} {arguments:?}", command.get_program());
+        let child = command.spawn().unwrap_or_else(|error| panic!("{description}: {error}"));
+        Process { child, is_reaped: false, description, stop_signal, output, errors }
+    }
+
+    /// Runs a command that must succeed, and gives its standard output.
+    #[track_caller]
+    pub fn run(command: &mut Command) -> String {
+        Process::start(command).succeed().output()
+    }
+
+    /// Waits for the program, which must succeed.
+    #[track_caller]
+    pub fn succeed(mut self) -> Self {
+        await_true("the program exits", || self.has_exited());
+        let status = self.reap();
+        assert!(status.success(), "{}: {status}", self.description);
+        self
+    }
+
+    /// Asks the program to stop, which it must do with success.
+    #[track_caller]
+    pub fn stop(self) -> Self {
+        kill_process(self.pid(), self.stop_signal).unwrap();
+        self.succeed()
+    }
+
+    /// Leaves the process unreaped, so that its id stays its own.
+    pub fn has_exited(&self) -> bool {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !matches!(waitid(WaitId::Pid(self.pid()), options), Ok(None))
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn output(&self) -> String {
+        read(&self.output)
+    }
+
+    pub fn errors(&self) -> String {
+        read(&self.errors)
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    fn reap(&mut self) -> ExitStatus {
+        let _ = kill_process_group(self.pid(), Signal::KILL);
+        self.is_reaped = true;
+        self.child.wait().unwrap()
+    }
+}
+
+/// Opens the file anew, because its offset is the program's too.
+fn read(file: &File) -> String {
+    let bytes = fs::read(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if !self.is_reaped {
+            let _ = kill_process(self.pid(), self.stop_signal);
+            becomes_true(|| self.has_exited());
+            self.reap();
+        }
+        if thread::panicking() {
+            let text = self.output() + &self.errors();
+            let mut lines = Vec::from_iter(text.lines());
+            if lines.len() > 60 {
+                lines.splice(30..lines.len() - 30, ["..."]);
+            }
+            eprintln!("-- {}\n{}", self.description, lines.join("\n"));
+        }
+    }
+}
