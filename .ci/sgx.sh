@@ -70,10 +70,14 @@ for need in dbus-daemon=::dbus-daemon dbus-broker=::dbus-broker dbus-monitor=cap
     fi
 done
 
+# So do the semaphore tests, which may also lack root. Their `signed` ones lack only the SDK.
+no_program='binary_id(=fastsgx-semaphore::posix) & not test(/::signed$/)'
+skip_tests "$no_program" "they need root or a program that is missing (there may be none)"
+
 # Two tests need a machine that lacks something. Every other ignored test needs the SDK.
 no_sdk='test(=machine::no_sdk)'
 no_device='test(=machine::no_device)'
-needs_sdk="not ($no_sdk | $no_device | $no_dbus)"
+needs_sdk="not ($no_sdk | $no_device | $no_dbus | ($no_program))"
 
 if [[ $usual_sdk ]]; then
     skip_tests "$no_sdk" "an SDK is in $usual_sdk"

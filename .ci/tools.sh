@@ -2,6 +2,7 @@
 # Sourced by .ci/run and .ci/sgx.sh.
 
 TOOLS=${FASTSGX_CI_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/fastsgx-ci}
+source "$(dirname "${BASH_SOURCE[0]}")/applications.sh"
 
 # One choice of packages, and so of features, so that each third-party crate is compiled once.
 # iceoryx2 is slow to build, so its contender is only type-checked.
@@ -99,6 +100,8 @@ install_tools() {
     if ! hash "${DBUS_PROGRAMS[@]}" 2>/dev/null && ! dbus_from_apt; then
         echo "apt gave no D-Bus, so what needs it is skipped; install ${DBUS_PROGRAMS[*]}" >&2
     fi
+
+    install_applications
 
     # The folder with the cargo and rustc of Rust 1.75, the oldest that an enclave may use.
     export OLDEST_RUST="$TOOLS/rust-1.75/bin"
