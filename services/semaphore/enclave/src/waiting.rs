@@ -30,9 +30,11 @@ impl Wait {
 impl Semaphore {
     #[inline]
     fn take(&mut self) -> bool {
-        let has_token = self.value != 0;
-        self.value -= u32::from(has_token);
-        has_token
+        // Rust 1.95 optimizes away the store in `self.value -= u32::from(self.value != 0)` when the
+        // caller branches on the same comparison.
+        let Some(left) = self.value.checked_sub(1) else { return false };
+        self.value = left;
+        true
     }
 
     pub(crate) fn describe(&self, status: Status) -> Reply {
