@@ -4,4 +4,4 @@
 //! | Test | Memory |
 //! | --- | --- |
 //! | `loom` | loom's atomics, to explore interleavings and weak orderings |
-//! | `steps` | plain words, where a thread can be frozen at any access and any read can lie |
+//! | `steps` | plain words, where a thread can be frozen or killed at any access and any read can lie |

@@ -105,9 +105,9 @@ fn a_sender_that_was_overtaken_at_a_link() {
         let mut other = scene.rig.sender();
         let (done, overtaken) = std::sync::mpsc::channel();
         let overtake = move || {
-            // So far that no hazard names that segment any more.
+            // Into the segment after that, and no further, or that one would be in use again.
             scene.drain();
-            warm_up(&mut other, &mut scene.peer, 2 * SHAPE.slots - 1);
+            warm_up(&mut other, &mut scene.peer, SHAPE.slots + 1);
             drop(other);
             done.send(scene).unwrap();
             words::die_after(death);
