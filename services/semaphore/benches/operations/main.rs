@@ -20,7 +20,7 @@ use preload::Posix;
 use servers::Process;
 
 /// After this, a server has spun away its credit and sleeps, so the next contender has its core.
-const REST: Duration = Duration::from_millis(12);
+const REST: Duration = Duration::from_millis(30);
 
 /// Does an operation some times. Its argument says whether to do the one that undoes it instead.
 type Work<'a> = Box<dyn FnMut(bool, u64) + 'a>;
