@@ -44,9 +44,9 @@ impl Server {
         let listener = Listener::new(&socket).observe(move |event| {
             let _ = report.send(match event {
                 ClientEvent::Attached { eid, credentials, .. } => {
-                    Event::Attached(eid, credentials.pid)
+                    Event::Attached(*eid, credentials.pid)
                 }
-                ClientEvent::Left { eid, .. } => Event::Left(eid),
+                ClientEvent::Left { eid, .. } => Event::Left(*eid),
                 ClientEvent::Refused { fault, .. } => Event::Refused(fault.to_string()),
                 other => panic!("{other:?}"),
             });

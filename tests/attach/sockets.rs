@@ -49,9 +49,9 @@ fn a_path_that_cannot_serve_is_named_and_left_alone() {
     assert!(matches!(fault(attach(&file)), SocketFault::Missing));
     assert_mentions(
         listen(Listener::new(file.join("below"))).unwrap_err(),
-        &["below", "No such file"],
+        &["below", "folder does not exist"],
     );
-    assert_mentions(listen(Listener::new("x".repeat(200))).unwrap_err(), &["shorter"]);
+    assert_mentions(listen(Listener::new("x".repeat(200))).unwrap_err(), &["107 bytes"]);
 
     fs::write(&file, "keep me").unwrap();
     assert!(matches!(fault(attach(&file)), SocketFault::NotASocket));

@@ -48,7 +48,13 @@ impl Mapped {
             Ok((eid, region, len, Box::new((presence, socket))))
         };
         let (eid, file, len, tenancy) = greet().map_err(|fault| fault.at(path))?;
-        let (memory, address) = crate::sys::map_file(&file, len, tenancy)?;
+        let (memory, address) =
+            crate::sys::map_file(&file, len, tenancy).map_err(|error| match error {
+                HostError::Os { source, .. } => {
+                    HostError::Os { action: "map the server's region (raise `ulimit -v`)", source }
+                }
+                other => other,
+            })?;
         let platform = Arc::new(HostPlatform::new(memory.clone(), Some(LONGEST_SLEEP)));
         let region = Region::join(memory, eid, platform.clone())?;
         Ok(Mapped { roster: Roster::new(Arc::new(region)), address, platform })

@@ -46,7 +46,7 @@ impl Doorman {
         let (ticket, lease) = roster.lease(Eid::HOST)?;
         let failed = |error: io::Error| SocketFault::Os(error).at(&path);
         let (stop, stopped) = UnixStream::pair().map_err(failed)?;
-        let mode = if listener.admit.is_some() { 0o666 } else { 0o600 };
+        let mode = if listener.admitters.is_empty() { 0o600 } else { 0o666 };
         let socket = Socket::bind(&path, mode).map_err(|fault| fault.at(&path))?;
         let (guests, pause, seat) = (Vec::new(), ROUND, ticket.seat);
         let mut door =
@@ -191,9 +191,8 @@ impl Door {
     }
 
     fn make_room(&mut self, credentials: &Credentials) -> Result<(Eid, File), SocketFault> {
-        let ask = AssertUnwindSafe(|| {
-            self.listener.admit.as_mut().is_some_and(|admit| admit(credentials))
-        });
+        let ask =
+            AssertUnwindSafe(|| self.listener.admitters.iter_mut().any(|admit| admit(credentials)));
         if credentials.uid != sys::own_uid() && !catch_unwind(ask).unwrap_or(false) {
             return Err(SocketFault::NotAdmitted);
         }
@@ -208,7 +207,9 @@ impl Door {
     }
 
     fn report(&mut self, event: ClientEvent<'_>) {
-        // The panic has been printed, and the other clients still need this thread.
-        let _ = catch_unwind(AssertUnwindSafe(|| (self.listener.observe)(event)));
+        for observe in &mut self.listener.observers {
+            // The panic has been printed, and the other clients still need this thread.
+            let _ = catch_unwind(AssertUnwindSafe(|| observe(&event)));
+        }
     }
 }

@@ -21,6 +21,13 @@ pub enum SocketFault {
     AlreadyListening,
     /// The server, or the file's mode, does not admit this user.
     NotAdmitted,
+    /// The server is of a user that this process has no reason to trust: not its own, not root, and
+    /// not the owner of the socket's folder.
+    #[non_exhaustive]
+    Untrusted {
+        /// The server's user.
+        uid: u32,
+    },
     /// The server has as many clients as [`Config::max_clients`](crate::Config::max_clients) allows.
     #[non_exhaustive]
     TooManyClients {
@@ -62,6 +69,7 @@ impl fmt::Display for SocketFault {
             SocketFault::InUse => f.write_str("another server listens there; stop it, or choose another path"),
             SocketFault::AlreadyListening => f.write_str("this runtime listens on a socket already"),
             SocketFault::NotAdmitted => f.write_str("this user is not admitted; run as the server's user, or have the server admit this one"),
+            SocketFault::Untrusted { uid } => write!(f, "its server is of user {uid}, who does not own its folder; serve in a folder of that user's, or as root"),
             SocketFault::TooManyClients { limit } => {
                 write!(f, "the server has all the {limit} clients that it allows; end one, or raise its limit")
             }

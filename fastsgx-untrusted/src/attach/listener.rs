@@ -49,7 +49,7 @@ pub enum ClientEvent<'a> {
 }
 
 type Admit = Box<dyn FnMut(&Credentials) -> bool + Send>;
-pub(super) type Observe = Box<dyn FnMut(ClientEvent<'_>) + Send>;
+type Observe = Box<dyn FnMut(&ClientEvent<'_>) + Send>;
 
 /// A Unix socket for [`Runtime::listen`](crate::Runtime::listen). It admits only this process's
 /// user, unless told otherwise.
@@ -73,26 +73,26 @@ pub(super) type Observe = Box<dyn FnMut(ClientEvent<'_>) + Send>;
 #[must_use]
 pub struct Listener {
     pub(super) path: PathBuf,
-    pub(super) admit: Option<Admit>,
-    pub(super) observe: Observe,
+    pub(super) admitters: Vec<Admit>,
+    pub(super) observers: Vec<Observe>,
 }
 
 impl Listener {
     /// At this file, whose folder must exist.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Listener { path: path.into(), admit: None, observe: Box::new(|_| ()) }
+        Listener { path: path.into(), admitters: Vec::new(), observers: Vec::new() }
     }
 
     /// Also admits the processes for which `admit` gives `true`. The file's mode then lets anyone
     /// connect and ask.
     pub fn admit(mut self, admit: impl FnMut(&Credentials) -> bool + Send + 'static) -> Self {
-        self.admit = Some(Box::new(admit));
+        self.admitters.push(Box::new(admit));
         self
     }
 
-    /// Has `observe` called with each event.
-    pub fn observe(mut self, observe: impl FnMut(ClientEvent<'_>) + Send + 'static) -> Self {
-        self.observe = Box::new(observe);
+    /// Has `observe` called with each event, after those that were given before it.
+    pub fn observe(mut self, observe: impl FnMut(&ClientEvent<'_>) + Send + 'static) -> Self {
+        self.observers.push(Box::new(observe));
         self
     }
 

@@ -29,14 +29,23 @@ impl Socket {
         let _turn = absolute.parent().and_then(lock_folder);
         let listener = match UnixListener::bind(path) {
             Err(error) if error.kind() == ErrorKind::AddrInUse => match connect_once(path) {
-                Ok(_) | Err(SocketFault::NotAdmitted) => return Err(SocketFault::InUse),
+                Ok(_) => return Err(SocketFault::InUse),
+                Err(SocketFault::NotAdmitted) => {
+                    return Err(advice(
+                        ErrorKind::PermissionDenied,
+                        "that file is another user's; choose another path",
+                    ))
+                }
                 Err(SocketFault::Stale) => {
                     fs::remove_file(path).and_then(|()| UnixListener::bind(path))?
                 }
                 Err(SocketFault::Missing) => return Err(SocketFault::NotASocket),
                 Err(fault) => return Err(fault),
             },
-            bound => bound?,
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Err(advice(error.kind(), "its folder does not exist; make that first"))
+            }
+            bound => bound.map_err(explain)?,
         };
         let socket = Socket { listener, inode: fs::metadata(path)?.ino(), path: absolute };
         fs::set_permissions(path, Permissions::from_mode(mode))?;
@@ -66,6 +75,19 @@ fn lock_folder(path: &Path) -> Option<File> {
     None
 }
 
+fn advice(kind: ErrorKind, text: &str) -> SocketFault {
+    io::Error::new(kind, text).into()
+}
+
+fn explain(error: io::Error) -> SocketFault {
+    match error.kind() {
+        ErrorKind::InvalidInput => {
+            advice(error.kind(), "a socket's path may have 107 bytes at most, and no zero byte")
+        }
+        _ => error.into(),
+    }
+}
+
 fn connect_once(path: &Path) -> Result<UnixStream, SocketFault> {
     let is_socket = || fs::metadata(path).is_ok_and(|file| file.file_type().is_socket());
     UnixStream::connect(path).map_err(|error: io::Error| match error.kind() {
@@ -73,16 +95,24 @@ fn connect_once(path: &Path) -> Result<UnixStream, SocketFault> {
         ErrorKind::PermissionDenied => SocketFault::NotAdmitted,
         ErrorKind::ConnectionRefused if is_socket() => SocketFault::Stale,
         ErrorKind::ConnectionRefused => SocketFault::NotASocket,
-        _ => error.into(),
+        _ => explain(error),
     })
 }
 
 pub(super) fn connect(path: &Path) -> Result<UnixStream, SocketFault> {
-    connect_once(path).or_else(|fault| match fault {
+    let socket = connect_once(path).or_else(|fault| match fault {
         SocketFault::Stale | SocketFault::NotAdmitted => {
             thread::sleep(START_UP);
             connect_once(path)
         }
         other => Err(other),
-    })
+    })?;
+    // In a folder such as /tmp, anyone can take the place of a server that has stopped.
+    let uid = sys::credentials(&socket)?.uid;
+    let folder = path.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new("."));
+    if uid != 0 && uid != sys::own_uid() && fs::metadata(folder)?.uid() != uid {
+        return Err(SocketFault::Untrusted { uid });
+    }
+    // A copy is never descriptor 0, 1 or 2, to which a program may write although it has closed them.
+    Ok(socket.try_clone()?)
 }

@@ -2,8 +2,11 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 
-use fastsgx_semaphore_trusted::wire::{self, Head, Naming, Op, Status, PLAIN, SERVER};
+use fastsgx_semaphore_trusted::wire::{
+    self, Head, Naming, Op, Status, TokensClient, PLAIN, SERVER,
+};
 use fastsgx_untrusted::{attach, Attachment, HostError, Payload};
 
 use crate::lanes::Lane;
@@ -20,6 +23,8 @@ pub(crate) type Result<T> = std::result::Result<T, SemaphoreError>;
 /// with a handle [`Refusal::Gone`].
 pub struct Client {
     pub(crate) lanes: Box<Lane>,
+    /// Whether its last wait had to block. The next probably will too, and so skips the quick try.
+    pub(crate) is_contended: AtomicBool,
     pub(crate) attachment: Attachment,
 }
 
@@ -38,7 +43,7 @@ impl Client {
     /// Those of [`attach`].
     pub fn connect(socket: impl AsRef<Path>) -> std::result::Result<Self, HostError> {
         let (attachment, worker) = attach(socket)?;
-        Ok(Client { lanes: Lane::new(worker), attachment })
+        Ok(Client { lanes: Lane::new(worker), is_contended: AtomicBool::new(false), attachment })
     }
 
     #[inline]
@@ -89,7 +94,7 @@ impl Client {
 
     /// Makes a semaphore with `value` tokens and no name. Share it by its [bytes](Handle::to_bytes).
     pub fn create_unnamed(&self, value: u32) -> Result<Handle> {
-        self.replace_unnamed(Handle::default(), value)
+        self.replace_unnamed(Handle::NONE, value)
     }
 
     /// Removes an unnamed semaphore. Its waiters get [`Refusal::Gone`].
@@ -100,12 +105,14 @@ impl Client {
     /// Adds a token.
     #[inline]
     pub fn post(&self, semaphore: Handle) -> Result<()> {
-        self.on::<0>(Op::Post, semaphore, 0).map(drop)
+        let ((index, key), (_, mut worker)) =
+            (semaphore.parts(), self.lanes.borrow(&self.attachment)?);
+        Ok(wire::read_code(TokensClient(SERVER).give(index, key).call(&mut worker)?).map(drop)?)
     }
 
     /// What the server holds and has done.
     pub fn statistics(&self) -> Result<Statistics> {
-        Ok(Statistics::from_words(self.on(Op::Statistics, Handle::default(), 0)?.1))
+        Ok(Statistics::from_words(self.on(Op::Statistics, Handle::NONE, 0)?.1))
     }
 
     /// Like `create_unnamed`, and destroys `old` if this client made it.

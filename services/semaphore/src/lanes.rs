@@ -1,13 +1,21 @@
 //! A client's workers. Each operation borrows one, so any thread or signal handler can start one at any
-//! moment, and never waits for another.
+//! moment, and never waits for a blocked one.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
 
 use fastsgx_untrusted::{Attachment, HostError, Interruptible, Worker};
 
-use crate::sys::Undisturbed;
+use crate::sys::{nap, Undisturbed};
 use crate::SemaphoreError;
+
+/// How often an operation that cannot block looks again for a lane, a millisecond apart, when the server has
+/// no seat for a new one. It must give up, since it may have interrupted the operation that it waits for.
+const RETRIES: u32 = 1000;
+
+/// A lane, and its worker.
+pub(crate) type Borrowed<'a> = (&'a Lane, MutexGuard<'a, Worker>);
 
 /// A list that only grows, to as many operations as were ever under way at once.
 pub(crate) struct Lane {
@@ -35,14 +43,42 @@ impl Lane {
     }
 
     #[inline]
-    pub(crate) fn borrow(
+    fn try_borrow(&self) -> Option<Borrowed<'_>> {
+        Some((self, self.worker.try_lock().ok()?))
+    }
+
+    /// For an operation that cannot block.
+    #[inline]
+    pub(crate) fn borrow(&self, attachment: &Attachment) -> Result<Borrowed<'_>, SemaphoreError> {
+        self.try_borrow().map_or_else(|| self.borrow_any(attachment), Ok)
+    }
+
+    #[cold]
+    fn borrow_any(&self, attachment: &Attachment) -> Result<Borrowed<'_>, SemaphoreError> {
+        for _ in 0..RETRIES {
+            match self.borrow_after(0, attachment) {
+                Err(SemaphoreError::TooManyThreads) => nap(Duration::from_millis(1)),
+                other => return other,
+            }
+        }
+        Err(SemaphoreError::TooManyThreads)
+    }
+
+    /// For a wait. It leaves the first lane alone, so that the post which it needs always finds one.
+    pub(crate) fn borrow_to_block(
         &self,
         attachment: &Attachment,
-    ) -> Result<(&Lane, MutexGuard<'_, Worker>), SemaphoreError> {
+    ) -> Result<Borrowed<'_>, SemaphoreError> {
+        self.borrow_after(1, attachment)
+    }
+
+    fn borrow_after(
+        &self,
+        first: usize,
+        attachment: &Attachment,
+    ) -> Result<Borrowed<'_>, SemaphoreError> {
         loop {
-            if let Some(free) =
-                self.all().find_map(|lane| Some((lane, lane.worker.try_lock().ok()?)))
-            {
+            if let Some(free) = self.all().skip(first).find_map(Lane::try_borrow) {
                 return Ok(free);
             }
             self.grow(attachment)?;

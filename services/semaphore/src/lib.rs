@@ -30,6 +30,7 @@ pub use client::Client;
 pub use fastsgx_semaphore_trusted::{
     Handle, Refusal, SemaphoreError, Statistics, MAX_NAME_LEN, MAX_VALUE,
 };
+pub use fastsgx_untrusted::{ClientEvent, Credentials, Enclave, Error, HostError, SocketFault};
 #[cfg(feature = "server")]
 pub use server::{Server, Serving};
 
@@ -37,7 +38,7 @@ pub use server::{Server, Serving};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::sys::{this_thread, Undisturbed};
-    pub use fastsgx_untrusted::{Error, HostError, SocketFault, Waited};
+    pub use fastsgx_untrusted::Waited;
 }
 
 /// The most groups of a process that count, beside its effective one.

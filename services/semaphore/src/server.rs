@@ -12,16 +12,12 @@ use crate::MAX_GROUPS;
 
 /// The workers of the server's own: the enclave's, the listener's, and the one that tells of clients.
 const OWN_WORKERS: usize = 3;
-const MAX_THREADS: usize = 4096 - OWN_WORKERS;
-
-type Observe = Box<dyn FnMut(&ClientEvent<'_>) + Send>;
 
 /// The settings of a semaphore server, which is what `fastsgx-semd` runs.
 #[must_use]
 pub struct Server {
     enclave: Enclave,
     listener: Listener,
-    observe: Observe,
     max_clients: usize,
     max_threads: usize,
 }
@@ -34,8 +30,7 @@ impl Server {
 
     /// A server with `enclave`, which is an image of `fastsgx-semaphore-enclave`.
     pub fn new(socket: impl Into<PathBuf>, enclave: Enclave) -> Self {
-        let (listener, observe) = (Listener::new(socket), Box::new(|_: &ClientEvent<'_>| ()));
-        Server { enclave, listener, observe, max_clients: 500, max_threads: 2000 }
+        Server { enclave, listener: Listener::new(socket), max_clients: 500, max_threads: 2000 }
     }
 
     /// Also admits other users' processes, as [`Listener::admit`] does.
@@ -46,7 +41,7 @@ impl Server {
 
     /// Has `observe` told of clients, as [`Listener::observe`] does.
     pub fn observe(mut self, observe: impl FnMut(&ClientEvent<'_>) + Send + 'static) -> Self {
-        self.observe = Box::new(observe);
+        self.listener = self.listener.observe(observe);
         self
     }
 
@@ -57,7 +52,7 @@ impl Server {
     }
 
     /// The most threads of all clients together: 2,000 by default, and up to 4,093. A client counts for
-    /// the most operations that it has had under way at once, and for one at least.
+    /// the most waits that it has had blocked at once and one more, or for the most operations under way.
     pub fn max_threads(mut self, threads: usize) -> Self {
         self.max_threads = threads;
         self
@@ -69,18 +64,15 @@ impl Server {
     ///
     /// Those of [`Config::initialize`], [`Runtime::new_worker`] and [`Runtime::listen`].
     pub fn start(self) -> Result<Serving, HostError> {
-        let Server { enclave, listener, mut observe, max_clients, max_threads } = self;
+        let Server { enclave, listener, max_clients, max_threads } = self;
         // A thread has two requests on their way at most.
         let config =
             Config::default().queue_capacity(16_384).max_buffer_len(8192).buffer_quota(1 << 20);
         let config =
-            config.max_clients(max_clients).max_workers(max_threads.min(MAX_THREADS) + OWN_WORKERS);
+            config.max_clients(max_clients).max_workers(max_threads.saturating_add(OWN_WORKERS));
         let (runtime, mut herald) = config.initialize([enclave])?;
         let worker = runtime.new_worker(SERVER)?;
-        runtime.listen(listener.observe(move |event| {
-            announce(&mut herald, &event);
-            observe(&event);
-        }))?;
+        runtime.listen(listener.observe(move |event| announce(&mut herald, event)))?;
         Ok(Serving { runtime, worker })
     }
 }

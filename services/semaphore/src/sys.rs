@@ -3,7 +3,8 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::ptr;
+use std::time::Duration;
+use std::{ptr, thread};
 
 use fastsgx_semaphore_trusted::wire::User;
 
@@ -26,6 +27,12 @@ pub(crate) fn user() -> User {
     let uid = unsafe { libc::geteuid() };
     // SAFETY: as above.
     User { uid, gid: unsafe { libc::getegid() }, groups }
+}
+
+/// A sleep in which the thread is not cancelled.
+pub(crate) fn nap(time: Duration) {
+    let _undisturbed = Undisturbed::begin();
+    thread::sleep(time);
 }
 
 /// This thread's `pthread_t`.

@@ -2,20 +2,21 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::thread;
 use std::time::{Duration, Instant};
 
-use fastsgx_semaphore_trusted::wire::{Head, Op, Status, PLAIN, SERVER};
+use fastsgx_semaphore_trusted::wire::{read_code, Head, Op, Status, TokensClient, PLAIN, SERVER};
 use fastsgx_untrusted::{Call, Waited, Worker};
 
 use crate::client::{read, Result};
 use crate::lanes::Lane;
-use crate::sys::{this_thread, Undisturbed};
+use crate::sys::{nap, this_thread};
 use crate::{Client, Handle};
 
 /// How long a look at a semaphore waits to learn whether a waiter that was offered a token is alive. The
 /// server notices a death well within this.
 const DOUBT: Duration = Duration::from_millis(250);
+
+type GoOn<'a> = &'a mut dyn FnMut(Option<Waited>) -> ControlFlow<(), Option<Duration>>;
 
 impl Client {
     /// Takes a token. Waiters get theirs in the order of their arrival.
@@ -68,9 +69,7 @@ impl Client {
             && slept < DOUBT
         {
             let pause = (slept / 4).max(Duration::from_micros(10));
-            let undisturbed = Undisturbed::begin();
-            thread::sleep(pause);
-            drop(undisturbed);
+            nap(pause);
             slept += pause;
             reply = self.on(op, semaphore, 0)?;
         }
@@ -86,11 +85,25 @@ impl Client {
         semaphore: Handle,
         mut go_on: impl FnMut(Option<Waited>) -> ControlFlow<(), Option<Duration>>,
     ) -> Result<bool> {
-        let (lane, mut worker) = self.lanes.borrow(&self.attachment)?;
+        if !self.is_contended.load(Relaxed) && self.take(semaphore)? {
+            return Ok(true);
+        }
+        self.queue_up(semaphore, &mut go_on)
+    }
+
+    #[inline]
+    fn take(&self, semaphore: Handle) -> Result<bool> {
+        let ((index, key), (_, mut worker)) =
+            (semaphore.parts(), self.lanes.borrow(&self.attachment)?);
+        Ok(read_code(TokensClient(SERVER).take(index, key).call(&mut worker)?)? == Status::Done)
+    }
+
+    fn queue_up(&self, semaphore: Handle, go_on: GoOn<'_>) -> Result<bool> {
+        let (lane, mut worker) = self.lanes.borrow_to_block(&self.attachment)?;
         let request = |op| Head::new(op, semaphore, lane.ticket()).encode();
         let call = worker.start_call(SERVER, PLAIN, &request(Op::Wait))?;
         let is_answered =
-            lane.sleep.spin(&mut worker, &call) || lane.await_reply(&mut worker, &call, &mut go_on);
+            lane.sleep.spin(&mut worker, &call) || lane.await_reply(&mut worker, &call, go_on);
         let status = if is_answered {
             read::<0>(worker.collect(call)?)?.0
         } else {
@@ -102,6 +115,7 @@ impl Client {
                 Err(_) => Ok(read::<0>(worker.collect(call)?)?.0 == Status::Done),
             };
         };
+        self.is_contended.store(status != Status::Done, Relaxed);
         if status == Status::Offered {
             // This precedes the news of this process's death, and all that it does with the token.
             worker.notify(SERVER, PLAIN, &request(Op::Settle))?;
@@ -123,12 +137,7 @@ impl Client {
 impl Lane {
     /// Says whether the call is ready.
     #[cold]
-    fn await_reply(
-        &self,
-        worker: &mut Worker,
-        call: &Call,
-        go_on: &mut dyn FnMut(Option<Waited>) -> ControlFlow<(), Option<Duration>>,
-    ) -> bool {
+    fn await_reply(&self, worker: &mut Worker, call: &Call, go_on: GoOn<'_>) -> bool {
         // SeqCst: either `interrupt` sees this, or `go_on` sees what was done before that.
         self.waiter.store(this_thread(), SeqCst);
         let mut waited = None;

@@ -74,7 +74,7 @@ impl Realm {
         let signer = Signer { mr_signer: enclave.mr_signer, is_debug: enclave.is_debug };
         match binding {
             Binding::Enclave => Ok(Realm::Enclave { mr_enclave: enclave.mr_enclave, signer }),
-            Binding::Product(min_version) if min_version <= enclave.version => {
+            Binding::Product { min_version } if min_version <= enclave.version => {
                 Ok(Realm::Product { signer, product: enclave.product, min_version })
             }
             Binding::Signer => Ok(Realm::Signer(signer)),
@@ -88,7 +88,7 @@ impl Realm {
         let binding = match self {
             Realm::Processes => return enclave.is_none(),
             Realm::Native | Realm::Enclave { .. } => Binding::Enclave,
-            Realm::Product { min_version, .. } => Binding::Product(*min_version),
+            Realm::Product { min_version, .. } => Binding::Product { min_version: *min_version },
             Realm::Signer(_) => Binding::Signer,
         };
         enclave.is_some_and(|enclave| Realm::of(enclave, binding).as_ref() == Ok(self))
@@ -109,7 +109,7 @@ mod tests {
 
     #[test]
     fn a_binding_admits_exactly_the_enclaves_that_it_names() {
-        let bindings = [Binding::Enclave, Binding::Product(2), Binding::Signer];
+        let bindings = [Binding::Enclave, Binding::Product { min_version: 2 }, Binding::Signer];
         let realms =
             bindings.map(|binding| Realm::of(&enclave([1, 1, 1, 2, 1]), binding).ok().unwrap());
         for (other, admitted) in [

@@ -15,6 +15,8 @@ mod requests;
 mod table;
 mod waiting;
 
+use fastsgx_semaphore_trusted::wire::TokensDispatcher;
+use fastsgx_trusted::service::Dispatcher;
 use fastsgx_trusted::{Error, Worker};
 
 /// Serves until the worker is stopped. The enclave must have no other worker.
@@ -24,13 +26,12 @@ pub fn start_routine(worker: &mut Worker) -> Result<(), Error> {
     if has_started.swap(true, core::sync::atomic::Ordering::Relaxed) {
         return Err(Error::Stopped);
     }
-    let mut server = requests::Server::new(worker)?;
+    let mut server = requests::Front(TokensDispatcher(requests::Server::new(worker)?));
     loop {
-        match worker.recv_request(None, None) {
-            Ok(request) => server.serve(worker, request),
+        match server.serve(worker) {
             // Any client can send plain messages, and nobody here wants them.
             Err(Error::Backlog { .. }) => while worker.try_recv(None, None)?.is_some() {},
-            Err(error) => return Err(error),
+            ended => return ended,
         }
     }
 }

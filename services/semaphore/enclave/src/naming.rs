@@ -101,7 +101,7 @@ impl Server {
     }
 
     pub(crate) fn close_all(&mut self, worker: &mut Worker, party: Party) {
-        let theirs = (party, Handle::default())..=(party, Handle::from_bytes([u8::MAX; 12]));
+        let theirs = (party, Handle::NONE)..=(party, Handle::from_bytes([u8::MAX; 12]));
         while let Some((&(_, handle), _)) = self.openings.range(theirs.clone()).next() {
             self.release(worker, party, handle);
         }

@@ -20,6 +20,13 @@ pub(crate) struct Asker<'a> {
     pub(crate) enclave: Option<&'a Identity>,
 }
 
+impl Asker<'_> {
+    #[inline]
+    pub(crate) fn process(eid: Eid) -> Self {
+        Asker { party: Party::Process(eid), enclave: None }
+    }
+}
+
 /// One of a party's waits.
 pub(crate) type Ticket = (Party, u64);
 

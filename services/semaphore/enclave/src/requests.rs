@@ -2,9 +2,12 @@
 
 use alloc::{collections::BTreeMap, sync::Arc};
 
-use fastsgx_semaphore_trusted::wire::{self, Head, Naming, Op, Reply, Status, User};
+use fastsgx_semaphore_trusted::wire::{
+    self, Head, Naming, Op, Reply, Status, Tokens, TokensDispatcher, User,
+};
 use fastsgx_semaphore_trusted::{Handle, Refusal, Statistics};
-use fastsgx_trusted::{Eid, Error, Request, Worker};
+use fastsgx_trusted::service::{Context, Dispatcher};
+use fastsgx_trusted::{Eid, Error, Mid, Request, Worker};
 
 use crate::access::Realm;
 use crate::channels::Channels;
@@ -28,6 +31,40 @@ pub(crate) struct Server {
     pub(crate) counts: Statistics,
 }
 
+/// A server, as the runtime's loop over requests wants it.
+pub(crate) struct Front(pub(crate) TokensDispatcher<Server>);
+
+impl Dispatcher for Front {
+    fn serves(&self, _: Mid) -> bool {
+        true
+    }
+
+    #[inline]
+    fn dispatch(&mut self, worker: &mut Worker, request: Request) -> Result<(), Error> {
+        if self.0.serves(request.mid) {
+            return self.0.dispatch(worker, request);
+        }
+        self.0 .0.serve(worker, request);
+        Ok(())
+    }
+}
+
+impl Tokens for Server {
+    #[inline]
+    fn take(&mut self, context: &mut Context<'_>, index: u32, key: u64) -> u64 {
+        let outcome =
+            self.take(Asker::process(context.caller_eid()), Handle::from_parts(index, key));
+        wire::code_of(outcome.map_err(|refusal| self.count(refusal)))
+    }
+
+    #[inline]
+    fn give(&mut self, context: &mut Context<'_>, index: u32, key: u64) -> u64 {
+        let asker = Asker::process(context.caller_eid());
+        let outcome = self.post(context.worker(), asker, Handle::from_parts(index, key));
+        wire::code_of(outcome.map(|()| Status::Done).map_err(|refusal| self.count(refusal)))
+    }
+}
+
 impl Server {
     pub(crate) fn new(worker: &Worker) -> Result<Self, Error> {
         let (table, names, openings, waits, users, counts) = Default::default();
@@ -42,22 +79,8 @@ impl Server {
         })
     }
 
-    /// Serves a request. Whether its caller still wants the reply changes nothing.
-    #[inline]
-    pub(crate) fn serve(&mut self, worker: &mut Worker, request: Request) {
-        let mut bytes = [0; 24];
-        if request.mid != wire::PLAIN
-            || request.payload.len() != bytes.len()
-            || request.payload.copy_to(&mut bytes).is_err()
-        {
-            return self.serve_rare(worker, request);
-        }
-        self.serve_plain(worker, request, &bytes);
-    }
-
-    #[inline]
     fn serve_plain(&mut self, worker: &mut Worker, request: Request, bytes: &[u8]) {
-        let asker = Asker { party: Party::Process(request.from), enclave: None };
+        let asker = Asker::process(request.from);
         let outcome = match Head::decode(bytes) {
             Ok((Head { op: Op::Wait, handle, number }, _)) => {
                 match self.wait(asker, handle, number) {
@@ -74,8 +97,9 @@ impl Server {
         let _ = worker.reply(request, reply.as_bytes());
     }
 
+    /// Serves a request on bytes. Whether its caller still wants the reply changes nothing.
     #[inline(never)]
-    fn serve_rare(&mut self, worker: &mut Worker, request: Request) {
+    fn serve(&mut self, worker: &mut Worker, request: Request) {
         let bytes = if request.payload.len() <= MAX_REQUEST {
             request.payload.to_vec()
         } else {
@@ -121,7 +145,10 @@ impl Server {
         let done = |()| Status::Done.into();
         match op {
             Op::Wait => self.wait(asker, handle, number).map(Reply::from),
-            Op::TryWait => self.try_wait(asker, handle),
+            Op::TryWait => match self.take(asker, handle)? {
+                Status::Empty => Ok(self.table.get_for(asker, handle)?.describe(Status::Empty)),
+                taken => Ok(taken.into()),
+            },
             Op::Post => self.post(worker, asker, handle).map(done),
             Op::Value => Ok(self.table.get_for(asker, handle)?.describe(Status::Done)),
             Op::Settle | Op::Collect => {
@@ -144,9 +171,15 @@ impl Server {
     }
 
     #[cold]
+    fn count(&mut self, refusal: Refusal) -> Refusal {
+        if let Refusal::Denied | Refusal::Malformed = refusal {
+            self.counts.refused += 1;
+        }
+        refusal
+    }
+
     pub(crate) fn refuse(&mut self, refusal: Refusal) -> Reply {
-        self.counts.refused += u64::from(matches!(refusal, Refusal::Denied | Refusal::Malformed));
-        refusal.into()
+        self.count(refusal).into()
     }
 
     /// Undoes the waits and the openings of a party that has gone. Tokens that it has taken stay taken.

@@ -67,7 +67,7 @@ impl Table {
             self.places.push(None);
             self.places.len() as u32 - 1
         });
-        let handle = Handle { index, key: u64::from_le_bytes(key) };
+        let handle = Handle::from_parts(index, u64::from_le_bytes(key));
         let (last_use, waiters) = ((creator, self.clock), VecDeque::new());
         self.clock += 1;
         self.places[index as usize] = Some(Semaphore {
@@ -85,9 +85,9 @@ impl Table {
 
     #[inline]
     pub(crate) fn get(&mut self, handle: Handle) -> Option<&mut Semaphore> {
-        // The index is the host's. Reducing it keeps it inside even while the CPU speculates.
-        let place = handle.index.checked_rem(self.places.len() as u32)?;
-        self.places[place as usize].as_mut().filter(|semaphore| semaphore.handle == handle)
+        // The index is the host's. Clamping it keeps it inside even while the CPU speculates.
+        let place = (handle.parts().0 as usize).min(self.places.len().checked_sub(1)?);
+        self.places[place].as_mut().filter(|semaphore| semaphore.handle == handle)
     }
 
     /// A semaphore that `asker` may use.
@@ -109,7 +109,8 @@ impl Table {
 
     pub(crate) fn remove(&mut self, handle: Handle) -> Option<Semaphore> {
         self.get(handle)?;
-        self.vacant.push(handle.index);
-        self.places[handle.index as usize].take()
+        let (index, _) = handle.parts();
+        self.vacant.push(index);
+        self.places[index as usize].take()
     }
 }

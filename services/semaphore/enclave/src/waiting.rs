@@ -37,20 +37,27 @@ impl Semaphore {
         true
     }
 
+    /// Follows each waiter's leaving, so that memory is bounded by the waiters that there are now.
+    fn trim(&mut self) {
+        if self.waiters.capacity() > 4 * (self.waiters.len() + 1) {
+            self.waiters.shrink_to(2 * self.waiters.len());
+        }
+    }
+
     pub(crate) fn describe(&self, status: Status) -> Reply {
         Reply::new(status, &[self.offers.into(), self.settled, self.value.into()])
     }
 }
 
 impl Server {
+    /// Takes a token if there is one.
     #[inline]
-    pub(crate) fn try_wait(&mut self, asker: Asker<'_>, handle: Handle) -> Result<Reply, Refusal> {
-        let semaphore = self.table.get_for(asker, handle)?;
-        if !semaphore.take() {
-            return Ok(semaphore.describe(Status::Empty));
+    pub(crate) fn take(&mut self, asker: Asker<'_>, handle: Handle) -> Result<Status, Refusal> {
+        if !self.table.get_for(asker, handle)?.take() {
+            return Ok(Status::Empty);
         }
         self.counts.waits += 1;
-        Ok(Status::Done.into())
+        Ok(Status::Done)
     }
 
     #[inline]
@@ -112,6 +119,7 @@ impl Server {
             semaphore.waiters.pop_front().and_then(|ticket| self.waits.get_mut(&ticket))
         {
             (semaphore.value, semaphore.offers) = (semaphore.value - 1, semaphore.offers + 1);
+            semaphore.trim();
             wait.has_offer = true;
             wait.ring(worker, Status::Offered.into());
         }
@@ -150,6 +158,7 @@ impl Server {
             self.offer(worker, wait.handle);
         } else {
             semaphore.waiters.retain(|waiter| *waiter != ticket);
+            semaphore.trim();
         }
     }
 

@@ -62,7 +62,7 @@ impl Host<'_> {
         let first = self.take(WRITE)?;
         let attacker = Client::connect(self.socket)?;
         attacker.post(attacker.open_or_create(NAME, 1, 0o600)?)?;
-        let _ = attacker.post(Handle::default());
+        let _ = attacker.post(Handle::from_bytes([0; 12]));
 
         // The second worker either blocks, or gets in and asks for its write.
         self.worker.send(self.vault, STORE, 2)?;

@@ -4,8 +4,8 @@ use std::ffi::c_int;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use fastsgx_semaphore::internal::{HostError, SocketFault, Undisturbed};
-use fastsgx_semaphore::{Refusal, SemaphoreError};
+use fastsgx_semaphore::internal::Undisturbed;
+use fastsgx_semaphore::{HostError, Refusal, SemaphoreError, SocketFault};
 
 pub(crate) enum Failure {
     /// What POSIX prescribes.
@@ -48,12 +48,18 @@ impl Failure {
                 libc::EINVAL,
                 &"this is no semaphore, or a process without libfastsgx_sem.so made it",
             ),
-            Failure::Attach(error) => match *error {
-                HostError::Socket { fault: SocketFault::NotAdmitted, .. } => {
-                    loud(libc::EACCES, &error)
-                }
+            Failure::Attach(error) => match &*error {
+                HostError::Socket {
+                    fault: SocketFault::NotAdmitted | SocketFault::Untrusted { .. },
+                    ..
+                } => loud(libc::EACCES, &error),
                 HostError::Socket { fault: SocketFault::TooManyClients { .. }, .. } => {
                     loud(libc::ENFILE, &error)
+                }
+                HostError::Socket { fault: SocketFault::Os(cause), .. }
+                    if cause.raw_os_error() == Some(libc::EMFILE) =>
+                {
+                    loud(libc::EMFILE, &error)
                 }
                 HostError::TooManyWorkers { .. } => {
                     loud(libc::ENFILE, &SemaphoreError::TooManyThreads)

@@ -17,6 +17,7 @@ mod waits;
 use std::ffi::{c_char, c_int, c_uint, CStr};
 
 use failure::{status, Failure};
+use fastsgx_semaphore::Handle;
 use glibc::glibc;
 use libc::{clockid_t, mode_t, sem_t, timespec};
 use object::{Kind, Object};
@@ -71,7 +72,7 @@ pub unsafe extern "C" fn sem_init(sem: *mut sem_t, is_shared: c_int, value: c_ui
     status("sem_init", || {
         // SAFETY: the caller passes room for a `sem_t`.
         let object = unsafe { Object::at(sem) };
-        let old = object.unnamed_here().unwrap_or_default();
+        let old = object.unnamed_here().unwrap_or(Handle::NONE);
         let handle =
             link::ask(|client| client.replace_unnamed(old, value)).map_err(Failure::of_creation)?;
         object.set_unnamed(handle);

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::OnceLock;
 use std::{env, path, ptr};
 
-use fastsgx_semaphore::internal::{Error, Undisturbed};
-use fastsgx_semaphore::{Client, SemaphoreError};
+use fastsgx_semaphore::internal::Undisturbed;
+use fastsgx_semaphore::{Client, Error, SemaphoreError};
 
 use crate::failure::Failure;
 use crate::lock::Lock;

@@ -55,7 +55,7 @@ impl Object {
         match self.tag.load(Relaxed) {
             PRIVATE => Kind::Private,
             OURS => {
-                Kind::Ours(Handle { index: self.index.load(Relaxed), key: self.key.load(Relaxed) })
+                Kind::Ours(Handle::from_parts(self.index.load(Relaxed), self.key.load(Relaxed)))
             }
             _ => Kind::Foreign,
         }
@@ -72,10 +72,11 @@ impl Object {
     }
 
     fn set(&self, handle: Handle, home: u64) {
+        let (index, key) = handle.parts();
         self.value.store(0, Relaxed);
         self.tag.store(OURS, Relaxed);
-        self.index.store(handle.index, Relaxed);
-        self.key.store(handle.key, Relaxed);
+        self.index.store(index, Relaxed);
+        self.key.store(key, Relaxed);
         self.home.store(home, Relaxed);
     }
 }

@@ -84,14 +84,13 @@ fn destroying_or_stopping_ends_waits() {
 }
 
 #[test]
-fn too_many_threads_are_refused_at_once() {
+fn a_wait_that_finds_no_seat_is_refused_and_a_post_always_finds_one() {
     let rig = Rig::with(|server| server.max_threads(2));
-    let (client, waiter) = (&rig.client, rig.another());
-    let semaphore = client.create_unnamed(0).unwrap();
+    let (client, semaphore) = (&rig.client, rig.client.create_unnamed(0).unwrap());
     thread::scope(|scope| {
-        scope.spawn(|| waiter.wait(semaphore).unwrap());
+        scope.spawn(|| client.wait(semaphore).unwrap());
         rig.until(|now| now.waiters == 1);
-        assert_eq!(waiter.post(semaphore), Err(SemaphoreError::TooManyThreads));
+        assert_eq!(client.wait(semaphore), Err(SemaphoreError::TooManyThreads));
         client.post(semaphore).unwrap();
     });
 }

@@ -193,6 +193,6 @@ impl Semaphores {
 
     /// Closes its semaphores, and the channel.
     pub fn disconnect(mut self, worker: &mut Worker) -> Result<()> {
-        self.on(worker, Op::Disconnect, Handle::default()).map(drop)
+        self.on(worker, Op::Disconnect, Handle::NONE).map(drop)
     }
 }

@@ -9,7 +9,7 @@ use fastsgx_trusted::Error;
 #[non_exhaustive]
 pub enum Refusal {
     /// No semaphore has that name.
-    NotFound = 16,
+    NotFound,
     /// A semaphore has that name already.
     Exists,
     /// The semaphore's mode, owner or binding does not permit it.
@@ -29,10 +29,15 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// Its status word, which no [`Status`](crate::wire::Status) has.
+    pub(crate) fn code(self) -> u64 {
+        16 + self as u64
+    }
+
     pub(crate) fn from_code(code: u64) -> Self {
         use Refusal::*;
         let all = [NotFound, Exists, Denied, BadName, NameTooLong, Overflow, Gone, Full];
-        all.into_iter().find(|&refusal| refusal as u64 == code).unwrap_or(Malformed)
+        all.into_iter().find(|&refusal| refusal.code() == code).unwrap_or(Malformed)
     }
 }
 

@@ -11,15 +11,29 @@ pub const MAX_NAME_LEN: usize = 251;
 /// Names one semaphore. It holds 64 random bits, so it names no other, even after a restart of the server.
 ///
 /// Any process that has the handle of an ordinary semaphore can use it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Handle {
-    #[doc(hidden)]
-    pub index: u32,
-    #[doc(hidden)]
-    pub key: u64,
+    index: u32,
+    key: u64,
 }
 
 impl Handle {
+    /// For a request that names no semaphore.
+    #[doc(hidden)]
+    pub const NONE: Handle = Handle { index: 0, key: 0 };
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn from_parts(index: u32, key: u64) -> Self {
+        Handle { index, key }
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn parts(self) -> (u32, u64) {
+        (self.index, self.key)
+    }
+
     /// Its bytes, to give to another process.
     pub fn to_bytes(self) -> [u8; 12] {
         let bytes = (u128::from(self.key) << 32 | u128::from(self.index)).to_le_bytes();
@@ -47,9 +61,11 @@ impl fmt::Debug for Handle {
 pub enum Binding {
     /// Those with this enclave's `MRENCLAVE` and `MRSIGNER`.
     Enclave,
-    /// Those with its `MRSIGNER` and product, that name the same security version here and have at
-    /// least that.
-    Product(u16),
+    /// Those with its `MRSIGNER` and its product.
+    Product {
+        /// The least security version that they have. All must name the same.
+        min_version: u16,
+    },
     /// Those with its `MRSIGNER`.
     Signer,
 }

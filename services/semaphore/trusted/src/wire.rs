@@ -8,7 +8,8 @@
 
 use alloc::vec::Vec;
 
-use fastsgx_trusted::{Eid, Mid};
+use fastsgx_trusted::service::Context;
+use fastsgx_trusted::{service, Eid, Mid};
 
 use crate::{Binding, Handle, Refusal, MAX_NAME_LEN};
 
@@ -31,6 +32,14 @@ pub const LEFT: Mid = Mid(MIDS + 4);
 
 /// What the channels are for.
 pub const CONTEXT: &[u8] = b"FastSGX semaphores 1";
+
+/// A process's uncontended operations, as typed calls, which are a third faster than calls on bytes. Each
+/// gives a status word.
+#[service(name = "FastSGX semaphores 1", max_len = 64)]
+pub trait Tokens {
+    fn take(&mut self, context: &mut Context<'_>, index: u32, key: u64) -> u64;
+    fn give(&mut self, context: &mut Context<'_>, index: u32, key: u64) -> u64;
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
@@ -109,13 +118,13 @@ impl Head {
 
     /// Of a request by name.
     pub fn named(op: Op, value: u32, mode: u32) -> Self {
-        Head::new(op, Handle::default(), u64::from(mode) << 32 | u64::from(value))
+        Head::new(op, Handle::NONE, u64::from(mode) << 32 | u64::from(value))
     }
 
     #[inline]
     pub fn encode(self) -> [u8; 24] {
-        let words =
-            [u64::from(self.handle.index) << 32 | self.op as u64, self.handle.key, self.number];
+        let (index, key) = self.handle.parts();
+        let words = [u64::from(index) << 32 | self.op as u64, key, self.number];
         let mut bytes = [0; 24];
         for (bytes, word) in bytes.chunks_exact_mut(8).zip(words) {
             bytes.copy_from_slice(&word.to_le_bytes());
@@ -129,7 +138,7 @@ impl Head {
         let (key, rest) = word(rest)?;
         let (number, tail) = word(rest)?;
         let op = Op::from_code(first as u32).ok_or(Refusal::Malformed)?;
-        Ok((Head::new(op, Handle { index: (first >> 32) as u32, key }, number), tail))
+        Ok((Head::new(op, Handle::from_parts((first >> 32) as u32, key), number), tail))
     }
 }
 
@@ -158,7 +167,7 @@ impl Binding {
     pub(crate) fn encode(self) -> [u8; 3] {
         match self {
             Binding::Enclave => [0; 3],
-            Binding::Product(version) => [1, version as u8, (version >> 8) as u8],
+            Binding::Product { min_version: version } => [1, version as u8, (version >> 8) as u8],
             Binding::Signer => [2, 0, 0],
         }
     }
@@ -167,7 +176,7 @@ impl Binding {
     pub fn decode(bytes: &[u8]) -> Result<Self, Refusal> {
         match *bytes {
             [0, 0, 0] => Ok(Binding::Enclave),
-            [1, low, high] => Ok(Binding::Product(u16::from_le_bytes([low, high]))),
+            [1, low, high] => Ok(Binding::Product { min_version: u16::from_le_bytes([low, high]) }),
             [2, 0, 0] => Ok(Binding::Signer),
             _ => Err(Refusal::Malformed),
         }
@@ -237,7 +246,8 @@ impl Reply {
     }
 
     pub fn of_handle(handle: Handle) -> Self {
-        Reply::new(Status::Done, &[handle.index.into(), handle.key])
+        let (index, key) = handle.parts();
+        Reply::new(Status::Done, &[index.into(), key])
     }
 
     #[inline]
@@ -255,16 +265,27 @@ impl From<Status> for Reply {
 
 impl From<Refusal> for Reply {
     fn from(refusal: Refusal) -> Self {
-        Reply::with_code(refusal as u64, &[])
+        Reply::with_code(refusal.code(), &[])
     }
+}
+
+/// A reply's status word.
+#[inline]
+pub fn code_of(outcome: Result<Status, Refusal>) -> u64 {
+    outcome.map_or_else(Refusal::code, |status| status as u64)
+}
+
+#[inline]
+pub fn read_code(code: u64) -> Result<Status, Refusal> {
+    let statuses = [Status::Done, Status::Empty, Status::Queued, Status::Offered];
+    statuses.get(code as usize).copied().ok_or_else(|| Refusal::from_code(code))
 }
 
 /// Reads a reply's status, and its first `N` words.
 #[inline]
 pub fn read_reply<const N: usize>(bytes: &[u8]) -> Result<(Status, [u64; N]), Refusal> {
     let (code, rest) = word(bytes)?;
-    let statuses = [Status::Done, Status::Empty, Status::Queued, Status::Offered];
-    let status = *statuses.get(code as usize).ok_or_else(|| Refusal::from_code(code))?;
+    let status = read_code(code)?;
     let read =
         |at: usize| rest.get(8 * at..).and_then(|rest| word(rest).ok()).map_or(0, |(word, _)| word);
     Ok((status, core::array::from_fn(read)))
@@ -272,5 +293,5 @@ pub fn read_reply<const N: usize>(bytes: &[u8]) -> Result<(Status, [u64; N]), Re
 
 /// The handle in a reply.
 pub fn handle_of((_, [index, key]): (Status, [u64; 2])) -> Handle {
-    Handle { index: index as u32, key }
+    Handle::from_parts(index as u32, key)
 }

@@ -3,9 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{value_parser, ArgGroup, Parser};
-use fastsgx_untrusted::Credentials;
-
-use crate::sys;
+use fastsgx_daemon::Admission;
 
 const MORE: &str = "\
 Give an unmodified program these semaphores with
@@ -30,17 +28,10 @@ pub struct Options {
     #[arg(long, value_name = "IMAGE")]
     pub enclave: Option<PathBuf>,
     /// Print the counters of the server that runs at the socket, and exit
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["Admission", "max_clients", "max_threads", "verbose"])]
     pub stats: bool,
-    /// Also admit this user, by name or number; may be repeated
-    #[arg(long, value_name = "USER", value_parser = sys::user_id)]
-    admit_user: Vec<u32>,
-    /// Also admit the members of this group, by name or number; may be repeated
-    #[arg(long, value_name = "GROUP", value_parser = sys::group_id)]
-    admit_group: Vec<u32>,
-    /// Admit every process that can reach the socket
-    #[arg(long)]
-    admit_anyone: bool,
+    #[command(flatten)]
+    pub admission: Admission,
     /// The most processes that are attached at one time
     #[arg(long, value_name = "N", default_value_t = 500, value_parser = value_parser!(u16).range(1..=1023))]
     pub max_clients: u16,
@@ -50,17 +41,4 @@ pub struct Options {
     /// Also log each client that attaches or leaves
     #[arg(long, short)]
     pub verbose: bool,
-}
-
-impl Options {
-    /// Who is admitted beside the server's own user, if anyone is.
-    pub fn guests(&self) -> Option<impl Fn(&Credentials) -> bool + Send + 'static> {
-        let (anyone, users, groups) =
-            (self.admit_anyone, self.admit_user.clone(), self.admit_group.clone());
-        (anyone || !users.is_empty() || !groups.is_empty()).then_some(move |who: &Credentials| {
-            anyone
-                || users.contains(&who.uid)
-                || who.groups.iter().chain([&who.gid]).any(|gid| groups.contains(gid))
-        })
-    }
 }

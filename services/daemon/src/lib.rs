@@ -1,0 +1,95 @@
+//! What `fastsgx-semd` and `fastsgx-keyd` share: options, the log and signals. It may change in any release.
+
+#![doc(hidden)]
+#![allow(missing_docs, missing_debug_implementations)]
+
+mod log;
+mod sys;
+
+use std::error::Error;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use fastsgx_untrusted::{ClientEvent, Credentials, Mode};
+pub use sys::{raise_file_limit, StopSignals};
+
+pub use log::write_line;
+
+/// Writes a line to standard error. Serving goes on if nobody reads it.
+#[macro_export]
+macro_rules! log {
+    ($($text:tt)*) => { $crate::write_line(::std::format_args!($($text)*)) };
+}
+
+/// Logs the error that a program ends with, and lets the log catch up.
+pub fn exit_code(outcome: Result<(), Box<dyn Error>>) -> ExitCode {
+    let outcome = outcome.map_err(|error| log!("{error}"));
+    log::flush();
+    outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// Says where a server serves, and what that protects.
+pub fn log_start(socket: &Path, image: Option<&Path>) {
+    match image {
+        Some(_) if Mode::from_env() == Ok(Mode::Simulation) => {
+            log!("serving at {socket:?} in simulation, which protects nothing")
+        }
+        Some(image) => log!("serving at {socket:?} from the enclave {image:?}"),
+        None => log!("serving at {socket:?} natively, which protects nothing"),
+    }
+}
+
+/// Logs refusals, and if `verbose` all else. Anyone may be able to connect, so the refusals of one second
+/// are only counted after the first few.
+pub fn event_log(verbose: bool) -> impl FnMut(&ClientEvent<'_>) + Send {
+    const REFUSALS: u32 = 5;
+    let (mut second, mut refusals) = (Instant::now(), 0);
+    let name = |who: &Credentials| format!("process {} of user {}", who.pid, who.uid);
+    move |event| match event {
+        ClientEvent::Refused { credentials, fault, .. } => {
+            if second.elapsed() >= Duration::from_secs(1) {
+                if refusals > REFUSALS {
+                    log!("refused {} more", refusals - REFUSALS);
+                }
+                (second, refusals) = (Instant::now(), 0);
+            }
+            refusals += 1;
+            if refusals <= REFUSALS {
+                log!("refused {}: {fault}", name(credentials));
+            }
+        }
+        ClientEvent::Attached { eid, credentials, .. } if verbose => {
+            log!("{} is {eid}", name(credentials))
+        }
+        ClientEvent::Left { eid, .. } if verbose => log!("{eid} has left"),
+        _ => {}
+    }
+}
+
+// The options that admit others beside a server's own user.
+#[derive(clap::Args)]
+pub struct Admission {
+    /// Also admit this user, by name or number; may be repeated
+    #[arg(long, value_name = "USER", value_parser = sys::user_id)]
+    admit_user: Vec<u32>,
+    /// Also admit the members of this group, by name or number; may be repeated
+    #[arg(long, value_name = "GROUP", value_parser = sys::group_id)]
+    admit_group: Vec<u32>,
+    /// Admit every process that can reach the socket
+    #[arg(long)]
+    admit_anyone: bool,
+}
+
+impl Admission {
+    /// Whom they admit, if anyone.
+    pub fn guests(&self) -> Option<impl Fn(&Credentials) -> bool + Send + 'static> {
+        let (anyone, users, groups) =
+            (self.admit_anyone, self.admit_user.clone(), self.admit_group.clone());
+        (anyone || !users.is_empty() || !groups.is_empty()).then_some(move |who: &Credentials| {
+            anyone
+                || users.contains(&who.uid)
+                || who.groups.iter().chain([&who.gid]).any(|gid| groups.contains(gid))
+        })
+    }
+}
