@@ -4,10 +4,10 @@
 //! `FASTSGX_IMAGES`, the enclave is a signed one. `--control` puts glibc on both sides, which shows
 //! how large a difference the machine makes by itself.
 
-use std::env;
 use std::num::NonZeroUsize;
+use std::{env, fs};
 
-use rig::Backend;
+use rig::{Backend, Server};
 use work::{Work, WORK};
 
 #[path = "../../tests/posix/rig/mod.rs"]
@@ -75,6 +75,16 @@ impl Ranked {
     }
 }
 
+/// The processor time that the server's threads have had.
+fn busy_micros(server: &Server) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{}/task", server.id())).unwrap();
+    let nanos = threads.filter_map(|thread| {
+        let times = fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?;
+        times.split(' ').next()?.parse::<f64>().ok()
+    });
+    nanos.sum::<f64>() / 1e3
+}
+
 fn measure(work: &Work, options: &Options) {
     let (other, label) = &options.other;
     let mut contenders = [&Backend::Glibc, other].map(|on| (work.start)(on, options.is_quick));
@@ -106,6 +116,8 @@ fn measure(work: &Work, options: &Options) {
     if let Some(server) = contenders[1].rig().server() {
         let (served, least) = (server.counters(), contenders[1].least_served());
         println!("  {:12} {served}", "server");
+        let each = busy_micros(server) / (operations * (options.rounds as u64 + 1)) as f64;
+        println!("  {:12} {each:.1} µs of processor time for each of the {}", "", work.unit);
         assert!(served.semaphores + served.posts > 0, "the program did not use the server");
         assert!(served.posts >= least && served.waits >= least && served.refused == 0);
     }

@@ -30,14 +30,14 @@ pub const WORK: [Work; 4] = [
     Work {
         name: "pgbench",
         unit: "transactions",
-        each_turn: 800,
+        each_turn: 400,
         is_installed: postgres::is_installed,
         start: |backend, is_quick| Pgbench::start(backend, is_quick, Commit::Synchronous),
     },
     Work {
         name: "pgbench-async",
         unit: "transactions",
-        each_turn: 800,
+        each_turn: 400,
         is_installed: postgres::is_installed,
         start: |backend, is_quick| Pgbench::start(backend, is_quick, Commit::Asynchronous),
     },
