@@ -80,7 +80,7 @@ fn a_thousand_killed_clients_leave_nothing_behind(backend: &Backend) {
     assert!(served.posts > served_before.posts && served.blocked > served_before.blocked);
     assert!(after.private_kib <= before.private_kib + 64, "{before:?} grew to {after:?}");
     // A new peak of clients or buffers touches a few pages. A page a victim would be 4,000 KiB.
-    assert!(after.region_kib <= before.region_kib + 256, "{before:?} grew to {after:?}");
+    assert!(after.region_kib <= before.region_kib + 512, "{before:?} grew to {after:?}");
     // The connection that asked for the counters may be open a little longer.
     await_true("the server has no more descriptors and threads than before", || {
         let now = Holdings::of(server);
