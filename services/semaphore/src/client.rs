@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use fastsgx_semaphore_trusted::wire::{
     self, Head, Naming, Op, Status, TokensClient, PLAIN, SERVER,
@@ -25,6 +25,8 @@ pub struct Client {
     pub(crate) lanes: Box<Lane>,
     /// Whether its last wait had to block. The next probably will too, and so skips the quick try.
     pub(crate) is_contended: AtomicBool,
+    /// The key of the semaphore that its last blocked wait has taken from, until it posts that.
+    pub(crate) last_drained: AtomicU64,
     pub(crate) attachment: Attachment,
 }
 
@@ -43,7 +45,12 @@ impl Client {
     /// Those of [`attach`].
     pub fn connect(socket: impl AsRef<Path>) -> std::result::Result<Self, HostError> {
         let (attachment, worker) = attach(socket)?;
-        Ok(Client { lanes: Lane::new(worker), is_contended: AtomicBool::new(false), attachment })
+        Ok(Client {
+            lanes: Lane::new(worker),
+            is_contended: AtomicBool::new(false),
+            last_drained: AtomicU64::new(0),
+            attachment,
+        })
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! A client's workers. Each operation borrows one, so any thread or signal handler can start one at any
 //! moment, and never waits for a blocked one.
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU8, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
@@ -23,6 +23,7 @@ pub(crate) struct Lane {
     pub(crate) sleep: Interruptible,
     /// The thread that waits here for a token, or zero.
     pub(crate) waiter: AtomicUsize,
+    pub(crate) spins_to_skip: AtomicU8,
     next: OnceLock<Box<Lane>>,
 }
 
@@ -30,7 +31,13 @@ impl Lane {
     pub(crate) fn new(worker: Worker) -> Box<Self> {
         let (sleep, waiter, next) =
             (Interruptible::new(&worker), AtomicUsize::new(0), OnceLock::new());
-        Box::new(Lane { worker: Mutex::new(worker), sleep, waiter, next })
+        Box::new(Lane {
+            worker: Mutex::new(worker),
+            sleep,
+            waiter,
+            spins_to_skip: AtomicU8::new(0),
+            next,
+        })
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Lane> {

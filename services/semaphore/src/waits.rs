@@ -4,7 +4,9 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
-use fastsgx_semaphore_trusted::wire::{read_code, Head, Op, Status, TokensClient, PLAIN, SERVER};
+use fastsgx_semaphore_trusted::wire::{
+    read_code, Head, Op, Status, TokensClient, PLAIN, SERVER, TAKEN,
+};
 use fastsgx_untrusted::{Call, Waited, Worker};
 
 use crate::client::{read, Result};
@@ -103,7 +105,7 @@ impl Client {
         let request = |op| Head::new(op, semaphore, lane.ticket()).encode();
         let call = worker.start_call(SERVER, PLAIN, &request(Op::Wait))?;
         let is_answered =
-            lane.sleep.spin(&mut worker, &call) || lane.await_reply(&mut worker, &call, go_on);
+            lane.spin(&mut worker, &call) || lane.await_reply(&mut worker, &call, go_on);
         let status = if is_answered {
             read::<0>(worker.collect(call)?)?.0
         } else {
@@ -118,9 +120,25 @@ impl Client {
         self.is_contended.store(status != Status::Done, Relaxed);
         if status == Status::Offered {
             // This precedes the news of this process's death, and all that it does with the token.
-            worker.notify(SERVER, PLAIN, &request(Op::Settle))?;
+            worker.send(SERVER, TAKEN, lane.ticket())?;
+            self.last_drained.store(semaphore.parts().1, Relaxed);
         }
         Ok(true)
+    }
+
+    /// Like `post`, but it does not wait for the server if a wait of this client's has just found the semaphore
+    /// empty. It can then not overflow, and a busy lock is passed on with two context switches fewer.
+    #[doc(hidden)]
+    #[inline]
+    pub fn post_eagerly(&self, semaphore: Handle) -> Result<()> {
+        let (index, key) = semaphore.parts();
+        if self.last_drained.load(Relaxed) != key || self.last_drained.swap(0, Relaxed) != key {
+            return self.post(semaphore);
+        }
+        let (_, mut worker) = self.lanes.borrow(&self.attachment)?;
+        // This tells of a server that has gone.
+        worker.try_recv(SERVER, None)?;
+        Ok(TokensClient(SERVER).give(index, key).notify(&mut worker)?)
     }
 
     /// Has `go_on` asked again, in each wait of this `pthread_t`.
@@ -135,6 +153,14 @@ impl Client {
 }
 
 impl Lane {
+    /// Says whether the call is ready. After a spin in vain, the next few are left out.
+    fn spin(&self, worker: &mut Worker, call: &Call) -> bool {
+        let left_out = self.spins_to_skip.load(Relaxed).checked_sub(1);
+        let is_ready = left_out.is_none() && self.sleep.spin(worker, call);
+        self.spins_to_skip.store(left_out.unwrap_or(if is_ready { 0 } else { 7 }), Relaxed);
+        is_ready
+    }
+
     /// Says whether the call is ready.
     #[cold]
     fn await_reply(&self, worker: &mut Worker, call: &Call, go_on: GoOn<'_>) -> bool {

@@ -29,8 +29,7 @@ pub fn start_routine(worker: &mut Worker) -> Result<(), Error> {
     let mut server = requests::Front(TokensDispatcher(requests::Server::new(worker)?));
     loop {
         match server.serve(worker) {
-            // Any client can send plain messages, and nobody here wants them.
-            Err(Error::Backlog { .. }) => while worker.try_recv(None, None)?.is_some() {},
+            Err(Error::Backlog { .. }) => server.0 .0.read_messages(worker),
             ended => return ended,
         }
     }

@@ -59,6 +59,9 @@ impl Tokens for Server {
 
     #[inline]
     fn give(&mut self, context: &mut Context<'_>, index: u32, key: u64) -> u64 {
+        if !self.waits.is_empty() {
+            self.read_messages(context.worker());
+        }
         let asker = Asker::process(context.caller_eid());
         let outcome = self.post(context.worker(), asker, Handle::from_parts(index, key));
         wire::code_of(outcome.map(|()| Status::Done).map_err(|refusal| self.count(refusal)))
@@ -100,6 +103,7 @@ impl Server {
     /// Serves a request on bytes. Whether its caller still wants the reply changes nothing.
     #[inline(never)]
     fn serve(&mut self, worker: &mut Worker, request: Request) {
+        self.read_messages(worker);
         let bytes = if request.payload.len() <= MAX_REQUEST {
             request.payload.to_vec()
         } else {

@@ -1,6 +1,6 @@
 //! Tokens: waits, posts, and the offers between them.
 
-use fastsgx_semaphore_trusted::wire::{Reply, Status};
+use fastsgx_semaphore_trusted::wire::{Reply, Status, TAKEN};
 use fastsgx_semaphore_trusted::{Handle, Refusal, MAX_VALUE};
 use fastsgx_trusted::{Request, Worker};
 
@@ -147,6 +147,15 @@ impl Server {
         }
         self.withdraw(worker, ticket);
         Ok(Status::Empty)
+    }
+
+    /// Settles the offers that processes have taken, and discards any other plain message.
+    pub(crate) fn read_messages(&mut self, worker: &mut Worker) {
+        while let Ok(Some(message)) = worker.try_recv(None, None) {
+            if message.mid == TAKEN {
+                let _ = self.settle(worker, (Party::Process(message.from), message.value), true);
+            }
+        }
     }
 
     /// Ends a wait with no token. One that it was offered goes to the next.

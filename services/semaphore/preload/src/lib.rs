@@ -105,7 +105,7 @@ pub unsafe extern "C" fn sem_destroy(sem: *mut sem_t) -> c_int {
 #[no_mangle]
 pub unsafe extern "C" fn sem_post(sem: *mut sem_t) -> c_int {
     either!("sem_post", sem, (glibc().post)(sem), |handle| status("sem_post", || link::ask(
-        |client| client.post(handle)
+        |client| client.post_eagerly(handle)
     )))
 }
 

@@ -30,6 +30,10 @@ pub const ATTACHED: Mid = Mid(MIDS + 3);
 /// From the host: an eid.
 pub const LEFT: Mid = Mid(MIDS + 4);
 
+/// A plain message whose value is a ticket: a process has taken its offer. Unlike a request it wakes
+/// nobody, and the server reads it before anything that depends on it.
+pub const TAKEN: Mid = Mid(MIDS + 5);
+
 /// What the channels are for.
 pub const CONTEXT: &[u8] = b"FastSGX semaphores 1";
 
