@@ -66,6 +66,8 @@ channel-enclave = { path = "$checkout/tests/channel_enclave" }
 notes-enclave = { path = "$checkout/examples/porting/typed/enclave" }
 maps-enclave = { path = "$checkout/examples/maps/enclave" }
 ping-pong-enclave = { path = "$sample/enclave" }
+file-vault-enclave = { path = "$checkout/services/semaphore/examples/vault/enclave" }
+fastsgx-semaphore-enclave = { path = "$checkout/services/semaphore/enclave" }
 dbus-channel-enclave = { path = "$checkout/services/dbus/examples/dbus_channel/enclave" }
 EOF
 echo '#![no_std]' >src/lib.rs

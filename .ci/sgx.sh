@@ -103,6 +103,7 @@ with_sdk cargo fastsgx run --locked --sim -p maps-enclave --example maps -- --qu
 with_sdk cargo fastsgx run --locked --sim -p key-value-enclave --example key_value
 with_sdk cargo fastsgx run --locked --sim -p vault-enclave --example channel
 with_sdk cargo fastsgx run --locked --sim -p notes-enclave --example notes
+with_sdk cargo fastsgx run --locked --sim -p fastsgx-semaphore-enclave -p file-vault-enclave --example vault
 if [[ $SGX_SDK ]]; then
     # `cargo fastsgx run` would compile zbus once more, for its package's own set of features.
     step cargo build "${ALL[@]}" --example dbus_channel
