@@ -49,6 +49,11 @@ pub fn fill_random(worker: &Worker, bytes: &mut [u8]) -> Result<(), Error> {
     worker.platform().fill_random(bytes).then_some(()).ok_or(Fault::Unavailable.into())
 }
 
+/// The time since some fixed moment, as the host tells it. Each reading leaves the enclave.
+pub fn host_time(worker: &Worker) -> core::time::Duration {
+    worker.now()
+}
+
 /// What `fastsgx-untrusted` and the macros build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {

@@ -19,7 +19,9 @@ pub const TARGET: &str = "x86_64-unknown-linux-gnu";
 const PROFILE: [&str; 3] = [r#"panic="abort""#, r#"lto="fat""#, "codegen-units=1"];
 /// Every SGX processor has these. Crypto crates ask `cpuid` for what they are not promised.
 const CPU_FEATURES: &str = "-Ctarget-feature=+aes,+pclmulqdq,+ssse3";
-const DALEK_BACKEND: &str = "curve25519_dalek_backend";
+/// For the features that not all have, these crates are told to use none.
+const BACKENDS: [(&str, &str); 3] =
+    [("curve25519_dalek_backend", "serial"), ("sha1_backend", "soft"), ("sha2_backend", "soft")];
 
 const NO_ENTRY: &str =
     "it has no entry point; add `fastsgx_trusted::enclave_main!(start_routine);` \
@@ -130,8 +132,10 @@ fn cargo_rustc(
 /// The user's flags, from wherever cargo would take them, and the enclave's.
 fn rustflags(workspace: &Workspace, lvi: Option<Lvi>) -> Result<Flags> {
     let mut flags = workspace.config.rustflags(TARGET)?.unwrap_or_default();
-    if !flags.flags.iter().any(|flag| flag.contains(DALEK_BACKEND)) {
-        flags.push(format!(r#"--cfg={DALEK_BACKEND}="serial""#));
+    for (name, backend) in BACKENDS {
+        if !flags.flags.iter().any(|flag| flag.contains(name)) {
+            flags.push(format!(r#"--cfg={name}="{backend}""#));
+        }
     }
     // The last word on a feature wins: the user's over these, and `--lvi` over the user's.
     flags.flags.insert(0, CPU_FEATURES.into());

@@ -1,0 +1,63 @@
+//! The channel to the host, which writes the store's files and the audit log.
+
+use alloc::vec::Vec;
+
+use fastsgx_keystore_protocol::host::{Entry, Errand, ERRAND};
+use fastsgx_keystore_protocol::{decode, encode, Refusal, CONTEXT};
+use fastsgx_trusted::channel::{Opened, Policy, Session};
+use fastsgx_trusted::{Eid, Error, Worker};
+
+use crate::lock::Lock;
+
+/// The host and the clients are processes, which can prove nothing.
+pub(crate) fn respond(worker: &Worker) -> Session {
+    Session::respond(worker, &Policy::new().allow_insecure_native(), CONTEXT)
+}
+
+#[derive(Default)]
+pub(crate) struct Clerk(Lock<Option<Session>>);
+
+impl Clerk {
+    pub(crate) fn shake_hands(&self, worker: &mut Worker, frame: &mut [u8]) -> Option<Vec<u8>> {
+        let mut session = self.0.lock(worker);
+        let session = session.get_or_insert_with(|| respond(worker));
+        session.open(&[], frame).ok()?;
+        session.take_outgoing()
+    }
+
+    /// The lock lasts until the frame is in the queue, so frames arrive in order.
+    fn send<T>(
+        &self,
+        worker: &mut Worker,
+        errand: &Errand<'_>,
+        send: impl FnOnce(&mut Worker, &[u8]) -> Result<T, Error>,
+    ) -> Result<T, Refusal> {
+        let (message, mut frame) = (encode(errand), Vec::new());
+        let mut session = self.0.lock(worker);
+        let sealed = session.as_mut().ok_or(Refusal::Unavailable)?.seal(&[], &message, &mut frame);
+        sealed.and_then(|()| send(worker, &frame)).map_err(|_| Refusal::Unavailable)
+    }
+
+    pub(crate) fn audit(&self, worker: &mut Worker, entry: Entry<'_>) -> Result<(), Refusal> {
+        self.send(worker, &Errand::Audit(entry), |worker, frame| {
+            worker.notify(Eid::HOST, ERRAND, frame)
+        })
+    }
+
+    /// Has a file written or removed. The caller has the store's lock, so replies come in order too.
+    pub(crate) fn run(&self, worker: &mut Worker, errand: Errand<'_>) -> Result<(), Refusal> {
+        let call = self
+            .send(worker, &errand, |worker, frame| worker.start_call(Eid::HOST, ERRAND, frame))?;
+        let mut frame = [0; 64];
+        let len = worker
+            .collect(call)
+            .and_then(|reply| reply.copy_to(&mut frame))
+            .map_err(|_| Refusal::Unavailable)?;
+        match self.0.lock(worker).as_mut().map(|session| session.open(&[], &mut frame[..len])) {
+            Some(Ok(Opened::Message(reply))) => {
+                decode::<Result<(), i32>>(reply)?.map_err(Refusal::Storage)
+            }
+            _ => Err(Refusal::Unavailable),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The enclave of `fastsgx-keyd`. It makes, seals and uses private keys, and gives out only their public parts.
+//!
+//! Any worker serves any request. Those that change the store take turns; those that only use a key take no
+//! lock on the table.
+
+#![no_std]
+
+extern crate alloc;
+
+mod channels;
+mod clerk;
+#[doc(hidden)]
+pub mod keys;
+mod lock;
+mod logins;
+mod objects;
+mod random;
+mod requests;
+mod sealing;
+mod startup;
+mod store;
+mod table;
+
+use fastsgx_keystore_protocol::{host, FRAME, HELLO, MAX_LEN};
+use fastsgx_trusted::{Eid, Error, Worker};
+use zeroize::Zeroizing;
+
+/// What the workers share.
+#[derive(Default)]
+struct Service {
+    table: table::Table,
+    store: lock::Lock<store::Store>,
+    clerk: clerk::Clerk,
+    channels: channels::Channels,
+    logins: lock::Lock<logins::Logins>,
+}
+
+/// Serves until the worker is stopped.
+pub fn start_routine(worker: &mut Worker) -> Result<(), Error> {
+    let service = worker.shared(Service::default);
+    loop {
+        let request = match worker.recv_request(None, None) {
+            // Any client can send plain messages, and nobody here wants them.
+            Err(Error::Backlog { .. }) => {
+                while worker.try_recv(None, None)?.is_some() {}
+                continue;
+            }
+            request => request?,
+        };
+        if request.payload.len() > MAX_LEN {
+            continue;
+        }
+        // A frame is opened in place.
+        let mut bytes = Zeroizing::new(request.payload.to_vec());
+        let reply = match (request.mid, request.from) {
+            (FRAME, client) => service.take_frame(worker, client, &mut bytes),
+            (HELLO, _) => service.take_hello(worker, &request, &mut bytes),
+            (host::LEFT, Eid::HOST) => service.forget(worker, &bytes),
+            (mid, Eid::HOST) => service.start_up(worker, mid, &mut bytes),
+            _ => None,
+        };
+        if let Some(reply) = reply {
+            // A client that has gone needs no answer.
+            let _ = worker.reply(request, &reply);
+        }
+    }
+}
+
+fastsgx_trusted::enclave_main!(start_routine);

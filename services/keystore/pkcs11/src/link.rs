@@ -1,0 +1,162 @@
+//! The way to the server. When that restarts, this attaches and logs in again, so sessions and handles go on.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use cryptoki_sys::*;
+use fastsgx_keystore::{ClientError, Connection};
+use fastsgx_keystore_protocol::{
+    Answer, Attributes, Handle, Refusal, Request, Role, Secret, Ticket,
+};
+
+use crate::library::{lock, note_connection};
+use crate::status::{self, require, tell, Result};
+
+/// The first request that finds the server gone waits this often for a new one.
+const RESTART_POLLS: u32 = 100;
+const RESTART_POLL: Duration = Duration::from_millis(20);
+
+struct Login {
+    role: Role,
+    pin: Secret,
+    ticket: Ticket,
+}
+
+pub(crate) struct Link {
+    socket: Option<PathBuf>,
+    connection: Mutex<Option<Arc<Connection>>>,
+    login: Mutex<Option<Login>>,
+}
+
+impl Link {
+    pub(crate) fn new(socket: Option<PathBuf>, connection: Option<Arc<Connection>>) -> Self {
+        Link { socket, connection: Mutex::new(connection), login: Mutex::default() }
+    }
+
+    /// The connection. It makes a new one if there is none, or only the one that has `failed`.
+    fn connection(&self, failed: Option<&Arc<Connection>>) -> Result<Arc<Connection>> {
+        let mut current = lock(&self.connection);
+        let was_lost = current
+            .take_if(|current| failed.is_some_and(|failed| Arc::ptr_eq(current, failed)))
+            .is_some();
+        if let Some(connection) = &*current {
+            return Ok(Arc::clone(connection));
+        }
+        let socket = self.socket.as_ref().ok_or_else(|| {
+            tell("FASTSGX_KEYD_SOCKET is not set; set it to the socket of fastsgx-keyd".into());
+            CKR_TOKEN_NOT_PRESENT
+        })?;
+        let mut opened = Connection::open(socket);
+        for _ in (0..RESTART_POLLS).filter(|_| was_lost) {
+            if opened.is_err() {
+                thread::sleep(RESTART_POLL);
+                opened = Connection::open(socket);
+            }
+        }
+        let connection = Arc::new(opened.map_err(status::of)?);
+        note_connection(socket);
+        Ok(Arc::clone(current.insert(connection)))
+    }
+
+    /// Asks once more, over a new connection, if that can do no harm.
+    fn send(
+        &self,
+        ticket: Option<Ticket>,
+        request: &Request<'_>,
+    ) -> Result<std::result::Result<Answer, ClientError>> {
+        let connection = self.connection(None)?;
+        Ok(match connection.ask(ticket, request) {
+            Err(ClientError::Lost { was_sent, .. }) if !was_sent || request.is_repeatable() => {
+                self.connection(Some(&connection))?.ask(ticket, request)
+            }
+            // A child's connection may have read the key of a server that has restarted since.
+            Err(ClientError::Impostor) => self.connection(Some(&connection))?.ask(ticket, request),
+            answer => answer,
+        })
+    }
+
+    pub(crate) fn ask(&self, request: Request<'_>) -> Result<Answer> {
+        let ticket = lock(&self.login).as_ref().map(|login| login.ticket);
+        match self.send(ticket, &request)? {
+            Err(ClientError::Refused(Refusal::StaleLogin)) => {
+                self.send(self.renew(ticket)?, &request)?
+            }
+            answer => answer,
+        }
+        .map_err(status::of)
+    }
+
+    fn get_ticket(&self, role: Role, pin: &[u8]) -> Result<Ticket> {
+        match self.send(None, &Request::Login(role, pin))?.map_err(status::of)? {
+            Answer::Ticket(ticket) => Ok(ticket),
+            _ => Err(CKR_DEVICE_ERROR),
+        }
+    }
+
+    /// Logs in again, unless another thread has. A PIN that no longer works is forgotten.
+    fn renew(&self, stale: Option<Ticket>) -> Result<Option<Ticket>> {
+        let mut current = lock(&self.login);
+        if let Some(login) = current.as_mut().filter(|login| Some(login.ticket) == stale) {
+            match self.get_ticket(login.role, &login.pin) {
+                Ok(ticket) => login.ticket = ticket,
+                Err(
+                    CKR_PIN_INCORRECT | CKR_USER_PIN_NOT_INITIALIZED | CKR_TOKEN_NOT_RECOGNIZED,
+                ) => *current = None,
+                Err(status) => return Err(status),
+            }
+        }
+        Ok(current.as_ref().map(|login| login.ticket))
+    }
+
+    pub(crate) fn role(&self) -> Option<Role> {
+        lock(&self.login).as_ref().map(|login| login.role)
+    }
+
+    pub(crate) fn log_in(&self, role: Role, pin: &[u8]) -> Result {
+        let mut current = lock(&self.login);
+        if let Some(login) = &*current {
+            return Err(if login.role == role {
+                CKR_USER_ALREADY_LOGGED_IN
+            } else {
+                CKR_USER_ANOTHER_ALREADY_LOGGED_IN
+            });
+        }
+        *current =
+            Some(Login { role, ticket: self.get_ticket(role, pin)?, pin: Secret::new(pin.into()) });
+        Ok(())
+    }
+
+    pub(crate) fn log_out(&self) -> Result {
+        let login = lock(&self.login).take().ok_or(CKR_USER_NOT_LOGGED_IN)?;
+        // A server that does not hear this has gone, and the login with it.
+        let connection = lock(&self.connection).clone();
+        let _ = connection.map(|connection| connection.ask(Some(login.ticket), &Request::Logout));
+        Ok(())
+    }
+
+    pub(crate) fn set_pin(&self, old: &[u8], new: &[u8]) -> Result {
+        self.ask(Request::SetPin { old, new })?;
+        lock(&self.login).iter_mut().for_each(|login| login.pin = Secret::new(new.into()));
+        Ok(())
+    }
+
+    pub(crate) fn bytes(&self, request: Request<'_>) -> Result<Secret> {
+        let Answer::Bytes(bytes) = self.ask(request)? else { return Err(CKR_DEVICE_ERROR) };
+        Ok(bytes)
+    }
+
+    /// There are `least` at least.
+    pub(crate) fn handles(&self, request: Request<'_>, least: usize) -> Result<Vec<Handle>> {
+        let Answer::Handles(handles) = self.ask(request)? else { return Err(CKR_DEVICE_ERROR) };
+        require(handles.len() >= least, CKR_DEVICE_ERROR).map(|()| handles)
+    }
+
+    pub(crate) fn attributes(&self, object: Handle) -> Result<Attributes> {
+        let Answer::Attributes(attributes) = self.ask(Request::Attributes(object))? else {
+            return Err(CKR_DEVICE_ERROR);
+        };
+        Ok(attributes)
+    }
+}

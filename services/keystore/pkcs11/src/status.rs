@@ -1,0 +1,56 @@
+//! PKCS#11's return values.
+
+use std::io::{self, Write};
+use std::sync::Mutex;
+
+use cryptoki_sys::*;
+use fastsgx_keystore::ClientError;
+use fastsgx_keystore_protocol::Refusal;
+
+pub(crate) type Result<T = ()> = std::result::Result<T, CK_RV>;
+
+pub(crate) fn require(holds: bool, otherwise: CK_RV) -> Result {
+    holds.then_some(()).ok_or(otherwise)
+}
+
+/// Gives a cause that no return value can, unless that was the last thing said.
+pub(crate) fn tell(text: String) {
+    static LAST: Mutex<String> = Mutex::new(String::new());
+    // A forked child may find the lock taken for good.
+    if LAST.try_lock().map_or(true, |mut last| std::mem::replace(&mut *last, text.clone()) != text)
+    {
+        let _ = io::stderr().write_all(format!("libfastsgx_pkcs11: {text}\n").as_bytes());
+    }
+}
+
+pub(crate) fn of(error: ClientError) -> CK_RV {
+    let status = match &error {
+        ClientError::Refused(refusal) => match refusal {
+            Refusal::NoToken => CKR_TOKEN_NOT_RECOGNIZED,
+            Refusal::NoUserPin => CKR_USER_PIN_NOT_INITIALIZED,
+            Refusal::WrongPin => CKR_PIN_INCORRECT,
+            Refusal::PinLength => CKR_PIN_LEN_RANGE,
+            Refusal::NotLoggedIn | Refusal::StaleLogin => CKR_USER_NOT_LOGGED_IN,
+            Refusal::NoSuchObject => CKR_OBJECT_HANDLE_INVALID,
+            Refusal::WrongKeyType => CKR_KEY_TYPE_INCONSISTENT,
+            Refusal::NotPermitted => CKR_ACTION_PROHIBITED,
+            Refusal::ReadOnly => CKR_ATTRIBUTE_READ_ONLY,
+            Refusal::BadAttribute | Refusal::BadKey => CKR_ATTRIBUTE_VALUE_INVALID,
+            Refusal::KeySize => CKR_KEY_SIZE_RANGE,
+            Refusal::DataLength => CKR_DATA_LEN_RANGE,
+            Refusal::BadData => CKR_DATA_INVALID,
+            Refusal::Full | Refusal::Storage(libc::ENOSPC | libc::EDQUOT | libc::EFBIG) => {
+                CKR_DEVICE_MEMORY
+            }
+            Refusal::Wait(_) | Refusal::Malformed | Refusal::Storage(_) | Refusal::Unavailable => {
+                CKR_DEVICE_ERROR
+            }
+        },
+        ClientError::Attach(_) | ClientError::Identity(..) => CKR_TOKEN_NOT_PRESENT,
+        ClientError::Impostor | ClientError::Lost { .. } => CKR_DEVICE_ERROR,
+    };
+    if [CKR_DEVICE_MEMORY, CKR_DEVICE_ERROR, CKR_TOKEN_NOT_PRESENT].contains(&status) {
+        tell(error.to_string());
+    }
+    status
+}

@@ -1,0 +1,71 @@
+//! Between the enclave and its host.
+//!
+//! Before any client is let in, the host loads the store's files and opens a channel. All the enclave's
+//! errands then go over that, so no client can forge one, or read the audit log.
+
+use core::fmt;
+
+use fastsgx_trusted::Mid;
+use serde::{Deserialize, Serialize};
+
+use crate::{Handle, Refusal, MIDS};
+
+/// A file's name and its bytes, tokens first. The reply is a `Result<(), Damage>`.
+pub const LOAD: Mid = Mid(MIDS + 2);
+/// A frame of the handshake, in both directions.
+pub const HANDSHAKE: Mid = Mid(MIDS + 3);
+/// Ends the start-up. The reply is the key that signs each [`Opening`](crate::Opening).
+pub const READY: Mid = Mid(MIDS + 4);
+/// The eid of a client that has left.
+pub const LEFT: Mid = Mid(MIDS + 5);
+/// To the host: a frame with an [`Errand`]. That of a file is answered by one with a `Result<(), i32>`.
+pub const ERRAND: Mid = Mid(MIDS + 6);
+
+/// How the names of the store's files begin.
+pub const TOKEN_FILE: &str = "token-";
+pub const OBJECT_FILE: &str = "object-";
+
+#[derive(Serialize, Deserialize)]
+pub enum Errand<'a> {
+    /// Replace or make a file, durably.
+    Write(&'a str, &'a [u8]),
+    Remove(&'a str),
+    Audit(Entry<'a>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Entry<'a> {
+    pub client: u32,
+    pub action: &'a str,
+    /// With its label, if it exists.
+    pub object: Option<(Handle, &'a [u8])>,
+    pub outcome: Result<(), Refusal>,
+}
+
+/// Why a file was not loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Damage {
+    NotAStoreFile,
+    LaterFormat,
+    SealedNatively,
+    SealedByAnEnclave,
+    LaterEnclave,
+    DoesNotOpen,
+    OtherToken,
+    Full,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Damage::NotAStoreFile => "it is damaged, or is no file of a key store",
+            Damage::LaterFormat => "it is damaged, or a later release wrote it",
+            Damage::SealedNatively => "a native server wrote it, so an enclave does not trust it; import its key again",
+            Damage::SealedByAnEnclave => "an enclave sealed it; serve it with --enclave",
+            Damage::LaterEnclave => "it is damaged, or was sealed at a later security version of the enclave or the processor",
+            Damage::DoesNotOpen => "it is damaged or renamed, or was sealed on another processor or under another signer",
+            Damage::OtherToken => "it belongs to another token, or to this one before it was initialized again",
+            Damage::Full => "the store has all the 2,048 objects that it can hold",
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! The host's worker that runs the enclave's errands: the store's files, and the audit log.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use fastsgx_daemon::log;
+use fastsgx_keystore_protocol::host::{Errand, ERRAND};
+use fastsgx_keystore_protocol::{decode, encode, SERVER};
+use fastsgx_trusted::channel::{Opened, Session};
+use fastsgx_untrusted::{Error, Fault, Request, Worker};
+
+use crate::audit::{AuditLog, Clients};
+use crate::files::Folder;
+
+/// After audit entries it rests, so that those of a busy server come in batches and nobody must wake it.
+const REST: Duration = Duration::from_millis(10);
+const BATCH: usize = 1024;
+
+pub struct Clerk {
+    pub session: Session,
+    pub folder: Folder,
+    pub log: AuditLog,
+    pub clients: Arc<Mutex<Clients>>,
+}
+
+impl Clerk {
+    /// An errand that was forged, changed or dropped ends it, and so the server.
+    pub fn run(mut self, worker: &mut Worker) -> Result<(), Error> {
+        loop {
+            let served = self.serve_batch(worker);
+            self.log.flush();
+            if served? {
+                thread::sleep(REST);
+            }
+        }
+    }
+
+    /// Says whether it may rest.
+    fn serve_batch(&mut self, worker: &mut Worker) -> Result<bool, Error> {
+        let first = worker.recv_request(None, None)?;
+        let mut may_rest = self.serve(worker, first)?;
+        for _ in 1..BATCH {
+            let Some(request) = worker.try_recv_request(None, None)? else { return Ok(may_rest) };
+            may_rest = self.serve(worker, request)?;
+        }
+        Ok(false)
+    }
+
+    /// Says whether it was an audit entry.
+    fn serve(&mut self, worker: &mut Worker, request: Request) -> Result<bool, Error> {
+        if (request.from, request.mid) != (SERVER, ERRAND) {
+            return Ok(false);
+        }
+        let mut frame = request.payload.to_vec();
+        let Opened::Message(errand) = self.session.open(&[], &mut frame)? else {
+            return Err(Fault::Unexpected.into());
+        };
+        let (name, outcome) = match decode(errand).map_err(|_| Fault::Unexpected)? {
+            Errand::Audit(entry) => {
+                self.log.add(&self.clients.lock().unwrap_or_else(PoisonError::into_inner), entry);
+                return Ok(true);
+            }
+            Errand::Write(name, bytes) => (name, self.folder.write(name, bytes)),
+            Errand::Remove(name) => (name, self.folder.remove(name)),
+        };
+        let outcome = outcome
+            .inspect_err(|error| log!("cannot change {:?}: {error}", self.folder.path.join(name)));
+        let mut reply = Vec::new();
+        self.session.seal(
+            &[],
+            &encode(&outcome.map_err(|error| error.raw_os_error().unwrap_or(0))),
+            &mut reply,
+        )?;
+        worker.reply(request, &reply).map(|_| false)
+    }
+}

@@ -1,0 +1,96 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{value_parser, ArgGroup, Args, Parser, Subcommand};
+use fastsgx_daemon::Admission;
+
+const MORE: &str = "\
+Programs reach the keys through libfastsgx_pkcs11.so, with FASTSGX_KEYD_SOCKET=PATH. A new store needs
+pkcs11-tool --init-token and --init-pin first. Only the server's own user is admitted, unless an --admit
+option says otherwise. SIGTERM and SIGINT stop the server. It logs to standard error.";
+
+/// Keeps private keys in an SGX enclave, for PKCS#11.
+#[derive(Parser)]
+#[command(name = "fastsgx-keyd", version, after_help = MORE)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    arg_required_else_help = true
+)]
+pub struct Options {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub serve: Serve,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("where").required(true).args(["native", "enclave"])))]
+pub struct Serve {
+    /// The Unix socket that clients attach through. PATH.pub is written beside it
+    #[arg(long, value_name = "PATH", required = true)]
+    pub socket: Option<PathBuf>,
+    /// The folder of the sealed keys. It is made if it is missing
+    #[arg(long, value_name = "DIR", required = true)]
+    pub store: Option<PathBuf>,
+    /// Keep the keys in ordinary memory, and their files readable. This needs no SGX, and protects nothing
+    #[arg(long)]
+    native: bool,
+    /// Keep them in this signed image of fastsgx-keystore-enclave. SGX_MODE=SIM simulates it
+    #[arg(long, value_name = "IMAGE")]
+    pub enclave: Option<PathBuf>,
+    /// The file that each use of a key is added to [default: DIR/audit.log]
+    #[arg(long, value_name = "FILE")]
+    pub audit_log: Option<PathBuf>,
+    #[command(flatten)]
+    pub admission: Admission,
+    /// The threads inside the enclave [default: the cores, from 2 to 8]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..))]
+    pub workers: Option<u8>,
+    /// The most processes that are attached at one time
+    #[arg(long, value_name = "N", default_value_t = 500, value_parser = value_parser!(u16).range(1..=1023))]
+    pub max_clients: u16,
+    /// Also log each client that attaches or leaves
+    #[arg(long, short)]
+    pub verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Give a private key to the server that runs, encrypted
+    Import(Import),
+    /// List the objects of the server that runs. Private keys show only with a PIN
+    List(Access),
+}
+
+#[derive(Args)]
+pub struct Access {
+    /// The server's socket [default: FASTSGX_KEYD_SOCKET]
+    #[arg(long, value_name = "PATH")]
+    pub socket: Option<PathBuf>,
+    /// The file whose first line is the user's PIN [default: FASTSGX_KEYD_PIN; import else asks]
+    #[arg(long, value_name = "FILE")]
+    pub pin_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Import {
+    #[command(flatten)]
+    pub access: Access,
+    /// The key's label, which is `object` in a PKCS#11 URI [default: the file's name, without its extension]
+    #[arg(long)]
+    pub label: Option<String>,
+    /// The key's id, in hexadecimal [default: the label]
+    #[arg(long, value_name = "HEX", value_parser = parse_id)]
+    pub id: Option<Box<[u8]>>,
+    /// The file whose first line is the key's passphrase [default: ask if it has one]
+    #[arg(long, value_name = "FILE")]
+    pub passphrase_file: Option<PathBuf>,
+    /// An RSA or P-256 key: PEM or DER; PKCS#1, SEC1 or PKCS#8
+    pub key_file: PathBuf,
+}
+
+fn parse_id(text: &str) -> Result<Box<[u8]>, hex::FromHexError> {
+    hex::decode(text.trim_start_matches("0x").replace(':', "")).map(Into::into)
+}

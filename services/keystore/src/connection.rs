@@ -1,0 +1,157 @@
+//! A process's connection to the server. Each thread borrows a worker and a channel for one request.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use fastsgx_keystore_protocol::*;
+use fastsgx_trusted::channel::{Opened, Policy, Session};
+use fastsgx_untrusted::{attach, Attachment, Call, Error, Fault, Worker};
+use p256::ecdsa::signature::Verifier;
+use p256::ecdsa::{Signature, VerifyingKey};
+use zeroize::Zeroizing;
+
+use crate::ClientError;
+
+/// A signature takes longer than a worker spins, and a sleep would add a tenth to that of P-256. So a
+/// caller yields for this long at most, while nobody else wants its core.
+const POLL: Duration = Duration::from_millis(5);
+/// A yield this long gave the core to another thread.
+const SLOW_YIELD: Duration = Duration::from_micros(25);
+/// How long a login waits for its turn after wrong PINs.
+const LOGIN_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Where the server publishes the key that it signs its openings with.
+pub fn identity_file(socket: &Path) -> PathBuf {
+    let mut path = socket.as_os_str().to_owned();
+    path.push(".pub");
+    path.into()
+}
+
+/// The start of a channel to the enclave. A process can verify no report.
+pub fn initiate(worker: &Worker) -> Result<Session, Error> {
+    Session::initiate(worker, &Policy::new().allow_insecure_native(), CONTEXT)
+}
+
+fn read_identity(socket: &Path) -> io::Result<VerifyingKey> {
+    let (file, mut point) = (File::open(identity_file(socket))?, Vec::new());
+    if file.metadata()?.uid() != fs::metadata(socket)?.uid() {
+        return Err(io::Error::other("its owner is not the socket's"));
+    }
+    file.take(128).read_to_end(&mut point)?;
+    VerifyingKey::from_sec1_bytes(&point).map_err(|_| io::Error::other("it holds no key"))
+}
+
+pub struct Connection {
+    identity: VerifyingKey,
+    /// A worker gets its channel when it is first used.
+    idle: Mutex<Vec<(Worker, Option<Channel>)>>,
+    attachment: Attachment,
+}
+
+impl Connection {
+    pub fn open(socket: &Path) -> Result<Self, ClientError> {
+        let (attachment, worker) = attach(socket)?;
+        let identity = read_identity(socket)
+            .map_err(|error| ClientError::Identity(identity_file(socket), error))?;
+        Ok(Connection { identity, idle: Mutex::new(vec![(worker, None)]), attachment })
+    }
+
+    pub fn ask(
+        &self,
+        ticket: Option<Ticket>,
+        request: &Request<'_>,
+    ) -> Result<Answer, ClientError> {
+        let message = encode(&(ticket, request));
+        if message.len() > MAX_LEN / 2 {
+            return Err(if matches!(request, Request::Sign(..) | Request::Decrypt(..)) {
+                Refusal::DataLength
+            } else {
+                Refusal::BadAttribute
+            }
+            .into());
+        }
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let lane = idle().pop();
+        let (mut worker, channel) =
+            lane.map_or_else(|| self.attachment.worker().map(|worker| (worker, None)), Ok)?;
+        // This tells of a server that has gone, before anything is sent.
+        worker.try_recv(SERVER, None)?;
+        let mut channel = channel.map_or_else(|| Channel::open(&mut worker, &self.identity), Ok)?;
+        let mut waited = Duration::ZERO;
+        let answer = loop {
+            match channel
+                .ask(&mut worker, &message)
+                .map_err(|cause| ClientError::Lost { cause, was_sent: true })?
+            {
+                Err(Refusal::Wait(millis)) if waited < LOGIN_PATIENCE => {
+                    thread::sleep(Duration::from_millis(millis.into()));
+                    waited += Duration::from_millis(millis.into());
+                }
+                answer => break answer,
+            }
+        };
+        idle().push((worker, Some(channel)));
+        Ok(answer?)
+    }
+}
+
+struct Channel {
+    session: Session,
+    number: u64,
+}
+
+impl Channel {
+    fn open(worker: &mut Worker, identity: &VerifyingKey) -> Result<Self, ClientError> {
+        let mut session = initiate(worker)?;
+        let hello = session.take_outgoing().unwrap_or_default();
+        let reply = worker.call(SERVER, HELLO, &hello)?.to_vec();
+        let Opening { channel: number, frame, signature } = decode(&reply)?;
+        let verify = |signature| identity.verify(&encode(&(&hello, frame)), &signature);
+        Signature::from_slice(signature).and_then(verify).map_err(|_| ClientError::Impostor)?;
+
+        session.open(&[], &mut frame.to_vec())?;
+        let (evidence, mut channel) =
+            (session.take_outgoing().unwrap_or_default(), Channel { session, number });
+        let mut accept = channel.carry(worker, &evidence)?;
+        channel.session.open(&[], &mut accept)?;
+        Ok(channel)
+    }
+
+    fn carry(&self, worker: &mut Worker, frame: &[u8]) -> Result<Secret, Error> {
+        let call =
+            worker.start_call(SERVER, FRAME, &[&self.number.to_le_bytes(), frame].concat())?;
+        poll(&call);
+        Ok(Zeroizing::new(worker.collect(call)?.to_vec()))
+    }
+
+    fn ask(
+        &mut self,
+        worker: &mut Worker,
+        message: &[u8],
+    ) -> Result<Result<Answer, Refusal>, Error> {
+        let mut frame = Vec::new();
+        self.session.seal(&[], message, &mut frame)?;
+        let mut reply = self.carry(worker, &frame)?;
+        match self.session.open(&[], &mut reply)? {
+            Opened::Message(answer) => Ok(decode(answer).and_then(|answer| answer)),
+            _ => Err(Fault::Unexpected.into()),
+        }
+    }
+}
+
+fn poll(call: &Call) {
+    let start = Instant::now();
+    let mut before = start;
+    while !call.is_ready() && before - start < POLL {
+        thread::yield_now();
+        let now = Instant::now();
+        if now - std::mem::replace(&mut before, now) > SLOW_YIELD {
+            return;
+        }
+    }
+}
