@@ -34,8 +34,11 @@ impl StopSignals {
     }
 }
 
-/// Allows as many descriptors as the system does. If that fails, the client that finds none is told.
+/// Allows as many descriptors as the system does. If that fails, the client that finds none is told. And a
+/// write past `ulimit -f` now fails, instead of ending the process.
 pub fn raise_file_limit() {
+    // SAFETY: it installs no handler.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: it writes one `rlimit`.
     if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) } == 0 {

@@ -1,0 +1,170 @@
+//! The module, called as C would.
+
+#![allow(unsafe_code)]
+
+use std::ptr::{null_mut, NonNull};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use cryptoki_sys::*;
+
+use crate::rig::*;
+
+/// Calls one of the module's functions.
+macro_rules! call {
+    ($function:ident($($argument:expr),*)) => {{
+        let function = functions().$function.unwrap();
+        #[allow(clippy::macro_metavars_in_unsafe)]
+        // SAFETY: each pointer is null, or valid for the length that comes with it.
+        unsafe { function($($argument),*) }
+    }};
+}
+
+fn functions() -> CK_FUNCTION_LIST {
+    let mut list = null_mut();
+    // SAFETY: there is room for a pointer.
+    assert_eq!(unsafe { fastsgx_pkcs11::C_GetFunctionList(&mut list) }, CKR_OK);
+    // SAFETY: it points to the module's table.
+    unsafe { NonNull::new(list).unwrap().read() }
+}
+
+/// The module, initialized. A process has only one, so the tests take turns.
+struct Module(#[allow(dead_code)] MutexGuard<'static, ()>);
+
+impl Module {
+    fn new(rig: &Rig) -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let module = Module(TURN.lock().unwrap_or_else(PoisonError::into_inner));
+        std::env::set_var("FASTSGX_KEYD_SOCKET", rig.path("socket"));
+        assert_eq!(call!(C_Initialize(null_mut())), CKR_OK);
+        module
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        call!(C_Finalize(null_mut()));
+    }
+}
+
+fn open() -> CK_SESSION_HANDLE {
+    let mut session = 0;
+    assert_eq!(call!(C_OpenSession(0, CKF_SERIAL_SESSION, null_mut(), None, &mut session)), CKR_OK);
+    session
+}
+
+fn log_in(session: CK_SESSION_HANDLE) -> CK_RV {
+    call!(C_Login(session, CKU_USER, PIN.as_ptr().cast_mut(), PIN.len() as _))
+}
+
+fn begin(session: CK_SESSION_HANDLE, mechanism: CK_MECHANISM_TYPE, key: Handle) -> CK_RV {
+    let mut how = CK_MECHANISM { mechanism, pParameter: null_mut(), ulParameterLen: 0 };
+    call!(C_SignInit(session, &mut how, key))
+}
+
+/// Gives the status and the length.
+fn finish(session: CK_SESSION_HANDLE, room: Option<&mut [u8]>) -> (CK_RV, CK_ULONG) {
+    let (out, mut len) = room.map_or((null_mut(), 0), |room| (room.as_mut_ptr(), room.len() as _));
+    (call!(C_Sign(session, [7; 32].as_mut_ptr(), 32, out, &mut len)), len)
+}
+
+fn sign(session: CK_SESSION_HANDLE, key: Handle) -> Result<Vec<u8>, CK_RV> {
+    let mut signature = vec![0; 64];
+    match (begin(session, CKM_ECDSA, key), finish(session, Some(&mut signature)).0) {
+        (CKR_OK, CKR_OK) => Ok(signature),
+        (CKR_OK, status) | (status, _) => Err(status),
+    }
+}
+
+/// A new key, and its one signature of the test's digest.
+fn new_key(rig: &Rig) -> (Handle, Vec<u8>) {
+    let user = rig.user();
+    let key = user.generate("key");
+    user.assert_signs(key);
+    (key, user.bytes(Request::Sign(key, Signing::Ecdsa, &[7; 32])))
+}
+
+#[test]
+fn calls_give_the_standards_codes() {
+    let rig = Rig::new();
+    let ((key, _), _module, session) = (new_key(&rig), Module::new(&rig), open());
+    assert_eq!(call!(C_Initialize(null_mut())), CKR_CRYPTOKI_ALREADY_INITIALIZED);
+    assert_eq!(call!(C_GetInfo(null_mut())), CKR_ARGUMENTS_BAD);
+    assert_eq!(call!(C_CloseAllSessions(1)), CKR_SLOT_ID_INVALID);
+    assert_eq!(call!(C_CloseSession(session + 1)), CKR_SESSION_HANDLE_INVALID);
+    assert_eq!(call!(C_DigestKey(session, key)), CKR_FUNCTION_NOT_SUPPORTED);
+    assert_eq!(call!(C_DestroyObject(session, key)), CKR_SESSION_READ_ONLY);
+    assert_eq!(sign(session, key), Err(CKR_USER_NOT_LOGGED_IN));
+    assert_eq!([log_in(session), log_in(session)], [CKR_OK, CKR_USER_ALREADY_LOGGED_IN]);
+
+    assert_eq!(begin(session, CKM_AES_CMAC, key), CKR_MECHANISM_INVALID);
+    assert_eq!(begin(session, CKM_RSA_PKCS_PSS, key), CKR_MECHANISM_PARAM_INVALID);
+    assert_eq!(begin(session, CKM_RSA_PKCS, key), CKR_KEY_TYPE_INCONSISTENT);
+    assert_eq!(begin(session, CKM_ECDSA, key ^ 2), CKR_KEY_HANDLE_INVALID);
+    assert_eq!([(); 2].map(|()| begin(session, CKM_ECDSA, key)), [CKR_OK, CKR_OPERATION_ACTIVE]);
+    assert_eq!(finish(session, None), (CKR_OK, 64));
+    assert_eq!(finish(session, Some(&mut [0; 63])), (CKR_BUFFER_TOO_SMALL, 64));
+    assert_eq!(finish(session, Some(&mut [0; 99])), (CKR_OK, 64));
+    assert_eq!(finish(session, None).0, CKR_OPERATION_NOT_INITIALIZED);
+
+    let mut room = [0_u8; 2];
+    let mut read = |type_| {
+        let mut wanted = CK_ATTRIBUTE { type_, pValue: room.as_mut_ptr().cast(), ulValueLen: 2 };
+        (call!(C_GetAttributeValue(session, key, &mut wanted, 1)), wanted.ulValueLen)
+    };
+    let refused = [CKR_ATTRIBUTE_SENSITIVE, CKR_ATTRIBUTE_TYPE_INVALID, CKR_BUFFER_TOO_SMALL];
+    assert_eq!(
+        [CKA_VALUE, CKA_MODULUS, CKA_LABEL].map(&mut read),
+        refused.map(|status| (status, CK_UNAVAILABLE_INFORMATION))
+    );
+    assert_eq!(read(CKA_SIGN), (CKR_OK, 1));
+
+    rig.user().ask(Request::Destroy(key)).unwrap();
+    assert_eq!(sign(session, key), Err(CKR_KEY_HANDLE_INVALID));
+    assert_eq!(call!(C_CloseSession(session)), CKR_OK);
+    assert_eq!(call!(C_Logout(open())), CKR_USER_NOT_LOGGED_IN);
+}
+
+#[test]
+fn many_threads_go_on_signing_through_restarts() {
+    let mut rig = Rig::new();
+    let ((key, signature), _module) = (new_key(&rig), Module::new(&rig));
+    let sessions = [(); 16].map(|()| open());
+    assert_eq!(log_in(sessions[0]), CKR_OK);
+    for _ in 0..3 {
+        let signature = &signature;
+        thread::scope(|scope| {
+            for session in sessions {
+                scope.spawn(move || {
+                    (0..10).for_each(|_| assert_eq!(sign(session, key).as_ref(), Ok(signature)))
+                });
+            }
+        });
+        rig.restart();
+    }
+    rig.kill();
+    assert_eq!(sign(sessions[0], key), Err(CKR_TOKEN_NOT_PRESENT));
+    rig.start();
+    assert_eq!(sign(sessions[0], key), Ok(signature));
+}
+
+#[test]
+fn a_forked_child_initializes_again_and_leaves_its_parent_alone() {
+    let rig = Rig::new();
+    let ((key, signature), _module, session) = (new_key(&rig), Module::new(&rig), open());
+    assert_eq!(log_in(session), CKR_OK);
+    // SAFETY: the child takes no lock that another thread keeps: only this test sets a variable now.
+    let pid = unsafe { libc::fork() };
+    if pid == 0 {
+        let is_fresh = sign(session, key) == Err(CKR_CRYPTOKI_NOT_INITIALIZED)
+            && call!(C_Initialize(null_mut())) == CKR_OK;
+        let session = open();
+        let signs = is_fresh && log_in(session) == CKR_OK && sign(session, key) == Ok(signature);
+        call!(C_Finalize(null_mut()));
+        // SAFETY: the child ends here, without running the parent's exit handlers.
+        unsafe { libc::_exit((!signs).into()) };
+    }
+    let mut status = -1;
+    // SAFETY: it writes one number.
+    unsafe { libc::waitpid(pid, &mut status, 0) };
+    assert_eq!((status, sign(session, key)), (0, Ok(signature)));
+}

@@ -1,0 +1,117 @@
+//! What another attached process, or a reader of the files, can learn and do.
+
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+
+use fastsgx_keystore_protocol::host::{ERRAND, LOAD, READY};
+use fastsgx_keystore_protocol::{FRAME, HELLO, SERVER};
+use fastsgx_untrusted::{attach, Eid, Error, Mid};
+use rsa::pkcs1::DecodeRsaPrivateKey;
+use rsa::traits::{PrivateKeyParts, PublicKeyParts};
+
+use crate::rig::*;
+
+/// Every page of the server's region that was ever written.
+#[allow(unsafe_code)]
+fn region(rig: &Rig) -> Vec<u8> {
+    let mut files =
+        fs::read_dir(format!("/proc/{}/fd", rig.pid())).unwrap().map(|entry| entry.unwrap().path());
+    let is_region = |path: &PathBuf| {
+        fs::read_link(path).is_ok_and(|name| name == Path::new("/memfd:fastsgx (deleted)"))
+    };
+    let (file, mut bytes, mut end) =
+        (fs::File::open(files.find(is_region).unwrap()).unwrap(), Vec::new(), 0);
+    // SAFETY: this call takes only numbers.
+    let seek = |from, to| unsafe { libc::lseek(file.as_raw_fd(), from, to) };
+    while let start @ 0.. = seek(end, libc::SEEK_DATA) {
+        end = seek(start, libc::SEEK_HOLE);
+        let at = bytes.len();
+        bytes.resize(at + (end - start) as usize, 0);
+        file.read_exact_at(&mut bytes[at..], start as u64).unwrap();
+    }
+    bytes
+}
+
+fn has(haystack: &[u8], needle: &[u8]) -> bool {
+    haystack.windows(needle.len()).any(|window| window[0] == needle[0] && window == needle)
+}
+
+#[test]
+fn no_key_pin_or_plaintext_is_in_the_region_the_store_or_the_logs() {
+    const PLAINTEXT: &[u8] = b"the treasure is under the oak";
+    let (rig, read) = (Rig::new(), |name| fs::read(sample("keys").join(name)).unwrap());
+    let (rsa_der, p256_der) = (read("rsa-pkcs1.der"), read("p256-sec1.der"));
+    let key = rsa::PrivateKey::from_pkcs1_der(&rsa_der).unwrap();
+    let numbers =
+        key.primes().iter().map(|prime| prime.to_be_bytes()).chain([key.d().to_be_bytes()]);
+    let numbers = numbers.map(Vec::from).chain([p256_der[7..39].into()]);
+    // In both orders, since limbs are little-endian.
+    let pieces = numbers
+        .flat_map(|number| [number[8..24].into(), number[8..24].iter().rev().copied().collect()]);
+    let secrets: Vec<Vec<u8>> =
+        pieces.chain([PIN, OFFICER_PIN, PLAINTEXT].map(Vec::from)).collect();
+    // A buffer is used again, so each step has a look of its own.
+    let look = |step: &str| {
+        let files = rig.files("").into_iter().chain([rig.path("log"), rig.path("socket.pub")]);
+        for bytes in files.map(|file| fs::read(file).unwrap()).chain([region(&rig)]) {
+            secrets
+                .iter()
+                .for_each(|secret| assert!(!has(&bytes, secret), "after {step}: {secret:x?}"));
+        }
+    };
+
+    look("the PINs");
+    for (label, der) in [("rsa", &rsa_der), ("p256", &p256_der)] {
+        assert!(rig.import(label, der, "").status.success());
+        look(label);
+    }
+    let user = rig.user();
+    let mut padded = [&[0, 2][..], &[9; 256]].concat();
+    padded.splice(255 - PLAINTEXT.len().., [&[0], PLAINTEXT].concat());
+    let number = rsa::BoxedUint::from_be_slice(&padded, key.n_bits_precision()).unwrap();
+    let ciphertext = rsa::hazmat::rsa_encrypt(&key, &number).unwrap().to_be_bytes();
+    assert_eq!(
+        user.bytes(Request::Decrypt(
+            user.private_keys(Some("rsa"))[0],
+            Padding::Pkcs1,
+            &ciphertext
+        )),
+        PLAINTEXT
+    );
+    rig.audit_log_with("action=decrypt result=ok");
+    look("a decryption");
+
+    // The search does find what travels in the clear.
+    attach(rig.path("socket")).unwrap().1.notify(SERVER, Mid(0), &rsa_der).unwrap();
+    assert!(has(&region(&rig), &secrets[0]));
+}
+
+#[test]
+fn a_client_sends_no_pin_to_a_server_without_the_published_key() {
+    let (rig, other) = (Rig::new(), Rig::new());
+    fs::copy(other.path("socket.pub"), rig.path("socket.pub")).unwrap();
+    assert!(matches!(
+        rig.guest().connection.ask(None, &Request::Login(Role::User, PIN)),
+        Err(ClientError::Impostor)
+    ));
+}
+
+#[test]
+fn junk_from_a_client_gets_no_answer_and_stops_nobody() {
+    let rig = Rig::new();
+    let (user, mut worker) = (rig.user(), attach(rig.path("socket")).unwrap().1);
+    let key = user.generate("key");
+    for len in [0, 1, 8, 9, 64, 200, 65_536] {
+        for (to, mid) in [FRAME, HELLO, LOAD, READY, Mid(0)]
+            .map(|mid| (SERVER, mid))
+            .into_iter()
+            .chain([(Eid::HOST, ERRAND)])
+        {
+            let reply = worker.call(to, mid, &vec![1; len]).map(|reply| reply.to_vec());
+            assert!(reply == Err(Error::Unanswered) || mid == HELLO, "{len} bytes as {mid:?}");
+            worker.send(to, mid, 0).unwrap();
+        }
+    }
+    user.assert_signs(key);
+    rig.user().generate("another");
+}
