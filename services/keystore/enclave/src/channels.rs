@@ -15,9 +15,15 @@ use crate::Service;
 const MAX_CHANNELS: usize = 4096;
 
 #[derive(Default)]
+struct Open {
+    /// By client and number. Each is `None` while a worker has it.
+    sessions: BTreeMap<(Eid, u64), Option<Session>>,
+    last: u64,
+}
+
+#[derive(Default)]
 pub(crate) struct Channels {
-    /// `None` while a worker has it.
-    open: Lock<(BTreeMap<(Eid, u64), Option<Session>>, u64)>,
+    open: Lock<Open>,
     /// Signs each opening. No client is served before there is one.
     pub(crate) identity: Lock<Option<SigningKey>>,
 }
@@ -35,7 +41,7 @@ impl Service {
         let frame = session.take_outgoing()?;
         let signature: Signature = identity.sign(&encode(&(&hello, &frame)));
 
-        let (open, last) = &mut *self.channels.open.lock(worker);
+        let Open { sessions: open, last } = &mut *self.channels.open.lock(worker);
         // Another worker may have heard by now that the client has left.
         if open.len() == MAX_CHANNELS || !request.is_awaited() {
             return None;
@@ -56,7 +62,7 @@ impl Service {
     ) -> Option<Vec<u8>> {
         let (number, frame) = bytes.split_first_chunk_mut()?;
         let name = (client, u64::from_le_bytes(*number));
-        let mut session = self.channels.open.lock(worker).0.get_mut(&name)?.take()?;
+        let mut session = self.channels.open.lock(worker).sessions.get_mut(&name)?.take()?;
         let reply = match session.open(&[], frame) {
             Ok(Opened::Message(message)) => {
                 let answer = decode(message)
@@ -66,7 +72,7 @@ impl Service {
             }
             _ => session.take_outgoing(),
         };
-        let (open, _) = &mut *self.channels.open.lock(worker);
+        let open = &mut self.channels.open.lock(worker).sessions;
         match open.get_mut(&name) {
             Some(place) if session.is_open() => *place = Some(session),
             _ => drop(open.remove(&name)),
@@ -77,7 +83,7 @@ impl Service {
     /// Ends the channels and the logins of a client that has left.
     pub(crate) fn forget(&self, worker: &mut Worker, eid: &[u8]) -> Option<Vec<u8>> {
         let client = Eid(u32::from_le_bytes(eid.try_into().ok()?));
-        self.channels.open.lock(worker).0.retain(|(eid, _), _| *eid != client);
+        self.channels.open.lock(worker).sessions.retain(|(eid, _), _| *eid != client);
         self.logins.lock(worker).end(|login| login.client == client);
         None
     }

@@ -5,7 +5,8 @@ use alloc::vec::Vec;
 use fastsgx_keystore_protocol::attribute::{DECRYPT, PRIVATE, SIGN};
 use fastsgx_keystore_protocol::host::Entry;
 use fastsgx_keystore_protocol::{
-    Answer, Handle, Refusal, Request, Role, Secret, Source, Ticket, TokenInfo, MAX_RANDOM,
+    Answer, Handle, Padding, Refusal, Request, Role, Secret, Signing, Source, Ticket, TokenInfo,
+    MAX_RANDOM,
 };
 use fastsgx_trusted::{Eid, Worker};
 use rsa::rand_core::TryRng;
@@ -93,13 +94,18 @@ impl Service {
     ) -> Result<Answer, Refusal> {
         let done = |()| Answer::Done;
         match request {
+            // With no padding, signing and decrypting are one and the same.
             Request::Sign(handle, scheme, data) => {
-                self.use_key(worker, caller, (handle, SIGN), |key, random| {
+                let needs: &[_] =
+                    if scheme == Signing::RawRsa { &[SIGN, DECRYPT] } else { &[SIGN] };
+                self.use_key(worker, caller, (handle, needs), |key, random| {
                     key.sign(scheme, data, random).map(Secret::new)
                 })
             }
             Request::Decrypt(handle, padding, data) => {
-                self.use_key(worker, caller, (handle, DECRYPT), |key, random| {
+                let needs: &[_] =
+                    if padding == Padding::None { &[SIGN, DECRYPT] } else { &[DECRYPT] };
+                self.use_key(worker, caller, (handle, needs), |key, random| {
                     key.decrypt(padding, data, random)
                 })
             }
@@ -164,14 +170,16 @@ impl Service {
         &self,
         worker: &mut Worker,
         caller: &Caller,
-        (handle, permission): (Handle, u64),
+        (handle, needs): (Handle, &[u64]),
         run: impl FnOnce(&Key, &mut Random<'_>) -> Result<Secret, Refusal>,
     ) -> Result<Answer, Refusal> {
         self.check_user(worker, caller)?;
         self.table.read(|contents| {
             let object = contents.objects.get(&handle).ok_or(Refusal::NoSuchObject)?;
-            let key =
-                object.key.as_ref().filter(|_| object.attributes.flag(permission) == Some(true));
+            let key = object
+                .key
+                .as_ref()
+                .filter(|_| needs.iter().all(|&flag| object.attributes.flag(flag) == Some(true)));
             run(key.ok_or(Refusal::NotPermitted)?, &mut Random(worker)).map(Answer::Bytes)
         })
     }
@@ -210,10 +218,18 @@ impl Service {
     /// The first sets the officer's PIN. A later one needs that, and destroys every object.
     fn init_token(&self, worker: &mut Worker, pin: &[u8], label: [u8; 32]) -> Result<(), Refusal> {
         let (officer_pin, mut store) = (Pin::new(worker, pin)?, self.store.lock(worker));
-        if self.token().is_ok() {
+        let former_id = self.token().ok().map(|former| former.id);
+        if former_id.is_some() {
             self.check_pin(worker, Role::Officer, pin)?;
         }
-        let token = Token { revision: 0, id: random(worker)?, label, officer_pin, user_pin: None };
+        let token = Token {
+            revision: 0,
+            id: random(worker)?,
+            former_id,
+            label,
+            officer_pin,
+            user_pin: None,
+        };
         self.save_token(worker, &mut store, token)?;
         self.logins.lock(worker).end(|_| true);
         Ok(())

@@ -36,6 +36,12 @@ pub(crate) struct Store {
     pub(crate) has_started: bool,
 }
 
+impl Token {
+    fn is_related_to(&self, other: &Token) -> bool {
+        self.id == other.id || self.former_id == Some(other.id) || other.former_id == Some(self.id)
+    }
+}
+
 pub(crate) fn new_name(worker: &Worker, prefix: &str) -> Result<String, Refusal> {
     Ok(format!("{prefix}{:016x}", u64::from_le_bytes(random(worker)?)))
 }
@@ -48,9 +54,7 @@ impl Service {
             match &contents.token {
                 // A later token would else get the objects of an earlier one.
                 _ if !contents.objects.is_empty() => return Err(Damage::OtherToken),
-                Some(known) if known.id != token.id && known.revision == token.revision => {
-                    return Err(Damage::OtherToken)
-                }
+                Some(known) if !known.is_related_to(&token) => return Err(Damage::SecondToken),
                 _ => store.token_files.push((name.into(), token.revision)),
             }
             contents.token =

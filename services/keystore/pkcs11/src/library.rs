@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::path::{self, PathBuf};
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::{env, ptr};
 
@@ -30,8 +30,10 @@ struct Process {
     library: Mutex<Option<Arc<Library>>>,
     /// Where its server is, once it has had a connection.
     socket: std::sync::OnceLock<PathBuf>,
-    /// The connection that was made as it was forked.
-    inherited: Option<Arc<Connection>>,
+    /// Whether it uses the token, or was forked by one that did and has not finalized since.
+    is_user: AtomicBool,
+    /// The connection that was made as it was forked, until `C_Initialize`.
+    inherited: Mutex<Option<Connection>>,
 }
 
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
@@ -56,11 +58,18 @@ fn begin(process: Process) {
 extern "C" fn in_child() {
     // SAFETY: it takes no arguments.
     let is_root = unsafe { libc::geteuid() } == 0;
-    let socket = process().and_then(|parent| parent.socket.get()).cloned();
-    let inherited =
-        socket.as_ref().filter(|_| is_root).and_then(|socket| Connection::open(socket).ok());
-    let socket = socket.map_or_else(Default::default, Into::into);
-    begin(Process { socket, inherited: inherited.map(Arc::new), ..Process::default() });
+    let Some(parent) = process() else { return };
+    let (socket, is_user) = (parent.socket.clone(), parent.is_user.load(Ordering::Relaxed));
+    let inherited = socket
+        .get()
+        .filter(|_| is_root && is_user)
+        .and_then(|socket| Connection::open(socket).ok());
+    begin(Process {
+        library: Mutex::default(),
+        socket,
+        is_user: is_user.into(),
+        inherited: inherited.into(),
+    });
 }
 
 pub(crate) fn note_connection(socket: &path::Path) {
@@ -93,18 +102,21 @@ pub(crate) fn initialize(arguments: In<CK_C_INITIALIZE_ARGS>) -> Result {
     // nginx empties its workers' environment.
     let named = env::var_os("FASTSGX_KEYD_SOCKET").and_then(|socket| path::absolute(socket).ok());
     let socket = named.or_else(|| process.socket.get().cloned());
-    let link = Link::new(
-        socket.clone(),
-        process.inherited.clone().filter(|_| socket.as_ref() == process.socket.get()),
-    );
+    let inherited =
+        lock(&process.inherited).take().filter(|_| socket.as_ref() == process.socket.get());
+    let link = Link::new(socket, inherited.map(Arc::new));
+    process.is_user.store(true, Ordering::Relaxed);
     *library = Some(Arc::new(Library { link, sessions: Mutex::default(), keys: Mutex::default() }));
     Ok(())
 }
 
 pub(crate) fn finalize(reserved: Out) -> Result {
     require(reserved.is_null(), CKR_ARGUMENTS_BAD)?;
-    let library = process().and_then(|process| lock(&process.library).take());
-    let _ = library.ok_or(CKR_CRYPTOKI_NOT_INITIALIZED)?.log_out();
+    let process = process().ok_or(CKR_CRYPTOKI_NOT_INITIALIZED)?;
+    process.is_user.store(false, Ordering::Relaxed);
+    *lock(&process.inherited) = None;
+    let library = lock(&process.library).take().ok_or(CKR_CRYPTOKI_NOT_INITIALIZED)?;
+    let _ = library.log_out();
     Ok(())
 }
 

@@ -103,7 +103,13 @@ impl Link {
                 Ok(ticket) => login.ticket = ticket,
                 Err(
                     CKR_PIN_INCORRECT | CKR_USER_PIN_NOT_INITIALIZED | CKR_TOKEN_NOT_RECOGNIZED,
-                ) => *current = None,
+                ) => {
+                    tell(
+                        "the PIN has changed, so this login has ended; log in with the new one"
+                            .into(),
+                    );
+                    *current = None;
+                }
                 Err(status) => return Err(status),
             }
         }

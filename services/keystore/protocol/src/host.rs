@@ -52,6 +52,7 @@ pub enum Damage {
     LaterEnclave,
     DoesNotOpen,
     OtherToken,
+    SecondToken,
     Full,
 }
 
@@ -64,7 +65,8 @@ impl fmt::Display for Damage {
             Damage::SealedByAnEnclave => "an enclave sealed it; serve it with --enclave",
             Damage::LaterEnclave => "it is damaged, or was sealed at a later security version of the enclave or the processor",
             Damage::DoesNotOpen => "it is damaged or renamed, or was sealed on another processor or under another signer",
-            Damage::OtherToken => "it belongs to another token, or to this one before it was initialized again",
+            Damage::OtherToken => "its token is missing, or has been initialized again",
+            Damage::SecondToken => "it is of a second token, so the files of two stores are mixed; move one's away",
             Damage::Full => "the store has all the 2,048 objects that it can hold",
         })
     }

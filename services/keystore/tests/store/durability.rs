@@ -127,6 +127,32 @@ fn a_store_with_no_sound_token_or_with_a_server_is_not_served() {
     assert_eq!(rig.files("object-").len(), 1);
 }
 
+#[test]
+fn the_files_of_two_stores_are_not_served_together() {
+    let (mut rig, other) = (Rig::new(), Rig::new());
+    other.user().ask(Request::SetPin { old: PIN, new: PIN }).unwrap();
+    let stray = other.files("token-").remove(0);
+    rig.kill();
+    fs::copy(&stray, rig.path("store").join(stray.file_name().unwrap())).unwrap();
+    let before = rig.files("token-");
+    assert!(!rig.try_start() && rig.log().contains("two stores are mixed"), "{}", rig.log());
+    assert_eq!(rig.files("token-"), before);
+}
+
+#[test]
+fn a_token_that_a_crash_has_left_beside_its_successor_stays_replaced() {
+    let mut rig = Rig::new();
+    rig.user().generate("old");
+    let before: Vec<_> =
+        rig.files("").into_iter().map(|path| (fs::read(&path).unwrap(), path)).collect();
+    rig.initialize();
+    let key = rig.user().generate("new");
+    rig.kill();
+    before.into_iter().for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
+    rig.start();
+    assert_eq!(rig.user().private_keys(None), [key]);
+}
+
 /// Every later release must open this store, whole. Add a folder for each new format, and never change one.
 #[test]
 fn the_store_of_format_1_opens() {

@@ -47,6 +47,19 @@ fn a_key_cannot_be_made_extractable_or_given_another_use() {
         Refusal::ReadOnly
     );
     assert_eq!(user.refusal(Request::Sign(key, Signing::Ecdsa, &[0; 32])), Refusal::NotPermitted);
+
+    // It may only sign, and a raw signature would decrypt.
+    let (der, private) = (
+        pem::parse(fs::read(sample("keys/rsa.pem")).unwrap()).unwrap(),
+        defaults::of(PRIVATE_KEY, false),
+    );
+    let key = user.handles(Request::AddKey {
+        source: Source::Pkcs8(der.contents()),
+        private,
+        public: None,
+    })[0];
+    assert_eq!(user.bytes(Request::Sign(key, Signing::Pkcs1(None), &[1])).len(), 256);
+    assert_eq!(user.refusal(Request::Sign(key, Signing::RawRsa, &[1])), Refusal::NotPermitted);
 }
 
 #[test]

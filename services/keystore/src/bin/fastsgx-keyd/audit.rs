@@ -77,17 +77,17 @@ impl AuditLog {
 
     /// It opens the file anew, so that a log which has been rotated is begun again.
     fn append(&self) -> io::Result<()> {
-        File::options()
-            .append(true)
-            .create(true)
-            .mode(0o600)
-            .open(&self.path)?
-            .write_all(self.lines.as_bytes())
+        let mut file = File::options().append(true).create(true).mode(0o600).open(&self.path)?;
+        let len = file.metadata()?.len();
+        // Half a line would spoil the next too.
+        file.write_all(self.lines.as_bytes()).inspect_err(|_| _ = file.set_len(len))
     }
 
     /// Lines that the file does not take go to the server's log.
     pub fn flush(&mut self) {
-        if let Some(Err(error)) = (!self.lines.is_empty()).then(|| self.append()) {
+        if self.lines.is_empty() {
+            return;
+        } else if let Err(error) = self.append() {
             self.lines.lines().for_each(|line| {
                 log!("cannot write the audit log {:?} ({error}): {line}", self.path)
             });

@@ -136,10 +136,16 @@ pub fn import(options: Import) -> Result<()> {
     let (client, mut names) = (Client::new(&options.access, true)?, Attributes::default());
     // Programs pair a private key with its public one by these, and would pick either of two.
     for (kind, value, option) in [(LABEL, label.as_bytes(), "--label"), (ID, &id, "--id")] {
-        let same =
-            Attributes([(CLASS, PRIVATE_KEY.to_le_bytes().into()), (kind, value.into())].into());
-        if !client.handles(Request::Find(same))?.is_empty() {
-            return Err(format!("cannot import {path:?}: a key has that {option} already; give another, or delete that key").into());
+        let has_same = |class: u64| {
+            let same =
+                Attributes([(CLASS, class.to_le_bytes().into()), (kind, value.into())].into());
+            client.handles(Request::Find(same)).map(|found| !found.is_empty())
+        };
+        if has_same(PRIVATE_KEY)? || has_same(PUBLIC_KEY)? {
+            let cure = "give another, or delete its privkey and its pubkey with `pkcs11-tool --delete-object`";
+            return Err(
+                format!("cannot import {path:?}: a key has that {option} already; {cure}").into()
+            );
         }
         names.set(kind, value);
     }

@@ -37,8 +37,10 @@ pub struct Folder {
 impl Folder {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-            File::open(path.join(".."))?.sync_all()?;
+            if !path.is_dir() {
+                DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+                File::open(path.join(".."))?.sync_all()?;
+            }
             File::open(path)
         };
         let handle = open().map_err(|error| {

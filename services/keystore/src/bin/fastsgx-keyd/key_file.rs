@@ -189,6 +189,11 @@ fn from_pkcs1(der: &[u8]) -> Result<(Algorithm, Secret)> {
     if !RSA_BITS.contains(&bits) {
         return Err(format!("it is an RSA key of {bits} bits; the store takes 2048 to 4096").into());
     }
+    if fields(der).is_some_and(|(_, fields)| fields.len() > 9) {
+        return Err(
+            "it is an RSA key of more than two primes, which the store does not take".into()
+        );
+    }
     let algorithm = AlgorithmIdentifierRef { oid: RSA, parameters: Some(AnyRef::NULL) };
     Ok((
         Algorithm::Rsa,

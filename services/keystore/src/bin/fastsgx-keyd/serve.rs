@@ -99,8 +99,15 @@ fn load(worker: &mut Worker, folder: &Folder) -> Result<()> {
         let loaded = match folder.read(name) {
             Ok(bytes) => {
                 let reply = worker.call(SERVER, LOAD, &encode(&(name, bytes)))?.to_vec();
-                decode::<std::result::Result<(), Damage>>(&reply)?
-                    .map_err(|damage| damage.to_string())
+                match decode::<std::result::Result<(), Damage>>(&reply)? {
+                    // Serving either could hide the other's keys for good.
+                    Err(damage @ Damage::SecondToken) => {
+                        return Err(
+                            format!("cannot load {:?}: {damage}", folder.path.join(name)).into()
+                        )
+                    }
+                    loaded => loaded.map_err(|damage| damage.to_string()),
+                }
             }
             Err(error) => Err(error.to_string()),
         };
@@ -137,8 +144,9 @@ impl Identity {
                 format!("{path:?} is in the way; remove it, or choose another socket").into()
             );
         }
-        write_whole(&path, key, 0o644)
-            .map_err(|error| format!("cannot write {path:?}, beside the socket: {error}"))?;
+        write_whole(&path, key, 0o644).map_err(|error| {
+            format!("cannot write {path:?}, in the socket's folder, which must exist: {error}")
+        })?;
         Ok(Identity(path))
     }
 }
