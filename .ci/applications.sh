@@ -1,4 +1,4 @@
-# Finds or unpacks the programs that the semaphore tests and their benchmark run unmodified.
+# Finds or unpacks the programs that the services' tests and benchmarks run unmodified.
 # Sourced by .ci/tools.sh. The `cc` that they also need is the one that cargo links with.
 
 # As root the tests run PostgreSQL as nobody, who cannot enter root's home.
@@ -8,12 +8,24 @@ else
     APPLICATIONS=$TOOLS/applications
 fi
 
+# has_library PATH, installed or unpacked
+has_library() {
+    [[ -f /usr/lib/x86_64-linux-gnu/$1 || -f $APPLICATIONS/root/usr/lib/x86_64-linux-gnu/$1 ]]
+}
+
 # Prints Debian's package for each program that is missing.
 missing_applications() {
     command -v python3 >/dev/null || echo python3
     command -v initdb >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || echo postgresql
     command -v apache2 >/dev/null || [[ -x /usr/sbin/apache2 ]] || echo apache2-bin
     command -v ab >/dev/null || echo apache2-utils
+    command -v nginx >/dev/null || [[ -x /usr/sbin/nginx ]] || echo nginx
+    command -v openssl >/dev/null || echo openssl
+    command -v curl >/dev/null || echo curl
+    command -v ssh-keygen >/dev/null || echo openssh-client
+    command -v pkcs11-tool >/dev/null || echo opensc
+    has_library softhsm/libsofthsm2.so || echo libsofthsm2
+    has_library engines-3/pkcs11.so || echo libengine-pkcs11-openssl
 }
 
 # unpack_applications PACKAGE..., with those of their dependencies that the machine lacks.

@@ -70,8 +70,9 @@ for need in dbus-daemon=::dbus-daemon dbus-broker=::dbus-broker dbus-monitor=cap
     fi
 done
 
-# So do the semaphore tests, which may also lack root. Their `signed` ones lack only the SDK.
-no_program='binary_id(=fastsgx-semaphore::posix) & not test(/::signed$/)'
+# So do those of the semaphores, which may also lack root, and of the key store's clients. Their
+# `signed` ones lack only the SDK.
+no_program='(binary_id(=fastsgx-semaphore::posix) | binary_id(=fastsgx-keystore::clients)) & not test(/::signed$/)'
 skip_tests "$no_program" "they need root or a program that is missing (there may be none)"
 
 # Two tests need a machine that lacks something. Every other ignored test needs the SDK.

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use libtest_mimic::{Arguments, Trial};
+use rig::testing::builds::image;
 use rig::Backend;
 
 mod applications;
@@ -51,7 +52,7 @@ impl Tests {
         }
         add("native", !can_run, || Backend::Native);
         if matches!(on, On::All | On::Ours) && can_run {
-            add("signed", true, || Backend::Signed(builds::image(), "SIM"));
+            add("signed", true, || Backend::Signed(image(), "SIM"));
         }
     }
 }

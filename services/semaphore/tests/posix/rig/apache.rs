@@ -2,26 +2,19 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
 
 use rustix::process::Signal;
 
-use super::{find, number_after, plain_command, start_on_free_ports};
-use super::{Backend, Process, Rig, NOBODY};
+use super::testing::{apache_modules, start_on_free_ports, NOBODY};
+use super::{find, number_after, plain_command, Backend, Process, Rig};
 
 /// How many processes serve, and how many requests ab has open.
 pub const CLIENTS: u64 = 8;
 
 const PAGE_BYTES: u64 = 4096;
 
-/// Where Debian's package has the modules, wherever it was unpacked.
-fn modules() -> Option<PathBuf> {
-    let program = find("apache2")?.canonicalize().ok()?;
-    Some(program.parent()?.with_file_name("lib/apache2/modules")).filter(|path| path.is_dir())
-}
-
 pub fn is_installed() -> bool {
-    modules().is_some() && find("ab").is_some()
+    apache_modules().is_some() && find("ab").is_some()
 }
 
 pub struct Apache {
@@ -35,7 +28,7 @@ pub struct Apache {
 
 /// With a single port Apache would accept without its mutex. Only root can change the user.
 fn configuration(rig: &Rig, [first, second]: [u16; 2]) -> String {
-    let [folder, modules] = [rig.path(""), modules().unwrap()];
+    let [folder, modules] = [rig.path(""), apache_modules().unwrap()];
     format!(
         "ServerRoot {folder:?}
          ServerName 127.0.0.1
@@ -74,7 +67,7 @@ impl Apache {
             let mut apache = rig.command(find("apache2").unwrap());
             Process::start_stopped_by(apache.args(["-DFOREGROUND", "-f"]).arg(file), Signal::TERM)
         };
-        let is_ready = || log(&rig).contains("resuming normal operations");
+        let is_ready = |_: &Process| log(&rig).contains("resuming normal operations");
         let (process, ports) = start_on_free_ports(start, is_ready);
         Apache { process, rig, ports, runs: 0, requests: 0 }
     }

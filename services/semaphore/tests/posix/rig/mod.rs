@@ -1,24 +1,23 @@
 //! Where a program runs: on glibc's semaphores, or on a private server. The benchmark uses it too.
 
+use std::env;
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, io};
 
 use tempfile::TempDir;
 
-pub use process::{await_true, Process};
 pub use server::Server;
+pub use testing::process::{await_true, Process};
+pub use testing::{find, is_root, number_after};
 
 pub mod apache;
 pub mod postgres;
-mod process;
 mod server;
-
-/// The user and the group that PostgreSQL and Apache get when this runs as root.
-const NOBODY: u32 = 65534;
+#[path = "../../../../testing/mod.rs"]
+pub mod testing;
 
 const LIBRARY: &str = "libfastsgx_sem.so";
 
@@ -122,49 +121,9 @@ fn plain_command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-pub fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
-}
-
-/// Looks on `PATH`, and then where Debian keeps its servers.
-pub fn find(program: &str) -> Option<PathBuf> {
-    let mut folders = Vec::from_iter(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
-    folders.push("/usr/sbin".into());
-    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    folders.extend(versions.map(|version| version.path().join("bin")));
-    folders.into_iter().map(|folder| folder.join(program)).find(|path| path.is_file())
-}
-
 /// Compiles C sources into a program.
 pub fn compile(sources: &[PathBuf], options: &[&str], program: &Path) {
     let mut cc = plain_command("cc");
     cc.args(["-std=gnu11", "-D_GNU_SOURCE", "-O1", "-Wall", "-Wextra", "-pthread"]);
     Process::run(cc.args(options).args(sources).arg("-o").arg(program));
-}
-
-/// The number that follows `label` in a program's report.
-#[track_caller]
-pub fn number_after(report: &str, label: &str) -> f64 {
-    let word = report.split_once(label).and_then(|(_, rest)| rest.split_whitespace().next());
-    word.and_then(|word| word.parse().ok())
-        .unwrap_or_else(|| panic!("no number follows {label:?} in:\n{report}"))
-}
-
-/// Starts a server on loopback ports that were free a moment ago, and again if one was taken since.
-fn start_on_free_ports<const N: usize>(
-    start: impl Fn([u16; N]) -> Process,
-    is_ready: impl Fn() -> bool,
-) -> (Process, [u16; N]) {
-    let bind = || std::net::TcpListener::bind("127.0.0.1:0");
-    for _ in 0..10 {
-        let listeners: [io::Result<_>; N] = std::array::from_fn(|_| bind());
-        let ports = listeners.map(|listener| listener.unwrap().local_addr().unwrap().port());
-        let process = start(ports);
-        await_true("the program listens or exits", || is_ready() || process.has_exited());
-        if !process.has_exited() {
-            return (process, ports);
-        }
-        assert!(process.errors().contains("Address already in use"), "it exited while starting");
-    }
-    panic!("every free port was taken before the program could listen on it");
 }

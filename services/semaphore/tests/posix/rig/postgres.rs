@@ -9,8 +9,8 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
-use super::{find, is_root, number_after, plain_command, start_on_free_ports};
-use super::{Backend, Process, Rig, NOBODY};
+use super::testing::{start_on_free_ports, NOBODY};
+use super::{find, is_root, number_after, plain_command, Backend, Process, Rig};
 
 /// How many connections pgbench has open.
 pub const CLIENTS: u64 = 8;
@@ -80,7 +80,8 @@ impl Postgres {
             Process::start_stopped_by(&mut postgres, Signal::INT)
         };
         let status = rig.path("postgres/data/postmaster.pid");
-        let is_ready = || fs::read_to_string(&status).is_ok_and(|text| text.contains("\nready"));
+        let is_ready =
+            |_: &Process| fs::read_to_string(&status).is_ok_and(|text| text.contains("\nready"));
         let (process, [port]) = start_on_free_ports(start, is_ready);
         let postgres = Postgres { process, rig, port, password, transactions: 0 };
         Process::run(postgres.client("pgbench").args(["-i", "-q", "-s", &scale.to_string()]));

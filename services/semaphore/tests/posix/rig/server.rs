@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::process::becomes_true;
+use super::testing::process::becomes_true;
 use super::{await_true, number_after, plain_command, Backend, Process};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_fastsgx-semd");

@@ -81,8 +81,21 @@ impl Process {
     /// Asks the program to stop, which it must do with success.
     #[track_caller]
     pub fn stop(self) -> Self {
-        kill_process(self.pid(), self.stop_signal).unwrap();
+        self.signal(self.stop_signal);
         self.succeed()
+    }
+
+    /// Waits for the program, which must exit with a failure, and not by a signal.
+    #[track_caller]
+    pub fn fail(mut self) -> Self {
+        await_true("the program exits", || self.has_exited());
+        let status = self.reap();
+        assert!(status.code().is_some_and(|code| code != 0), "{}: {status}", self.description);
+        self
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(self.pid(), signal).unwrap();
     }
 
     /// Leaves the process unreaped, so that its id stays its own.

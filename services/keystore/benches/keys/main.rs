@@ -1,0 +1,93 @@
+//! Signatures through the module against the same library called directly, OpenSSL and SoftHSM; and
+//! Apache with its key in the store against a key in a file.
+//!
+//! `cargo bench --bench keys [-- [--quick] [signatures] [apache]]`. With `FASTSGX_IMAGES`, the enclave
+//! is a signed one.
+
+use std::env;
+use std::path::Path;
+
+use measure::figures::{print_figures, Figure, Target, Unit};
+use measure::rounds::Series;
+use rig::installed::{has_all, Need, TOOLS};
+use rig::Backend;
+
+mod apache;
+mod direct;
+mod libcrypto;
+#[allow(dead_code, unsafe_code, reason = "other benchmarks use the rest")]
+#[path = "../../../../benches/compare/measure/mod.rs"]
+mod measure;
+mod module;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/clients/rig/mod.rs"]
+mod rig;
+mod signatures;
+
+/// Its arguments are what holds the keys, and whether to run the code without measuring it.
+type Section = fn(&Backend, bool) -> Vec<Figure>;
+
+const SECTIONS: [(&str, &[Need], Section); 2] =
+    [("signatures", signatures::NEEDS, signatures::run), ("apache", apache::NEEDS, apache::run)];
+
+fn ours() -> (Backend, &'static str) {
+    let Some(images) = env::var_os("FASTSGX_IMAGES") else { return (Backend::Native, "native") };
+    let image = Path::new(&images).join("fastsgx-keystore-enclave.signed.so");
+    let image = image.canonicalize().unwrap_or_else(|error| panic!("{image:?}: {error}"));
+    let is_simulated = env::var_os("SGX_MODE").is_some_and(|mode| mode == "SIM");
+    let (mode, label) = if is_simulated { ("SIM", "simulation") } else { ("HW", "hardware") };
+    (Backend::Signed(image, mode), label)
+}
+
+/// Prints a table of contenders, of which the first is ours. Gives how its rate differs from that of
+/// each other one, in percent.
+fn compare(title: &str, names: &[&str], series: &[Series]) -> Vec<f64> {
+    println!("\n{title}, medians of {} rounds\n", series[0].0.len());
+    println!("| With | µs | A second | The store's rate against it | Quartiles |");
+    println!("| --- | --- | --- | --- | --- |");
+    let mut changes = Vec::new();
+    for (index, (name, own)) in names.iter().zip(series).enumerate() {
+        print!("| {name} | {:.1} | {:.0} |", own.nanos() / 1e3, 1e9 / own.nanos());
+        if index == 0 {
+            println!(" | |");
+            continue;
+        }
+        let ratios = own.over(&series[0]);
+        let [low, median, high] = [ratios.quantile(0.25), ratios.median(), ratios.quantile(0.75)]
+            .map(|ratio| (ratio - 1.0) * 100.0);
+        println!(" {median:+.1}% | {low:+.1}% to {high:+.1}% |");
+        changes.push(median);
+    }
+    changes
+}
+
+fn percent(what: String, change: f64, target: Target) -> Figure {
+    Figure::new(what, change, Unit::Percent, target)
+}
+
+fn main() -> Result<(), String> {
+    let (options, names): (Vec<_>, Vec<_>) =
+        env::args().skip(1).partition(|word| word == "--quick" || word == "--bench");
+    if let Some(name) = names.iter().find(|name| SECTIONS.iter().all(|known| known.0 != *name)) {
+        return Err(format!("{name:?} is no option; there are --quick, signatures and apache"));
+    }
+    // `cargo test` passes no `--bench`.
+    let is_quick = options != ["--bench"];
+    let (backend, label) = ours();
+    println!("Key store: {label}. Processor: {}.", measure::cpus::model());
+
+    let mut figures = Vec::new();
+    for (name, needs, run) in SECTIONS {
+        if !names.is_empty() && !names.contains(&name.into()) {
+            continue;
+        }
+        if has_all(TOOLS) && has_all(needs) {
+            figures.extend(run(&backend, is_quick));
+        } else {
+            println!("\n{name} is skipped, because it needs all of {TOOLS:?} and {needs:?}");
+        }
+    }
+    println!("\nThe store's rate ({label})");
+    print_figures(&figures, !is_quick);
+    Ok(())
+}

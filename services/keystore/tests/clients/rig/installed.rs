@@ -1,0 +1,45 @@
+//! Finding the files of Debian's packages, whether they are installed or only unpacked.
+
+use std::env;
+use std::path::PathBuf;
+
+use super::testing;
+
+/// A file that a test cannot do without.
+#[derive(Clone, Copy, Debug)]
+pub enum Need {
+    Program(&'static str),
+    /// A path below a folder of libraries.
+    Library(&'static str),
+}
+
+pub const OPENSSL: Need = Need::Program("openssl");
+pub const PKCS11_TOOL: Need = Need::Program("pkcs11-tool");
+pub const TOOLS: &[Need] = &[OPENSSL, PKCS11_TOOL];
+pub const SOFTHSM: Need = Need::Library("softhsm/libsofthsm2.so");
+pub const ENGINE: Need = Need::Library("engines-3/pkcs11.so");
+pub const APACHE: Need = Need::Program("apache2");
+pub const NGINX: Need = Need::Program("nginx");
+pub const CURL: Need = Need::Program("curl");
+pub const SSH_KEYGEN: Need = Need::Program("ssh-keygen");
+
+impl Need {
+    pub fn find(self) -> Option<PathBuf> {
+        match self {
+            Need::Program(name) => testing::find(name),
+            Need::Library(name) => {
+                let listed = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+                let folders = env::split_paths(&listed).chain(["/usr/lib/x86_64-linux-gnu".into()]);
+                folders.map(|folder| folder.join(name)).find(|path| path.is_file())
+            }
+        }
+    }
+
+    pub fn path(self) -> PathBuf {
+        self.find().unwrap_or_else(|| panic!("{self:?} is not installed"))
+    }
+}
+
+pub fn has_all(needs: &[Need]) -> bool {
+    needs.iter().all(|need| need.find().is_some())
+}

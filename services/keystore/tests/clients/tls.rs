@@ -1,0 +1,43 @@
+//! Apache and nginx, with their keys in the token.
+
+use crate::rig::installed::{APACHE, CURL, ENGINE, NGINX};
+use crate::rig::web::{KeysIn, Program, Web};
+use crate::rig::{Backend, Key, Token};
+use crate::{Tests, BOTH};
+
+pub fn list(tests: &mut Tests) {
+    for (name, need, program) in [
+        ("tls::apache_prefork", APACHE, Program::Apache("prefork")),
+        ("tls::apache_event", APACHE, Program::Apache("event")),
+        ("tls::nginx", NGINX, Program::Nginx),
+    ] {
+        tests.add(name, BOTH, &[need, ENGINE, CURL], move |on| serves_and_reloads(on, program));
+    }
+}
+
+/// Starts a server that cannot have its keys from anywhere but the token.
+pub fn start(backend: &Backend, program: Program) -> Web {
+    let token = Token::with(backend, &Key::BOTH);
+    for key in Key::BOTH {
+        token.take(&format!("{key}.key"));
+    }
+    Web::start(token, program, KeysIn::Token)
+}
+
+#[track_caller]
+pub fn assert_serves(web: &Web) {
+    for key in Key::BOTH {
+        web.fetch(key, "--tlsv1.2 --tls-max 1.2");
+        web.fetch(key, "--tlsv1.3");
+    }
+}
+
+fn serves_and_reloads(backend: &Backend, program: Program) {
+    let mut web = start(backend, program);
+    web.assert_unprivileged();
+    assert_serves(&web);
+    web.reload();
+    web.assert_unprivileged();
+    assert_serves(&web);
+    web.check_and_stop();
+}
