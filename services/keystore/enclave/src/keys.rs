@@ -4,7 +4,7 @@ use alloc::{boxed::Box, vec::Vec};
 
 use fastsgx_keystore_protocol::attribute::*;
 use fastsgx_keystore_protocol::{with_hash, Padding, Refusal, Secret, Signing, Source, RSA_BITS};
-use p256::ecdsa::signature::hazmat::PrehashSigner;
+use p256::ecdsa::signature::hazmat::RandomizedPrehashSigner;
 use p256::ecdsa::{Signature, SigningKey};
 use rsa::pkcs8::{DecodePrivateKey, EncodePrivateKey};
 use rsa::rand_core::TryCryptoRng;
@@ -75,7 +75,8 @@ impl Key {
         }
     }
 
-    /// RSA is blinded, and checks its result. ECDSA takes its nonce as RFC 6979 says.
+    /// RSA is blinded, and checks its result. ECDSA mixes random bytes into the nonce of RFC 6979, so that
+    /// a host which induces a fault never sees one nonce twice.
     pub fn sign(
         &self,
         scheme: Signing,
@@ -85,7 +86,7 @@ impl Key {
         let signed = match (self, scheme) {
             (Key::P256(key), Signing::Ecdsa) => {
                 let signature: Signature =
-                    key.sign_prehash(data).map_err(|_| Refusal::DataLength)?;
+                    key.sign_prehash_with_rng(random, data).map_err(|_| Refusal::DataLength)?;
                 return Ok(signature.to_vec());
             }
             (Key::P256(_), _) | (_, Signing::Ecdsa) => return Err(Refusal::WrongKeyType),

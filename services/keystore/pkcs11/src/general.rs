@@ -24,7 +24,9 @@ fn version() -> CK_VERSION {
 impl Library {
     /// `None` if it has not been initialized. With no server, the slot is empty.
     pub(crate) fn token(&self) -> Result<Option<TokenInfo>> {
-        let Answer::Token(token) = self.link.ask(Request::Token)? else {
+        let as_absent =
+            |status| if status == CKR_DEVICE_REMOVED { CKR_TOKEN_NOT_PRESENT } else { status };
+        let Answer::Token(token) = self.link.ask(Request::Token).map_err(as_absent)? else {
             return Err(CKR_DEVICE_ERROR);
         };
         Ok(token)

@@ -24,12 +24,22 @@ pub(crate) struct Library {
     pub(crate) keys: Mutex<HashMap<CK_OBJECT_HANDLE, Arc<KeyInfo>>>,
 }
 
+/// What a process has learnt, and its children start with. libp11 gives up for good if a child can open no
+/// session or cannot log in, so with this neither needs the server.
+#[derive(Clone, Default)]
+pub(crate) struct Heritage {
+    /// Where its server is, once it has had a connection.
+    pub(crate) socket: Option<PathBuf>,
+    pub(crate) has_token: bool,
+    /// A hash of the role and the PIN that it is logged in with.
+    pub(crate) login: Option<[u8; 32]>,
+}
+
 /// One process's state. A child gets a new one, since the parent's threads may have held any lock.
 #[derive(Default)]
 struct Process {
     library: Mutex<Option<Arc<Library>>>,
-    /// Where its server is, once it has had a connection.
-    socket: std::sync::OnceLock<PathBuf>,
+    heritage: Mutex<Heritage>,
     /// Whether it uses the token, or was forked by one that did and has not finalized since.
     is_user: AtomicBool,
     /// The connection that was made as it was forked, until `C_Initialize`.
@@ -59,21 +69,28 @@ extern "C" fn in_child() {
     // SAFETY: it takes no arguments.
     let is_root = unsafe { libc::geteuid() } == 0;
     let Some(parent) = process() else { return };
-    let (socket, is_user) = (parent.socket.clone(), parent.is_user.load(Ordering::Relaxed));
-    let inherited = socket
-        .get()
-        .filter(|_| is_root && is_user)
-        .and_then(|socket| Connection::open(socket).ok());
+    let heritage = parent.heritage.try_lock().map(|known| known.clone()).unwrap_or_default();
+    let is_user = parent.is_user.load(Ordering::Relaxed);
+    let socket = heritage.socket.as_ref().filter(|_| is_root && is_user);
+    let inherited = socket.and_then(|socket| Connection::open(socket).ok()).into();
     begin(Process {
         library: Mutex::default(),
-        socket,
+        heritage: heritage.into(),
         is_user: is_user.into(),
-        inherited: inherited.into(),
+        inherited,
     });
 }
 
-pub(crate) fn note_connection(socket: &path::Path) {
-    process().map(|process| process.socket.get_or_init(|| socket.into()));
+/// Reads or changes this process's. The module has been initialized.
+pub(crate) fn heritage<T>(with: impl FnOnce(&mut Heritage) -> T) -> T {
+    with(&mut lock(&process().expect("C_Initialize has made it").heritage))
+}
+
+/// A set-user-ID program must not send its PIN where its caller says.
+fn named_socket() -> Option<PathBuf> {
+    // SAFETY: this call takes only a number.
+    let is_secure = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    path::absolute(env::var_os("FASTSGX_KEYD_SOCKET").filter(|_| !is_secure)?).ok()
 }
 
 /// It always locks with the system's mutexes, whatever the caller offers, and starts no thread.
@@ -99,11 +116,12 @@ pub(crate) fn initialize(arguments: In<CK_C_INITIALIZE_ARGS>) -> Result {
     let process = process().ok_or(CKR_GENERAL_ERROR)?;
     let mut library = lock(&process.library);
     require(library.is_none(), CKR_CRYPTOKI_ALREADY_INITIALIZED)?;
+    let (mut known, mut inherited) = (lock(&process.heritage), lock(&process.inherited).take());
     // nginx empties its workers' environment.
-    let named = env::var_os("FASTSGX_KEYD_SOCKET").and_then(|socket| path::absolute(socket).ok());
-    let socket = named.or_else(|| process.socket.get().cloned());
-    let inherited =
-        lock(&process.inherited).take().filter(|_| socket.as_ref() == process.socket.get());
+    let socket = named_socket().or_else(|| known.socket.clone());
+    if socket != known.socket {
+        (*known, inherited) = (Heritage::default(), None);
+    }
     let link = Link::new(socket, inherited.map(Arc::new));
     process.is_user.store(true, Ordering::Relaxed);
     *library = Some(Arc::new(Library { link, sessions: Mutex::default(), keys: Mutex::default() }));

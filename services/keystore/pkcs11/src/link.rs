@@ -10,8 +10,9 @@ use fastsgx_keystore::{ClientError, Connection};
 use fastsgx_keystore_protocol::{
     Answer, Attributes, Handle, Refusal, Request, Role, Secret, Ticket,
 };
+use sha2::{Digest, Sha256};
 
-use crate::library::{lock, note_connection};
+use crate::library::{heritage, lock};
 use crate::status::{self, require, tell, Result};
 
 /// The first request that finds the server gone waits this often for a new one.
@@ -46,7 +47,7 @@ impl Link {
         }
         let socket = self.socket.as_ref().ok_or_else(|| {
             tell("FASTSGX_KEYD_SOCKET is not set; set it to the socket of fastsgx-keyd".into());
-            CKR_TOKEN_NOT_PRESENT
+            CKR_DEVICE_REMOVED
         })?;
         let mut opened = Connection::open(socket);
         for _ in (0..RESTART_POLLS).filter(|_| was_lost) {
@@ -56,7 +57,7 @@ impl Link {
             }
         }
         let connection = Arc::new(opened.map_err(status::of)?);
-        note_connection(socket);
+        heritage(|known| known.socket = Some(socket.clone()));
         Ok(Arc::clone(current.insert(connection)))
     }
 
@@ -129,13 +130,21 @@ impl Link {
                 CKR_USER_ANOTHER_ALREADY_LOGGED_IN
             });
         }
-        *current =
-            Some(Login { role, ticket: self.get_ticket(role, pin)?, pin: Secret::new(pin.into()) });
+        let digest =
+            Some(Sha256::new().chain_update([role as u8]).chain_update(pin).finalize().into());
+        let ticket = match self.get_ticket(role, pin) {
+            // The server will call this ticket stale, and judge the PIN then.
+            Err(CKR_DEVICE_REMOVED) if heritage(|known| known.login == digest) => Ticket::default(),
+            ticket => ticket?,
+        };
+        heritage(|known| known.login = digest);
+        *current = Some(Login { role, ticket, pin: Secret::new(pin.into()) });
         Ok(())
     }
 
     pub(crate) fn log_out(&self) -> Result {
         let login = lock(&self.login).take().ok_or(CKR_USER_NOT_LOGGED_IN)?;
+        heritage(|known| known.login = None);
         // A server that does not hear this has gone, and the login with it.
         let connection = lock(&self.connection).clone();
         let _ = connection.map(|connection| connection.ask(Some(login.ticket), &Request::Logout));

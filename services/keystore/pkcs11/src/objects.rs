@@ -52,7 +52,7 @@ pub(crate) fn end_search(session: CK_SESSION_HANDLE) -> Result {
     lock(&find(session)?.1.found).take().map(drop).ok_or(CKR_OPERATION_NOT_INITIALIZED)
 }
 
-/// It answers every attribute that it can, and gives the last that it could not.
+/// It answers every attribute that it can, and tells of the first that it could not.
 pub(crate) fn get(
     session: CK_SESSION_HANDLE,
     object: CK_OBJECT_HANDLE,
@@ -68,7 +68,7 @@ pub(crate) fn get(
             CKR_ATTRIBUTE_TYPE_INVALID
         }))
     };
-    template.iter_mut().map(answer).fold(Ok(()), |before, outcome| outcome.and(before))
+    template.iter_mut().map(answer).reduce(Result::and).unwrap_or(Ok(()))
 }
 
 pub(crate) fn set(session: CK_SESSION_HANDLE, object: CK_OBJECT_HANDLE, new: Attributes) -> Result {

@@ -7,7 +7,7 @@ use cryptoki_sys::*;
 use fastsgx_keystore_protocol::{Request, Role};
 
 use crate::ffi::Out;
-use crate::library::{at_slot, library, lock, Library};
+use crate::library::{at_slot, heritage, library, lock, Library};
 use crate::operation::Operation;
 use crate::status::{require, Result};
 
@@ -49,7 +49,10 @@ pub(crate) fn to_write(handle: CK_SESSION_HANDLE) -> Result<Arc<Library>> {
 pub(crate) fn open(slot: CK_SLOT_ID, flags: CK_FLAGS, handle: Out<CK_SESSION_HANDLE>) -> Result {
     let (library, can_write) = (at_slot(slot)?, flags & CKF_RW_SESSION != 0);
     require(flags & CKF_SERIAL_SESSION != 0, CKR_SESSION_PARALLEL_NOT_SUPPORTED)?;
-    library.token()?.ok_or(CKR_TOKEN_NOT_RECOGNIZED)?;
+    if !heritage(|known| known.has_token) {
+        library.token()?.ok_or(CKR_TOKEN_NOT_RECOGNIZED)?;
+        heritage(|known| known.has_token = true);
+    }
     require(
         can_write || library.link.role() != Some(Role::Officer),
         CKR_SESSION_READ_WRITE_SO_EXISTS,

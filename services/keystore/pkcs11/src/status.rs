@@ -46,10 +46,10 @@ pub(crate) fn of(error: ClientError) -> CK_RV {
                 CKR_DEVICE_ERROR
             }
         },
-        ClientError::Attach(_) | ClientError::Identity(..) => CKR_TOKEN_NOT_PRESENT,
+        ClientError::Attach(_) | ClientError::Identity(..) => CKR_DEVICE_REMOVED,
         ClientError::Impostor | ClientError::Lost { .. } => CKR_DEVICE_ERROR,
     };
-    if [CKR_DEVICE_MEMORY, CKR_DEVICE_ERROR, CKR_TOKEN_NOT_PRESENT].contains(&status) {
+    if [CKR_DEVICE_MEMORY, CKR_DEVICE_ERROR, CKR_DEVICE_REMOVED].contains(&status) {
         tell(error.to_string());
     }
     status

@@ -22,7 +22,7 @@ pub type Ticket = [u8; 16];
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     User,
-    /// PKCS#11's security officer, who sets the user's PIN and cannot use a key.
+    /// PKCS#11's security officer, who uses no key, but sets the PIN that does.
     Officer,
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::rig::installed::{APACHE, CURL, ENGINE};
+use crate::rig::installed::{APACHE, CURL, ENGINE, NGINX};
 use crate::rig::testing::NOBODY;
 use crate::rig::web::{Program, CLIENTS};
 use crate::rig::{assert_fails, Backend, Key, Process, Token};
@@ -15,6 +15,12 @@ const OURS: &[On] = &[On::Native, On::Signed];
 pub fn list(tests: &mut Tests) {
     tests.add("service::keys_outlast_it", OURS, &[], keys_outlast_it);
     tests.add("service::apache_outlasts_it", OURS, &[APACHE, ENGINE, CURL], apache_outlasts_it);
+    tests.add(
+        "service::fresh_workers_outlast_it",
+        OURS,
+        &[NGINX, ENGINE, CURL],
+        fresh_workers_outlast_it,
+    );
 }
 
 fn keys_outlast_it(backend: &Backend) {
@@ -55,6 +61,19 @@ fn apache_outlasts_it(backend: &Backend) {
     // Two versions of TLS, with each of the three key servers.
     let handshakes = 2 * 3 * CLIENTS;
     assert_eq!(Key::BOTH.map(|key| audited_signatures(&web.token, key)), [handshakes; 2]);
+}
+
+/// A worker's first handshake is when libp11 opens its session and logs in.
+fn fresh_workers_outlast_it(backend: &Backend) {
+    let mut web = tls::start(backend, Program::Nginx);
+    web.token.stop_server();
+    for _ in 0..2 {
+        assert_fails(&mut web.curl(Key::P256, ""), "alert");
+    }
+    web.token.start_server(&format!("--admit-user {NOBODY}"));
+    web.clear_log();
+    assert_serves(&web);
+    web.check_and_stop();
 }
 
 fn audited_signatures(token: &Token, key: Key) -> usize {

@@ -2,10 +2,15 @@
 
 #![allow(unsafe_code)]
 
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::ptr::{null_mut, NonNull};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cryptoki_sys::*;
+use p256::ecdsa::signature::hazmat::PrehashVerifier;
+use p256::ecdsa::{Signature, VerifyingKey};
 
 use crate::rig::*;
 
@@ -67,33 +72,38 @@ fn finish(session: CK_SESSION_HANDLE, room: Option<&mut [u8]>) -> (CK_RV, CK_ULO
     (call!(C_Sign(session, [7; 32].as_mut_ptr(), 32, out, &mut len)), len)
 }
 
-fn sign(session: CK_SESSION_HANDLE, key: Handle) -> Result<Vec<u8>, CK_RV> {
-    let mut signature = vec![0; 64];
+/// A key, and its public part.
+type Pair = (Handle, VerifyingKey);
+
+/// Signs, and checks the signature.
+fn sign(session: CK_SESSION_HANDLE, (key, public): Pair) -> CK_RV {
+    let mut signature = [0; 64];
     match (begin(session, CKM_ECDSA, key), finish(session, Some(&mut signature)).0) {
-        (CKR_OK, CKR_OK) => Ok(signature),
-        (CKR_OK, status) | (status, _) => Err(status),
+        (CKR_OK, CKR_OK) => public
+            .verify_prehash(&[7; 32], &Signature::from_slice(&signature).unwrap())
+            .map(|()| CKR_OK)
+            .unwrap(),
+        (CKR_OK, status) | (status, _) => status,
     }
 }
 
-/// A new key, and its one signature of the test's digest.
-fn new_key(rig: &Rig) -> (Handle, Vec<u8>) {
+fn new_pair(rig: &Rig) -> Pair {
     let user = rig.user();
     let key = user.generate("key");
-    user.assert_signs(key);
-    (key, user.bytes(Request::Sign(key, Signing::Ecdsa, &[7; 32])))
+    (key, VerifyingKey::from_sec1_bytes(&user.attribute(key, EC_POINT)[2..]).unwrap())
 }
 
 #[test]
 fn calls_give_the_standards_codes() {
     let rig = Rig::new();
-    let ((key, _), _module, session) = (new_key(&rig), Module::new(&rig), open());
+    let (pair @ (key, _), _module, session) = (new_pair(&rig), Module::new(&rig), open());
     assert_eq!(call!(C_Initialize(null_mut())), CKR_CRYPTOKI_ALREADY_INITIALIZED);
     assert_eq!(call!(C_GetInfo(null_mut())), CKR_ARGUMENTS_BAD);
     assert_eq!(call!(C_CloseAllSessions(1)), CKR_SLOT_ID_INVALID);
     assert_eq!(call!(C_CloseSession(session + 1)), CKR_SESSION_HANDLE_INVALID);
     assert_eq!(call!(C_DigestKey(session, key)), CKR_FUNCTION_NOT_SUPPORTED);
     assert_eq!(call!(C_DestroyObject(session, key)), CKR_SESSION_READ_ONLY);
-    assert_eq!(sign(session, key), Err(CKR_USER_NOT_LOGGED_IN));
+    assert_eq!(sign(session, pair), CKR_USER_NOT_LOGGED_IN);
     assert_eq!([log_in(session), log_in(session)], [CKR_OK, CKR_USER_ALREADY_LOGGED_IN]);
 
     assert_eq!(begin(session, CKM_AES_CMAC, key), CKR_MECHANISM_INVALID);
@@ -119,7 +129,7 @@ fn calls_give_the_standards_codes() {
     assert_eq!(read(CKA_SIGN), (CKR_OK, 1));
 
     rig.user().ask(Request::Destroy(key)).unwrap();
-    assert_eq!(sign(session, key), Err(CKR_KEY_HANDLE_INVALID));
+    assert_eq!(sign(session, pair), CKR_KEY_HANDLE_INVALID);
     assert_eq!(call!(C_CloseSession(session)), CKR_OK);
     assert_eq!(call!(C_Logout(open())), CKR_USER_NOT_LOGGED_IN);
 }
@@ -127,44 +137,61 @@ fn calls_give_the_standards_codes() {
 #[test]
 fn many_threads_go_on_signing_through_restarts() {
     let mut rig = Rig::new();
-    let ((key, signature), _module) = (new_key(&rig), Module::new(&rig));
+    let (pair, _module) = (new_pair(&rig), Module::new(&rig));
     let sessions = [(); 16].map(|()| open());
     assert_eq!(log_in(sessions[0]), CKR_OK);
     for _ in 0..3 {
-        let signature = &signature;
         thread::scope(|scope| {
             for session in sessions {
-                scope.spawn(move || {
-                    (0..10).for_each(|_| assert_eq!(sign(session, key).as_ref(), Ok(signature)))
-                });
+                scope.spawn(move || (0..5).for_each(|_| assert_eq!(sign(session, pair), CKR_OK)));
             }
         });
         rig.restart();
     }
     rig.kill();
-    assert_eq!(sign(sessions[0], key), Err(CKR_TOKEN_NOT_PRESENT));
+    assert_eq!(sign(sessions[0], pair), CKR_DEVICE_REMOVED);
     rig.start();
-    assert_eq!(sign(sessions[0], key), Ok(signature));
+    assert_eq!(sign(sessions[0], pair), CKR_OK);
 }
 
-#[test]
-fn a_forked_child_initializes_again_and_leaves_its_parent_alone() {
-    let rig = Rig::new();
-    let ((key, signature), _module, session) = (new_key(&rig), Module::new(&rig), open());
-    assert_eq!(log_in(session), CKR_OK);
+/// Runs `child` in a forked process, and `parent` once that has called what it is given.
+fn fork(child: impl FnOnce(&mut dyn FnMut()), parent: impl FnOnce()) {
+    let (ours, theirs) = UnixStream::pair().unwrap();
     // SAFETY: the child takes no lock that another thread keeps: only this test sets a variable now.
     let pid = unsafe { libc::fork() };
+    let meet =
+        |mut socket: &UnixStream| socket.write_all(&[0]).and_then(|()| socket.read_exact(&mut [0]));
     if pid == 0 {
-        let is_fresh = sign(session, key) == Err(CKR_CRYPTOKI_NOT_INITIALIZED)
-            && call!(C_Initialize(null_mut())) == CKR_OK;
-        let session = open();
-        let signs = is_fresh && log_in(session) == CKR_OK && sign(session, key) == Ok(signature);
-        call!(C_Finalize(null_mut()));
+        let has_failed =
+            catch_unwind(AssertUnwindSafe(|| child(&mut || meet(&theirs).unwrap()))).is_err();
         // SAFETY: the child ends here, without running the parent's exit handlers.
-        unsafe { libc::_exit((!signs).into()) };
+        unsafe { libc::_exit(has_failed.into()) };
     }
+    drop(theirs);
+    (&ours).read_exact(&mut [0]).expect("the child has failed; --nocapture shows why");
+    parent();
+    (&ours).write_all(&[0]).unwrap();
     let mut status = -1;
     // SAFETY: it writes one number.
     unsafe { libc::waitpid(pid, &mut status, 0) };
-    assert_eq!((status, sign(session, key)), (0, Ok(signature)));
+    assert_eq!(status, 0, "the child has failed; --nocapture shows why");
+}
+
+#[test]
+fn a_forked_child_initializes_again_even_while_the_server_is_down() {
+    let mut rig = Rig::new();
+    let (pair, _module, session) = (new_pair(&rig), Module::new(&rig), open());
+    assert_eq!(log_in(session), CKR_OK);
+    rig.kill();
+    let child = |await_server: &mut dyn FnMut()| {
+        assert_eq!(sign(session, pair), CKR_CRYPTOKI_NOT_INITIALIZED);
+        assert_eq!(call!(C_Initialize(null_mut())), CKR_OK);
+        let session = open();
+        assert_eq!(call!(C_Login(session, CKU_USER, [0; 4].as_mut_ptr(), 4)), CKR_DEVICE_REMOVED);
+        assert_eq!((log_in(session), sign(session, pair)), (CKR_OK, CKR_DEVICE_REMOVED));
+        await_server();
+        assert_eq!((sign(session, pair), call!(C_Finalize(null_mut()))), (CKR_OK, CKR_OK));
+    };
+    fork(child, || rig.start());
+    assert_eq!(sign(session, pair), CKR_OK);
 }

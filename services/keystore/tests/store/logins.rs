@@ -28,7 +28,7 @@ fn only_the_user_sees_uses_or_changes_a_key() {
     }
     assert_eq!(rig.guest().private_keys(None), []);
     assert_eq!(rig.user().refusal(Request::InitPin(b"mine now")), Refusal::NotLoggedIn);
-    rig.audit_log_with("action=sign result=NotLoggedIn");
+    rig.audit_log_with("action=sign result=not-logged-in");
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn a_wrong_pin_holds_up_every_client_and_changes_nothing() {
     );
     rig.user().assert_signs(key);
     assert!(start.elapsed() >= Duration::from_millis(250 + 500));
-    rig.audit_log_with("action=login result=WrongPin");
+    rig.audit_log_with("action=login result=wrong-pin");
 }
 
 #[test]

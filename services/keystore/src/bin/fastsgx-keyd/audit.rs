@@ -10,6 +10,7 @@ use std::time::SystemTime;
 
 use fastsgx_daemon::log;
 use fastsgx_keystore_protocol::host::Entry;
+use fastsgx_keystore_protocol::Refusal;
 use fastsgx_untrusted::ClientEvent;
 
 /// How many clients that have left are still known. Their last entries may be on their way.
@@ -21,6 +22,21 @@ pub fn quote(bytes: &[u8]) -> String {
         format!("{}{}", chunk.valid().escape_debug(), chunk.invalid().escape_ascii())
     };
     format!("\"{}\"", String::from_iter(bytes.utf8_chunks().map(escape)))
+}
+
+/// A refusal's `result`. Programs read these words, so they stay.
+fn word(refusal: Refusal) -> &'static str {
+    use Refusal::*;
+    match refusal {
+        WrongPin => "wrong-pin",
+        NotLoggedIn | StaleLogin | Wait(_) => "not-logged-in",
+        NoToken | NoUserPin => "not-initialized",
+        NoSuchObject => "no-such-object",
+        NotPermitted | ReadOnly => "not-permitted",
+        Malformed | PinLength | WrongKeyType | BadAttribute | BadKey | KeySize | DataLength
+        | BadData => "bad-request",
+        Full | Storage(_) | Unavailable => "failed",
+    }
 }
 
 /// The process and the user of each client.
@@ -65,7 +81,7 @@ impl AuditLog {
             .known
             .get(&client)
             .map_or("pid=? uid=?".into(), |(pid, uid)| format!("pid={pid} uid={uid}"));
-        let result = outcome.map_or_else(|refusal| format!("{refusal:?}"), |()| "ok".into());
+        let result = outcome.map_or_else(word, |()| "ok");
         let object =
             object.map(|(handle, label)| format!(" object={handle:016x} label={}", quote(label)));
         let _ = writeln!(

@@ -30,8 +30,11 @@ impl Clerk {
         loop {
             let served = self.serve_batch(worker);
             self.log.flush();
-            if served? {
-                thread::sleep(REST);
+            match served {
+                Ok(true) => thread::sleep(REST),
+                // The next batch discards the plain messages that have caused that.
+                Ok(false) | Err(Error::Backlog { .. }) => {}
+                Err(error) => return Err(error),
             }
         }
     }
