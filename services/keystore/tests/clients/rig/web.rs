@@ -17,6 +17,8 @@ const WORKERS: usize = 2;
 /// How many requests each kind of server can answer at once, at least.
 pub const CLIENTS: usize = 4;
 
+/// Of each of the event module's workers. With none idle, it would close connections that are kept alive.
+const THREADS: usize = 4 * CLIENTS;
 pub const PAGE_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,15 +79,15 @@ impl Site {
         text += &match mpm {
             "prefork" => format!("StartServers {CLIENTS}\nMinSpareServers {CLIENTS}\n"),
             _ => format!(
-                "StartServers {WORKERS}\nThreadsPerChild {CLIENTS}\nMinSpareThreads {CLIENTS}
+                "StartServers {WORKERS}\nThreadsPerChild {THREADS}\nMinSpareThreads {CLIENTS}
                  MaxRequestWorkers {}\n",
-                WORKERS * CLIENTS
+                WORKERS * THREADS
             ),
         };
         text += &format!(
             "ServerName 127.0.0.1\nUser #{NOBODY}\nGroup #{NOBODY}\nDocumentRoot {pages}
              DefaultRuntimeDir .\nPidFile web.pid\nErrorLog web.log\nLogLevel error
-             MaxKeepAliveRequests 0\nSSLSessionTickets off\n"
+             MaxKeepAliveRequests 0\nSSLSessionTickets off\nSSLOpenSSLConfCmd Groups X25519:P-256\n"
         );
         for (port, key, place) in self.hosts("") {
             text += &format!(
