@@ -93,18 +93,18 @@ impl Segments {
         Hazard { at, written: false }
     }
 
-    /// Takes an empty segment, near `last` if it can. The pool is large enough that one is always
-    /// to be had.
+    /// Takes the lowest empty segment, so that a queue touches no more memory than it has ever
+    /// needed at once. The pool is large enough that one is always to be had.
     pub(crate) fn allocate(
         &self,
         memory: &Memory,
-        (last, owner): (u32, Owner),
+        owner: Owner,
         fuel: &mut Fuel,
     ) -> Result<u32, Error> {
         let pinned = |group, fuel: &mut Fuel| self.pinned(memory, group, fuel);
         loop {
             fuel.burn(self.blocks.count.div_ceil(64) as usize)?;
-            let Some(segment) = self.owners.take_any(memory, (last, owner), fuel, pinned)? else {
+            let Some(segment) = self.owners.take_any(memory, (0, owner), fuel, pinned)? else {
                 continue;
             };
             // Since the first scan it may have been reused, pinned and freed again. Only a scan

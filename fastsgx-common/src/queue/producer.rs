@@ -240,7 +240,7 @@ impl Producer {
         let mut link = memory.load(at, SeqCst);
         let mut pushed = None;
         if link == 0 {
-            let segment = pool.allocate(memory, (self.queue.segment(end), self.owner), fuel)?;
+            let segment = pool.allocate(memory, self.owner, fuel)?;
             link = link_to(segment, self.owner);
             let start = end.with_slot(self.queue.follow(link)?);
             memory.store(self.queue.header_at(start), first.header.0, Relaxed);

@@ -15,6 +15,7 @@ mod eviction {
     mod scene;
 }
 mod calls;
+mod footprint;
 mod hostile;
 mod hostile_calls;
 mod sleepers;
