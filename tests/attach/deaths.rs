@@ -106,8 +106,10 @@ fn clients_that_are_killed_under_traffic_leave_nothing_behind() {
     });
 }
 
+type Wait = Box<dyn FnOnce(&mut Worker) -> Result<(), Error> + Send>;
+
 /// Every way to wait for `peer`, which neither receives nor sends.
-fn waits_for(peer: Eid) -> [Box<dyn FnOnce(&mut Worker) -> Result<(), Error> + Send>; 4] {
+fn waits_for(peer: Eid) -> [Wait; 4] {
     [
         Box::new(move |worker| worker.recv(peer, C).map(drop)),
         Box::new(move |worker| worker.call(peer, A, &[]).map(drop)),

@@ -98,7 +98,7 @@ impl Host {
         let (memory, address) = map_region(len).unwrap();
         std::mem::forget(memory.clone());
         let region = Arc::new(Region::format(memory, layout, Arc::new(NoExits)));
-        (0..SETTINGS.seats() as u32).for_each(|seat| region.prepare_seat(Seat(seat)));
+        (0..SETTINGS.seats() as u32).for_each(|seat| assert!(region.prepare_seat(Seat(seat))));
         let worker = Domain::new(region).unwrap().worker(Seat(0), Box::new(())).unwrap();
         // SAFETY: zero is a value of each of a board's words.
         let board = Box::leak(unsafe { Box::<Board>::new_zeroed().assume_init() });

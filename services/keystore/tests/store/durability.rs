@@ -36,10 +36,9 @@ fn a_kill_during_a_write_loses_no_acknowledged_key() {
 fn limit_files(rig: &Rig, bytes: u64) {
     let limit = libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: it reads one limit, for this test's own child.
-    assert_eq!(
-        unsafe { libc::prlimit(rig.pid(), libc::RLIMIT_FSIZE, &limit, std::ptr::null_mut()) },
-        0
-    );
+    let status =
+        unsafe { libc::prlimit(rig.pid(), libc::RLIMIT_FSIZE, &limit, std::ptr::null_mut()) };
+    assert_eq!(status, 0);
 }
 
 #[test]
