@@ -1,7 +1,10 @@
 //! A client's workers. Each operation borrows one, so any thread or signal handler can start one at any
 //! moment, and never waits for a blocked one.
 
-use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::sync::atomic::{
+    AtomicU8, AtomicUsize,
+    Ordering::{Relaxed, SeqCst},
+};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
@@ -10,8 +13,8 @@ use fastsgx_untrusted::{Attachment, HostError, Interruptible, Worker};
 use crate::sys::{nap, Undisturbed};
 use crate::SemaphoreError;
 
-/// How often an operation that cannot block looks again for a lane, a millisecond apart, when the server has
-/// no seat for a new one. It must give up, since it may have interrupted the operation that it waits for.
+/// How often an operation looks again for a lane that will soon be free, a millisecond apart, when the server
+/// has no seat for a new one. It must give up, since it may have interrupted the operation that it waits for.
 const RETRIES: u32 = 1000;
 
 /// A lane, and its worker.
@@ -25,6 +28,8 @@ pub(crate) struct Lane {
     pub(crate) waiter: AtomicUsize,
     pub(crate) spins_to_skip: AtomicU8,
     next: OnceLock<Box<Lane>>,
+    /// In the first lane, how many threads are adding one.
+    growing: AtomicUsize,
 }
 
 impl Lane {
@@ -37,6 +42,7 @@ impl Lane {
             waiter,
             spins_to_skip: AtomicU8::new(0),
             next,
+            growing: AtomicUsize::new(0),
         })
     }
 
@@ -57,42 +63,45 @@ impl Lane {
     /// For an operation that cannot block.
     #[inline]
     pub(crate) fn borrow(&self, attachment: &Attachment) -> Result<Borrowed<'_>, SemaphoreError> {
-        self.try_borrow().map_or_else(|| self.borrow_any(attachment), Ok)
-    }
-
-    #[cold]
-    fn borrow_any(&self, attachment: &Attachment) -> Result<Borrowed<'_>, SemaphoreError> {
-        for _ in 0..RETRIES {
-            match self.borrow_after(0, attachment) {
-                Err(SemaphoreError::TooManyThreads) => nap(Duration::from_millis(1)),
-                other => return other,
-            }
-        }
-        Err(SemaphoreError::TooManyThreads)
+        self.try_borrow().map_or_else(|| self.borrow_after(0, attachment), Ok)
     }
 
     /// For a wait. It leaves the first lane alone, so that the post which it needs always finds one.
+    #[inline]
     pub(crate) fn borrow_to_block(
         &self,
         attachment: &Attachment,
     ) -> Result<Borrowed<'_>, SemaphoreError> {
-        self.borrow_after(1, attachment)
+        let second = self.next.get().and_then(|lane| lane.try_borrow());
+        second.map_or_else(|| self.borrow_after(1, attachment), Ok)
     }
 
+    #[cold]
     fn borrow_after(
         &self,
         first: usize,
         attachment: &Attachment,
     ) -> Result<Borrowed<'_>, SemaphoreError> {
+        let (lanes, mut retries) = (|| self.all().skip(first), 0);
         loop {
-            if let Some(free) = self.all().skip(first).find_map(Lane::try_borrow) {
+            if let Some(free) = lanes().find_map(Lane::try_borrow) {
                 return Ok(free);
             }
-            self.grow(attachment)?;
+            // SeqCst: a thread that has got a seat is counted until its lane is in the list.
+            self.growing.fetch_add(1, SeqCst);
+            let grown = self.grow(attachment);
+            let others_grow = self.growing.fetch_sub(1, SeqCst) > 1;
+            let one_is_due = || others_grow || lanes().any(|lane| lane.waiter.load(Relaxed) == 0);
+            match grown {
+                Err(SemaphoreError::TooManyThreads) if retries < RETRIES && one_is_due() => {
+                    retries += 1;
+                    nap(Duration::from_millis(1));
+                }
+                grown => grown?,
+            }
         }
     }
 
-    #[cold]
     fn grow(&self, attachment: &Attachment) -> Result<(), SemaphoreError> {
         let _undisturbed = Undisturbed::begin();
         let mut new = Lane::new(attachment.worker().map_err(|error| match error {

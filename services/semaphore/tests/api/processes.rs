@@ -1,5 +1,6 @@
 //! The client for processes.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc;
 
 use fastsgx_semaphore::{Handle, MAX_VALUE};
@@ -93,6 +94,25 @@ fn a_wait_that_finds_no_seat_is_refused_and_a_post_always_finds_one() {
         assert_eq!(client.wait(semaphore), Err(SemaphoreError::TooManyThreads));
         client.post(semaphore).unwrap();
     });
+}
+
+#[test]
+fn a_wait_is_not_refused_for_a_seat_that_is_only_briefly_taken() {
+    let rig = Rig::with(|server| server.max_threads(2));
+    let (client, semaphore) = (&rig.client, rig.client.create_unnamed(0).unwrap());
+    let is_over = AtomicBool::new(false);
+    let outcomes = thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_over.load(Relaxed) {
+                client.value(semaphore).unwrap();
+            }
+        });
+        let wait = |_| client.wait_timeout(semaphore, Duration::from_micros(1));
+        let outcomes: Vec<_> = (0..2000).map(wait).collect();
+        is_over.store(true, Relaxed);
+        outcomes
+    });
+    assert_eq!(outcomes.into_iter().find(|outcome| *outcome != Ok(false)), None);
 }
 
 #[test]
