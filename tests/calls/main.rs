@@ -12,6 +12,7 @@ mod endings;
 mod fork;
 mod forward;
 mod limits;
+mod quiet;
 mod receiving;
 mod replies;
 

@@ -129,6 +129,27 @@ impl Worker {
         self.push_request(to, (self.eid, mid, Ticket::NONE), bytes, &mut Patience::None)
     }
 
+    /// Like [`start_call`](Self::start_call), but it wakes no worker unless it fills the queue. One that
+    /// sleeps finds the request, in its order, when something else wakes it, or after about a second.
+    ///
+    /// That saves two context switches where a request can wait for the next, as one for a busy lock can.
+    pub fn start_call_quietly(&mut self, to: Eid, mid: Mid, bytes: &[u8]) -> Result<Call, Error> {
+        self.quietly(|worker| worker.start_call(to, mid, bytes))
+    }
+
+    /// Like [`notify`](Self::notify), but [it wakes no worker](Self::start_call_quietly).
+    pub fn notify_quietly(&mut self, to: Eid, mid: Mid, bytes: &[u8]) -> Result<(), Error> {
+        self.quietly(|worker| worker.notify(to, mid, bytes))
+    }
+
+    #[inline(always)]
+    fn quietly<T>(&mut self, send: impl FnOnce(&mut Self) -> T) -> T {
+        self.is_quiet = true;
+        let sent = send(self);
+        self.is_quiet = false;
+        sent
+    }
+
     #[inline(always)]
     fn call_within(
         &mut self,

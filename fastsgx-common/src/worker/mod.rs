@@ -76,6 +76,8 @@ pub struct Worker {
     desk: Desk,
     /// Whether it has ever asked for a request.
     serves: bool,
+    /// Whether the request that it is sending wakes nobody.
+    is_quiet: bool,
     domain: Arc<Domain>,
     _lease: Box<dyn Any + Send + Sync>,
 }
@@ -112,6 +114,7 @@ impl Worker {
             unreported: None,
             desk,
             serves: false,
+            is_quiet: false,
             domain,
             _lease: lease,
         })

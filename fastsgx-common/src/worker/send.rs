@@ -252,7 +252,7 @@ impl Worker {
         let concerns = |filter: Filter| {
             filter.matches(first) || rest.iter().any(|&(mid, _)| filter.accepts(self.eid, mid))
         };
-        if !sleepers.any(concerns) {
+        if self.is_quiet && first.is(Kind::Request) || !sleepers.any(concerns) {
             if queue.is_full(memory) {
                 // If no receive wants these messages, one must find that out and give `Backlog`.
                 sleepers.wake_one();
