@@ -2,13 +2,14 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicBool;
 
 use fastsgx_semaphore_trusted::wire::{
     self, Head, Naming, Op, Status, TokensClient, PLAIN, SERVER,
 };
 use fastsgx_untrusted::{attach, Attachment, HostError, Payload};
 
+use crate::drained::Drained;
 use crate::lanes::Lane;
 use crate::{sys, Handle, Refusal, SemaphoreError, Statistics};
 
@@ -25,8 +26,7 @@ pub struct Client {
     pub(crate) lanes: Box<Lane>,
     /// Whether its last wait had to block. The next probably will too, and so skips the quick try.
     pub(crate) is_contended: AtomicBool,
-    /// The key of the semaphore that its last blocked wait has taken from, until it posts that.
-    pub(crate) last_drained: AtomicU64,
+    pub(crate) drained: Drained,
     pub(crate) attachment: Attachment,
 }
 
@@ -48,7 +48,7 @@ impl Client {
         Ok(Client {
             lanes: Lane::new(worker),
             is_contended: AtomicBool::new(false),
-            last_drained: AtomicU64::new(0),
+            drained: Drained::new(),
             attachment,
         })
     }
@@ -106,6 +106,7 @@ impl Client {
 
     /// Removes an unnamed semaphore. Its waiters get [`Refusal::Gone`].
     pub fn destroy(&self, semaphore: Handle) -> Result<()> {
+        self.drained.forget(semaphore);
         self.on::<0>(Op::Destroy, semaphore, 0).map(drop)
     }
 
@@ -114,7 +115,25 @@ impl Client {
     pub fn post(&self, semaphore: Handle) -> Result<()> {
         let ((index, key), (_, mut worker)) =
             (semaphore.parts(), self.lanes.borrow(&self.attachment)?);
-        Ok(wire::read_code(TokensClient(SERVER).give(index, key).call(&mut worker)?).map(drop)?)
+        let code = TokensClient(SERVER).give(index, key).call(&mut worker)?;
+        if wire::read_code(code)? == Status::Offered {
+            self.drained.note(semaphore);
+        }
+        Ok(())
+    }
+
+    /// Like `post`, but it does not wait for the server if this client has lately seen the semaphore without
+    /// a token. A busy lock is then passed on with two context switches fewer.
+    #[doc(hidden)]
+    #[inline]
+    pub fn post_eagerly(&self, semaphore: Handle) -> Result<()> {
+        if !self.drained.spend(semaphore) {
+            return self.post(semaphore);
+        }
+        let (_, mut worker) = self.lanes.borrow(&self.attachment)?;
+        // This tells of a server that has gone.
+        worker.try_recv(SERVER, None)?;
+        Ok(worker.notify(SERVER, PLAIN, &Head::new(Op::Post, semaphore, 0).encode())?)
     }
 
     /// What the server holds and has done.

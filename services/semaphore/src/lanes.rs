@@ -11,6 +11,7 @@ use std::time::Duration;
 use fastsgx_untrusted::{Attachment, HostError, Interruptible, Worker};
 
 use crate::sys::{nap, Undisturbed};
+use crate::watch::Watch;
 use crate::SemaphoreError;
 
 /// How often an operation looks again for a lane that will soon be free, a millisecond apart, when the server
@@ -23,6 +24,8 @@ pub(crate) type Borrowed<'a> = (&'a Lane, MutexGuard<'a, Worker>);
 /// A list that only grows, to as many operations as were ever under way at once.
 pub(crate) struct Lane {
     worker: Mutex<Worker>,
+    /// Only the worker's borrower takes it.
+    pub(crate) watch: Mutex<Watch>,
     pub(crate) sleep: Interruptible,
     /// The thread that waits here for a token, or zero.
     pub(crate) waiter: AtomicUsize,
@@ -38,6 +41,7 @@ impl Lane {
             (Interruptible::new(&worker), AtomicUsize::new(0), OnceLock::new());
         Box::new(Lane {
             worker: Mutex::new(worker),
+            watch: Mutex::default(),
             sleep,
             waiter,
             spins_to_skip: AtomicU8::new(0),

@@ -20,11 +20,13 @@
 //! `libfastsgx_sem.so`.
 
 mod client;
+mod drained;
 mod lanes;
 #[cfg(feature = "server")]
 mod server;
 mod sys;
 mod waits;
+mod watch;
 
 pub use client::Client;
 pub use fastsgx_semaphore_trusted::{

@@ -18,6 +18,7 @@ const OWN_WORKERS: usize = 3;
 pub struct Server {
     enclave: Enclave,
     listener: Listener,
+    config: Config,
     max_clients: usize,
     max_threads: usize,
 }
@@ -30,7 +31,16 @@ impl Server {
 
     /// A server with `enclave`, which is an image of `fastsgx-semaphore-enclave`.
     pub fn new(socket: impl Into<PathBuf>, enclave: Enclave) -> Self {
-        Server { enclave, listener: Listener::new(socket), max_clients: 500, max_threads: 2000 }
+        // That is four requests a thread. A client that has posted more than fit waits for room.
+        let config =
+            Config::default().queue_capacity(16_384).max_buffer_len(8192).buffer_quota(1 << 20);
+        Server {
+            enclave,
+            listener: Listener::new(socket),
+            config,
+            max_clients: 500,
+            max_threads: 2000,
+        }
     }
 
     /// Also admits other users' processes, as [`Listener::admit`] does.
@@ -58,16 +68,20 @@ impl Server {
         self
     }
 
+    /// For tests: the enclave's sleeps never end by themselves, so a lost wake-up hangs.
+    #[doc(hidden)]
+    pub fn unbounded_sleep(mut self) -> Self {
+        self.config = self.config.unbounded_sleep();
+        self
+    }
+
     /// Starts to serve.
     ///
     /// # Errors
     ///
     /// Those of [`Config::initialize`], [`Runtime::new_worker`] and [`Runtime::listen`].
     pub fn start(self) -> Result<Serving, HostError> {
-        let Server { enclave, listener, max_clients, max_threads } = self;
-        // A thread has two requests on their way at most.
-        let config =
-            Config::default().queue_capacity(16_384).max_buffer_len(8192).buffer_quota(1 << 20);
+        let Server { enclave, listener, config, max_clients, max_threads } = self;
         let config =
             config.max_clients(max_clients).max_workers(max_threads.saturating_add(OWN_WORKERS));
         let (runtime, mut herald) = config.initialize([enclave])?;

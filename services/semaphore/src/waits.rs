@@ -2,11 +2,10 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
-use fastsgx_semaphore_trusted::wire::{
-    read_code, Head, Op, Status, TokensClient, PLAIN, SERVER, TAKEN,
-};
+use fastsgx_semaphore_trusted::wire::{read_code, Head, Op, Status, TokensClient, PLAIN, SERVER};
 use fastsgx_untrusted::{Call, Waited, Worker};
 
 use crate::client::{read, Result};
@@ -103,9 +102,10 @@ impl Client {
     fn queue_up(&self, semaphore: Handle, go_on: GoOn<'_>) -> Result<bool> {
         let (lane, mut worker) = self.lanes.borrow_to_block(&self.attachment)?;
         let request = |op| Head::new(op, semaphore, lane.ticket()).encode();
-        let call = worker.start_call(SERVER, PLAIN, &request(Op::Wait))?;
-        let is_answered =
-            lane.spin(&mut worker, &call) || lane.await_reply(&mut worker, &call, go_on);
+        let mut watch = lane.watch.lock().unwrap_or_else(PoisonError::into_inner);
+        let (call, will_block) = watch.start_wait(&mut worker, semaphore, lane.ticket())?;
+        let is_answered = !will_block && lane.spin(&mut worker, &call)
+            || lane.await_reply(&mut worker, &call, go_on);
         let status = if is_answered {
             read::<0>(worker.collect(call)?)?.0
         } else {
@@ -120,25 +120,11 @@ impl Client {
         self.is_contended.store(status != Status::Done, Relaxed);
         if status == Status::Offered {
             // This precedes the news of this process's death, and all that it does with the token.
-            worker.send(SERVER, TAKEN, lane.ticket())?;
-            self.last_drained.store(semaphore.parts().1, Relaxed);
+            worker.notify_quietly(SERVER, PLAIN, &request(Op::Collect))?;
+            watch.note_blocked(semaphore);
+            self.drained.note(semaphore);
         }
         Ok(true)
-    }
-
-    /// Like `post`, but it does not wait for the server if a wait of this client's has just found the semaphore
-    /// empty. It can then not overflow, and a busy lock is passed on with two context switches fewer.
-    #[doc(hidden)]
-    #[inline]
-    pub fn post_eagerly(&self, semaphore: Handle) -> Result<()> {
-        let (index, key) = semaphore.parts();
-        if self.last_drained.load(Relaxed) != key || self.last_drained.swap(0, Relaxed) != key {
-            return self.post(semaphore);
-        }
-        let (_, mut worker) = self.lanes.borrow(&self.attachment)?;
-        // This tells of a server that has gone.
-        worker.try_recv(SERVER, None)?;
-        Ok(TokensClient(SERVER).give(index, key).notify(&mut worker)?)
     }
 
     /// Has `go_on` asked again, in each wait of this `pthread_t`.

@@ -14,6 +14,7 @@ mod parties;
 mod requests;
 mod table;
 mod waiting;
+mod watches;
 
 use fastsgx_semaphore_trusted::wire::TokensDispatcher;
 use fastsgx_trusted::service::Dispatcher;
@@ -29,7 +30,8 @@ pub fn start_routine(worker: &mut Worker) -> Result<(), Error> {
     let mut server = requests::Front(TokensDispatcher(requests::Server::new(worker)?));
     loop {
         match server.serve(worker) {
-            Err(Error::Backlog { .. }) => server.0 .0.read_messages(worker),
+            // No client of ours sends a plain message.
+            Err(Error::Backlog { .. }) => while let Ok(Some(_)) = worker.try_recv(None, None) {},
             ended => return ended,
         }
     }

@@ -14,6 +14,7 @@ use crate::channels::Channels;
 use crate::parties::{Asker, Party, Ticket, Users};
 use crate::table::Table;
 use crate::waiting::Wait;
+use crate::watches::Watches;
 
 /// The longest request. It holds a name and 1,024 groups.
 const MAX_REQUEST: usize = 4608;
@@ -26,6 +27,7 @@ pub(crate) struct Server {
     /// How often each party has each named semaphore open.
     pub(crate) openings: BTreeMap<(Party, Handle), u64>,
     pub(crate) waits: BTreeMap<Ticket, Wait>,
+    pub(crate) watches: Watches,
     pub(crate) users: Users,
     pub(crate) channels: Channels,
     pub(crate) counts: Statistics,
@@ -59,23 +61,21 @@ impl Tokens for Server {
 
     #[inline]
     fn give(&mut self, context: &mut Context<'_>, index: u32, key: u64) -> u64 {
-        if !self.waits.is_empty() {
-            self.read_messages(context.worker());
-        }
         let asker = Asker::process(context.caller_eid());
         let outcome = self.post(context.worker(), asker, Handle::from_parts(index, key));
-        wire::code_of(outcome.map(|()| Status::Done).map_err(|refusal| self.count(refusal)))
+        wire::code_of(outcome.map_err(|refusal| self.count(refusal)))
     }
 }
 
 impl Server {
     pub(crate) fn new(worker: &Worker) -> Result<Self, Error> {
-        let (table, names, openings, waits, users, counts) = Default::default();
+        let (table, names, openings, waits, watches, users, counts) = Default::default();
         Ok(Server {
             table,
             names,
             openings,
             waits,
+            watches,
             users,
             channels: Channels::new(worker)?,
             counts,
@@ -94,16 +94,32 @@ impl Server {
                     other => other.map(Reply::from),
                 }
             }
+            // One with a tail might keep a buffer.
+            Ok((Head { op: Op::Watch, handle, number }, [])) if self.begin_watch(asker, handle) => {
+                return self.watches.keep((asker.party, number), handle, request)
+            }
             other => other.and_then(|(head, tail)| self.perform(worker, asker, head, tail)),
         };
         let reply = outcome.unwrap_or_else(|refusal| self.refuse(refusal));
         let _ = worker.reply(request, reply.as_bytes());
     }
 
+    /// Says whether the semaphore can be watched, which takes that it has no token.
+    fn begin_watch(&mut self, asker: Asker<'_>, handle: Handle) -> bool {
+        self.table.get_for(asker, handle).is_ok_and(|semaphore| {
+            semaphore.is_watched = semaphore.value == 0;
+            semaphore.is_watched
+        })
+    }
+
     /// Serves a request on bytes. Whether its caller still wants the reply changes nothing.
     #[inline(never)]
     fn serve(&mut self, worker: &mut Worker, request: Request) {
-        self.read_messages(worker);
+        // Most have no tail, and so need no heap.
+        let mut head = [0; Head::LEN];
+        if let (wire::PLAIN, Ok(len)) = (request.mid, request.payload.copy_to(&mut head)) {
+            return self.serve_plain(worker, request, &head[..len]);
+        }
         let bytes = if request.payload.len() <= MAX_REQUEST {
             request.payload.to_vec()
         } else {
@@ -153,7 +169,7 @@ impl Server {
                 Status::Empty => Ok(self.table.get_for(asker, handle)?.describe(Status::Empty)),
                 taken => Ok(taken.into()),
             },
-            Op::Post => self.post(worker, asker, handle).map(done),
+            Op::Post => self.post(worker, asker, handle).map(drop).map(done),
             Op::Value => Ok(self.table.get_for(asker, handle)?.describe(Status::Done)),
             Op::Settle | Op::Collect => {
                 self.settle(worker, (asker.party, number), op == Op::Collect).map(Reply::from)
@@ -170,7 +186,8 @@ impl Server {
             Op::Init => Err(Refusal::Denied),
             Op::Destroy => self.destroy(worker, asker, handle).map(done),
             Op::Statistics => Ok(Reply::new(Status::Done, &self.statistics().to_words())),
-            Op::Disconnect => Ok(done(())),
+            // A watch that comes here finds a token, or is an enclave's, and so ends at once.
+            Op::Disconnect | Op::Watch => Ok(done(())),
         }
     }
 
@@ -188,6 +205,7 @@ impl Server {
 
     /// Undoes the waits and the openings of a party that has gone. Tokens that it has taken stay taken.
     pub(crate) fn forget(&mut self, worker: &mut Worker, party: Party) {
+        self.watches.forget(party);
         self.withdraw_all(worker, party);
         self.close_all(worker, party);
     }

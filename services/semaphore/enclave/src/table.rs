@@ -29,6 +29,8 @@ pub(crate) struct Semaphore {
     pub(crate) last_use: (Party, u64),
     /// Oldest first. There are some only while the value is zero.
     pub(crate) waiters: VecDeque<Ticket>,
+    /// Whether it may have watches. Those too it has only while the value is zero.
+    pub(crate) is_watched: bool,
     pub(crate) realm: Realm,
     pub(crate) life: Life,
 }
@@ -77,6 +79,7 @@ impl Table {
             settled: 0,
             last_use,
             waiters,
+            is_watched: false,
             realm,
             life,
         });

@@ -1,6 +1,6 @@
 //! Tokens: waits, posts, and the offers between them.
 
-use fastsgx_semaphore_trusted::wire::{Reply, Status, TAKEN};
+use fastsgx_semaphore_trusted::wire::{Reply, Status};
 use fastsgx_semaphore_trusted::{Handle, Refusal, MAX_VALUE};
 use fastsgx_trusted::{Request, Worker};
 
@@ -98,7 +98,7 @@ impl Server {
         worker: &mut Worker,
         asker: Asker<'_>,
         handle: Handle,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Status, Refusal> {
         let semaphore = self.table.get_for(asker, handle)?;
         // An offer may come back.
         if semaphore.value + semaphore.offers >= MAX_VALUE {
@@ -106,23 +106,24 @@ impl Server {
         }
         self.counts.posts += 1;
         semaphore.value += 1;
-        if !semaphore.waiters.is_empty() {
-            self.offer(worker, handle);
-        }
-        Ok(())
+        let concerns_others = !semaphore.waiters.is_empty() || semaphore.is_watched;
+        Ok(if concerns_others { self.offer(worker, handle) } else { Status::Done })
     }
 
-    /// Offers the token that has just been added to the oldest waiter, if there is one.
-    fn offer(&mut self, worker: &mut Worker, handle: Handle) {
-        let Some(semaphore) = self.table.get(handle) else { return };
-        if let Some(wait) =
-            semaphore.waiters.pop_front().and_then(|ticket| self.waits.get_mut(&ticket))
-        {
-            (semaphore.value, semaphore.offers) = (semaphore.value - 1, semaphore.offers + 1);
-            semaphore.trim();
-            wait.has_offer = true;
-            wait.ring(worker, Status::Offered.into());
-        }
+    /// Offers the token that has just been added to the oldest waiter. With none, it tells the watchers.
+    fn offer(&mut self, worker: &mut Worker, handle: Handle) -> Status {
+        let Some(semaphore) = self.table.get(handle) else { return Status::Done };
+        let oldest = semaphore.waiters.pop_front();
+        let Some(wait) = oldest.and_then(|ticket| self.waits.get_mut(&ticket)) else {
+            semaphore.is_watched = false;
+            self.watches.answer(worker, handle);
+            return Status::Done;
+        };
+        (semaphore.value, semaphore.offers) = (semaphore.value - 1, semaphore.offers + 1);
+        semaphore.trim();
+        wait.has_offer = true;
+        wait.ring(worker, Status::Offered.into());
+        Status::Offered
     }
 
     /// Gives a wait the token that it was offered. With none, it is withdrawn unless it `stays`.
@@ -147,15 +148,6 @@ impl Server {
         }
         self.withdraw(worker, ticket);
         Ok(Status::Empty)
-    }
-
-    /// Settles the offers that processes have taken, and discards any other plain message.
-    pub(crate) fn read_messages(&mut self, worker: &mut Worker) {
-        while let Ok(Some(message)) = worker.try_recv(None, None) {
-            if message.mid == TAKEN {
-                let _ = self.settle(worker, (Party::Process(message.from), message.value), true);
-            }
-        }
     }
 
     /// Ends a wait with no token. One that it was offered goes to the next.
@@ -186,6 +178,7 @@ impl Server {
                 wait.ring(worker, Refusal::Gone.into());
             }
         }
+        self.watches.answer(worker, handle);
     }
 
     /// The waits that have no offer.

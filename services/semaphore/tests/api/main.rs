@@ -4,6 +4,7 @@ mod bound;
 mod command_line;
 mod forgery;
 mod processes;
+mod shortcuts;
 
 use std::path::PathBuf;
 use std::thread;
@@ -31,7 +32,8 @@ impl Rig {
     fn with(set: impl FnOnce(Server) -> Server) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let socket = folder.path().join("socket");
-        let serving = set(Server::native(&socket).max_clients(16).max_threads(64)).start().unwrap();
+        let server = Server::native(&socket).max_clients(16).max_threads(64).unbounded_sleep();
+        let serving = set(server).start().unwrap();
         Rig { client: Client::connect(&socket).unwrap(), socket, serving, _folder: folder }
     }
 

@@ -5,6 +5,10 @@
 //! A wait that finds no token is *queued* under a ticket. A post then *offers* its token to the oldest,
 //! and the waiter *settles* to take it. Until then the token is still the server's, so it goes to the
 //! next waiter if this one dies. A waiter that gives up settles too, and learns whether it had won.
+//!
+//! Waking the server costs far more than any request. So a process *watches* a semaphore on which it keeps
+//! blocking. While that request has no answer there is no token, and a wait can lie in the queue until
+//! the post that it needs wakes the server.
 
 use alloc::vec::Vec;
 
@@ -30,15 +34,11 @@ pub const ATTACHED: Mid = Mid(MIDS + 3);
 /// From the host: an eid.
 pub const LEFT: Mid = Mid(MIDS + 4);
 
-/// A plain message whose value is a ticket: a process has taken its offer. Unlike a request it wakes
-/// nobody, and the server reads it before anything that depends on it.
-pub const TAKEN: Mid = Mid(MIDS + 5);
-
 /// What the channels are for.
 pub const CONTEXT: &[u8] = b"FastSGX semaphores 1";
 
 /// A process's uncontended operations, as typed calls, which are a third faster than calls on bytes. Each
-/// gives a status word.
+/// gives a status word, and `give` [`Status::Offered`] if its token went to a waiter.
 #[service(name = "FastSGX semaphores 1", max_len = 64)]
 pub trait Tokens {
     fn take(&mut self, context: &mut Context<'_>, index: u32, key: u64) -> u64;
@@ -71,13 +71,15 @@ pub enum Op {
     Destroy,
     Statistics,
     Disconnect,
+    /// Its number is a ticket, which has one watch at most. It is answered once a wait might not block.
+    Watch,
 }
 
 impl Op {
     #[inline]
     fn from_code(code: u32) -> Option<Self> {
         use Op::*;
-        const ALL: [Op; 16] = [
+        const ALL: [Op; 17] = [
             Wait,
             TryWait,
             Post,
@@ -94,6 +96,7 @@ impl Op {
             Destroy,
             Statistics,
             Disconnect,
+            Watch,
         ];
         ALL.get(code as usize).copied()
     }
@@ -115,6 +118,8 @@ pub struct Head {
 }
 
 impl Head {
+    pub const LEN: usize = 24;
+
     #[inline]
     pub fn new(op: Op, handle: Handle, number: u64) -> Self {
         Head { op, handle, number }
@@ -126,10 +131,10 @@ impl Head {
     }
 
     #[inline]
-    pub fn encode(self) -> [u8; 24] {
+    pub fn encode(self) -> [u8; Head::LEN] {
         let (index, key) = self.handle.parts();
         let words = [u64::from(index) << 32 | self.op as u64, key, self.number];
-        let mut bytes = [0; 24];
+        let mut bytes = [0; Head::LEN];
         for (bytes, word) in bytes.chunks_exact_mut(8).zip(words) {
             bytes.copy_from_slice(&word.to_le_bytes());
         }
