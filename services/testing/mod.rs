@@ -9,6 +9,7 @@ use process::{await_true, Process};
 
 pub mod builds;
 pub mod process;
+pub mod trials;
 
 /// The user and the group that servers get when this runs as root.
 pub const NOBODY: u32 = 65534;

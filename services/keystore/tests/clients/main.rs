@@ -7,6 +7,7 @@
 use libtest_mimic::{Arguments, Trial};
 use rig::installed::{self, Need};
 use rig::testing::builds::image;
+use rig::testing::trials::trial;
 use rig::Backend;
 
 mod engine;
@@ -48,11 +49,7 @@ impl Tests {
                 On::Signed if can_run => ("signed", true, || Backend::Signed(image(), "SIM")),
                 On::Signed => continue,
             };
-            let run = move || {
-                test(&backend());
-                Ok(())
-            };
-            self.0.push(Trial::test(format!("{name}::{label}"), run).with_ignored_flag(is_ignored));
+            self.0.push(trial((name, label), is_ignored, backend, test));
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Unmodified programs on glibc's semaphores and on the server's, in alternating rounds.
 //!
-//! `cargo bench --bench applications [-- [--quick] [--rounds N] [--control] [WORK]...]`. With
+//! `cargo bench --bench applications [-- [--quick] [--rounds N] [--control | --floor] [WORK]...]`. With
 //! `FASTSGX_IMAGES`, the enclave is a signed one. `--control` puts glibc on both sides, which shows
-//! how large a difference the machine makes by itself.
+//! how large a difference the machine makes by itself. `--floor` measures `floor.c` in the server's place.
 
 use std::num::NonZeroUsize;
 use std::{env, fs};
@@ -31,6 +31,7 @@ impl Options {
             match argument.as_str() {
                 "--quick" => (options.is_quick, options.rounds) = (true, 2),
                 "--control" => options.other = (Backend::Glibc, "glibc again"),
+                "--floor" => options.other = (Backend::StandIn(work::source("floor.c")), "floor"),
                 "--rounds" => {
                     let rounds = arguments.next().and_then(|text| text.parse().ok());
                     options.rounds =
@@ -40,7 +41,7 @@ impl Options {
                 name if WORK.iter().any(|work| work.name == name) => options.names.push(argument),
                 other => {
                     let names = WORK.map(|work| work.name).join(", ");
-                    let known = format!("--quick, --rounds N, --control, {names}");
+                    let known = format!("--quick, --rounds N, --control, --floor, {names}");
                     return Err(format!("{other:?} is no option; there are {known}"));
                 }
             }
@@ -115,7 +116,7 @@ fn measure(work: &Work, options: &Options) {
 
     if let Some(server) = contenders[1].rig().server() {
         let (served, least) = (server.counters(), contenders[1].least_served());
-        println!("  {:12} {served}", "server");
+        println!("  {:12} {served:?}", "server");
         let each = busy_micros(server) / (operations * (options.rounds as u64 + 1)) as f64;
         println!("  {:12} {each:.1} µs of processor time for each of the {}", "", work.unit);
         assert!(served.semaphores + served.posts > 0, "the program did not use the server");

@@ -1,6 +1,6 @@
 //! The programs that are measured. Each checks its own results.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::rig::apache::{self, Apache};
 use crate::rig::postgres::{self, Commit, Postgres};
@@ -57,6 +57,10 @@ pub const WORK: [Work; 4] = [
     },
 ];
 
+pub fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/applications").join(name)
+}
+
 struct Pgbench(Postgres, Commit);
 
 impl Pgbench {
@@ -112,8 +116,7 @@ struct HandOver {
 impl HandOver {
     fn start(backend: &Backend) -> Self {
         let rig = Rig::start(backend, &[]);
-        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/applications/hand_over.c");
-        compile(&[source], &[], &rig.path("hand_over"));
+        compile(&[source("hand_over.c")], &[], &rig.path("hand_over"));
         HandOver { rig, done: 0 }
     }
 }

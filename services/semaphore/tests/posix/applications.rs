@@ -24,7 +24,7 @@ fn python(backend: &Backend, start_method: &str) {
     let locked = number_after(&program.output(), "locked ") as u64;
     if let Some(server) = rig.server() {
         let served = server.await_empty();
-        assert!(served.posts >= locked && served.waits > 0 && served.blocked > 0, "{served}");
+        assert!(served.posts >= locked && served.waits > 0 && served.blocked > 0, "{served:?}");
     }
 }
 
@@ -38,7 +38,7 @@ fn postgresql(backend: &Backend) {
     });
     let served = postgres.rig.server().unwrap().counters();
     // There is one for each connection that it would allow.
-    assert!(served.semaphores >= 100 && served.posts >= 10 && served.refused == 0, "{served}");
+    assert!(served.semaphores >= 100 && served.posts >= 10 && served.refused == 0, "{served:?}");
     postgres.check_and_stop().server().unwrap().await_empty();
 }
 
@@ -49,7 +49,7 @@ fn apache(backend: &Backend) {
     // When it is idle, one child holds the mutex and the others wait for it.
     let server = apache.rig.server().unwrap();
     let served = server.await_counters(|now| now.waiters == apache::CLIENTS - 1);
-    assert!(served.waits >= apache.requests && served.posts >= apache.requests, "{served}");
+    assert!(served.waits >= apache.requests && served.posts >= apache.requests, "{served:?}");
     assert_eq!(served.refused, 0);
     apache.check_and_stop().server().unwrap().await_empty();
 }

@@ -76,7 +76,7 @@ fn run(name: &str, flags: Flags, backend: &Backend) {
     if let Some(server) = rig.server() {
         // Every case unlinks or destroys what it has made.
         let served = server.await_empty();
-        assert!(served.posts >= posts, "the case made {posts} posts: {served}");
-        assert!(served.waits >= waits, "the case made {waits} waits: {served}");
+        assert!(served.posts >= posts, "the case made {posts} posts: {served:?}");
+        assert!(served.waits >= waits, "the case made {waits} waits: {served:?}");
     }
 }

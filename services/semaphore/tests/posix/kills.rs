@@ -74,7 +74,7 @@ fn a_thousand_killed_clients_leave_nothing_behind(backend: &Backend) {
     let (before, served_before) = (Holdings::of(server), server.counters());
     let attaching = kill(&rig, 1000);
     let (after, served) = (Holdings::of(server), server.counters());
-    println!("{attaching} died attaching\nbefore: {before:?}\nafter:  {after:?}\n{served}");
+    println!("{attaching} died attaching\nbefore: {before:?}\nafter:  {after:?}\n{served:?}");
 
     assert!(attaching > 0, "no victim died while it attached");
     assert!(served.posts > served_before.posts && served.blocked > served_before.blocked);

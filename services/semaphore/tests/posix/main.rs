@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use libtest_mimic::{Arguments, Trial};
 use rig::testing::builds::image;
+use rig::testing::trials::trial;
 use rig::Backend;
 
 mod applications;
@@ -41,11 +42,7 @@ impl Tests {
         let test = Arc::new(test);
         let mut add = |label, is_ignored, backend: fn() -> Backend| {
             let test = Arc::clone(&test);
-            let trial = Trial::test(format!("{name}::{label}"), move || {
-                test(&backend());
-                Ok(())
-            });
-            self.0.push(trial.with_ignored_flag(is_ignored));
+            self.0.push(trial((name, label), is_ignored, backend, move |backend| test(backend)));
         };
         if matches!(on, On::All | On::GlibcAndLibrary) {
             add("glibc", !can_run, || Backend::Glibc);

@@ -25,6 +25,9 @@ const LIBRARY: &str = "libfastsgx_sem.so";
 #[derive(Clone, Debug)]
 pub enum Backend {
     Glibc,
+    /// A C source to preload in the library's place, with no server.
+    #[allow(dead_code, reason = "the benchmark uses it")]
+    StandIn(PathBuf),
     Native,
     /// A signed image, and the `SGX_MODE` to load it in.
     Signed(PathBuf, &'static str),
@@ -38,10 +41,10 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// Starts a server with these options, unless the backend is glibc.
+    /// Starts a server with these options, if the backend has one.
     pub fn start(backend: &Backend, options: &[&str]) -> Self {
         let mut rig = Rig::without_server(backend);
-        if rig.is_preloaded {
+        if matches!(backend, Backend::Native | Backend::Signed(..)) {
             rig.server = Some(Server::start(&rig.socket(), backend, options));
         }
         rig
@@ -55,7 +58,14 @@ impl Rig {
         if is_preloaded {
             let built = env::current_exe().unwrap().with_file_name(LIBRARY);
             let copy = folder.path().join(LIBRARY);
-            fs::copy(&built, &copy).unwrap_or_else(|error| panic!("{built:?}: {error}"));
+            match backend {
+                Backend::StandIn(source) => {
+                    compile(&[source.clone()], &["-shared", "-fPIC"], &copy)
+                }
+                _ => {
+                    _ = fs::copy(&built, &copy).unwrap_or_else(|error| panic!("{built:?}: {error}"))
+                }
+            }
             fs::set_permissions(copy, Permissions::from_mode(0o755)).unwrap();
         }
         Rig { server: None, is_preloaded, folder }
