@@ -1,7 +1,7 @@
 //! Signatures through the module against the same library called directly, OpenSSL and SoftHSM; and
 //! Apache with its key in the store against a key in a file.
 //!
-//! `cargo bench --bench keys [-- [--quick] [signatures] [apache]]`. With `FASTSGX_IMAGES`, the enclave
+//! `cargo bench -p fastsgx-keystore --bench keys [-- [--quick] [signatures] [apache]]`. With `FASTSGX_IMAGES`, the enclave
 //! is a signed one.
 
 use std::env;
