@@ -145,6 +145,23 @@ impl Error {
         }
     }
 
+    /// Those words in little-endian order, as a reply holds them.
+    #[doc(hidden)]
+    pub fn to_bytes(self) -> [u8; 24] {
+        let words = self.to_words().map(u64::to_le_bytes);
+        core::array::from_fn(|at| words[at / 8][at % 8])
+    }
+
+    /// What a caller is told when its callee has met this. Two errors are about the callee's own worker,
+    /// and the caller would take them to be about itself.
+    #[doc(hidden)]
+    pub fn for_caller(self) -> Self {
+        match self {
+            Error::Stopped | Error::OtherDomain => Error::Unanswered,
+            other => other,
+        }
+    }
+
     /// Undoes [`to_words`](Self::to_words).
     #[doc(hidden)]
     pub fn from_words([kind, first, second]: [u64; 3]) -> Option<Self> {

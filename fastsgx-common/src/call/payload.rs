@@ -36,8 +36,7 @@ impl Body<'_> {
                 (BUFFER, &name[..])
             }
             Body::Error(cause) => {
-                let words = cause.to_words().map(u64::to_le_bytes);
-                error = core::array::from_fn(|at| words[at / 8][at % 8]);
+                error = cause.to_bytes();
                 (ERROR, &error[..])
             }
         };

@@ -110,13 +110,8 @@ impl ReplyTo {
     #[cold]
     pub(crate) fn fail(&mut self, error: Error) -> Error {
         if let Some((claim, cell)) = self.duty.take() {
-            // Those two are about this worker, and the caller would take them to be about itself.
-            let is_ours = matches!(error, Error::Stopped | Error::OtherDomain);
             if is_alive(&claim.region.memory) {
-                cell.answer(
-                    &claim.region,
-                    Body::Error(if is_ours { Error::Unanswered } else { error }),
-                );
+                cell.answer(&claim.region, Body::Error(error.for_caller()));
             }
         }
         error

@@ -23,10 +23,7 @@ pub(super) fn read_call(record: &[u8]) -> Result<(Mid, u32, &[u8]), Fault> {
 
 /// The bytes of a `Failure` record, after the call's number.
 pub(super) fn write_error(error: Error) -> [u8; 24] {
-    // Those two are about the callee's worker, and the caller would take them to be about its own.
-    let is_local = matches!(error, Error::Stopped | Error::OtherDomain);
-    let words = if is_local { Error::Unanswered } else { error }.to_words().map(u64::to_le_bytes);
-    core::array::from_fn(|at| words[at / 8][at % 8])
+    error.for_caller().to_bytes()
 }
 
 fn read_error(bytes: &[u8]) -> Option<Error> {
