@@ -60,7 +60,7 @@ impl Rig {
             let copy = folder.path().join(LIBRARY);
             match backend {
                 Backend::StandIn(source) => {
-                    compile(&[source.clone()], &["-shared", "-fPIC"], &copy)
+                    compile(std::slice::from_ref(source), &["-shared", "-fPIC"], &copy)
                 }
                 _ => {
                     _ = fs::copy(&built, &copy).unwrap_or_else(|error| panic!("{built:?}: {error}"))
