@@ -2,6 +2,7 @@
 
 use alloc::{sync::Arc, vec::Vec};
 use core::fmt;
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::allocator::Segments;
@@ -73,6 +74,8 @@ pub struct Region {
     pub(crate) eid: Eid,
     /// This domain's block.
     pub(crate) base: usize,
+    /// In a client: the seat that a thread is in the middle of waking plus one, or zero.
+    pub(crate) waking: AtomicU32,
     is_enclave: bool,
     platform: Arc<dyn Platform>,
 }
@@ -108,6 +111,7 @@ impl Region {
             memory,
             layout,
             eid: Eid::HOST,
+            waking: AtomicU32::new(0),
             is_enclave: false,
             platform,
         }
@@ -119,7 +123,8 @@ impl Region {
         if eid == Eid::HOST || !layout.eids.has(eid) {
             return Err(Error::NoSuchEnclave(eid));
         }
-        Ok(Region { base: layout.block_of(eid), memory, layout, eid, is_enclave: true, platform })
+        let (base, waking) = (layout.block_of(eid), AtomicU32::new(0));
+        Ok(Region { base, memory, layout, eid, waking, is_enclave: true, platform })
     }
 
     /// The view of a process that has just mapped the region, as the client `eid`.

@@ -64,6 +64,25 @@ impl Region {
         }
     }
 
+    fn note_waking(&self, seat: Option<Seat>) {
+        if self.eid.is_client() {
+            // SeqCst: a signal handler of this thread sees it in program order.
+            self.waking.store(seat.map_or(0, |seat| seat.0 + 1), SeqCst);
+        }
+    }
+
+    /// Repeats a wake-up that this process has begun and not ended. The worker in seat `own` is about to
+    /// sleep, and may be in a signal handler which has interrupted that: then nobody else would end it.
+    pub(crate) fn finish_waking(&self, own: Seat) {
+        let noted = self.eid.is_client().then(|| self.waking.swap(0, SeqCst));
+        if let Some(seat) = noted.and_then(|noted| noted.checked_sub(1)).map(Seat) {
+            if seat != own {
+                self.memory.swap(seat.bell(), Bell::RUNG);
+                self.exit().wake(seat);
+            }
+        }
+    }
+
     /// Lets a worker's next sleep last. It comes before the worker enrols anywhere.
     pub(crate) fn arm(&self, seat: Seat) {
         // A swap, so that the second look sees what was done before any ring that this erases.
@@ -193,10 +212,12 @@ impl Sleepers<'_> {
             let Some(seat) = self.find(start, &concerns) else {
                 return;
             };
+            self.region.note_waking(Some(seat));
             if self.remove(seat) {
                 self.region.ring(seat);
                 most -= 1;
             }
+            self.region.note_waking(None);
             start = seat.0 + 1;
         }
     }

@@ -211,6 +211,7 @@ impl Worker {
                 region.sleepers(base, Awaited::Message).wake_one();
             }
         }
+        region.finish_waking(self.seat);
         region.count(block::SLEEPS);
         self.pace.slept(region.exit().sleep(self.seat, timeout));
         let rung = Bell::new(&self.memory, self.seat).has_rung();

@@ -122,8 +122,8 @@ impl Client {
         Ok(())
     }
 
-    /// Like `post`, but it does not wait for the server if this client has lately seen the semaphore without
-    /// a token. A busy lock is then passed on with two context switches fewer.
+    /// Like `post`, but it does not wait for the server if this client has lately had a part in a
+    /// hand-over of that semaphore. A busy lock is then passed on with two context switches fewer.
     #[doc(hidden)]
     #[inline]
     pub fn post_eagerly(&self, semaphore: Handle) -> Result<()> {
@@ -131,7 +131,7 @@ impl Client {
             return self.post(semaphore);
         }
         let (_, mut worker) = self.lanes.borrow(&self.attachment)?;
-        // This tells of a server that has gone.
+        // This tells of a server whose end the kernel has reported.
         worker.try_recv(SERVER, None)?;
         Ok(worker.notify(SERVER, PLAIN, &Head::new(Op::Post, semaphore, 0).encode())?)
     }

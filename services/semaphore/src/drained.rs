@@ -1,4 +1,4 @@
-//! The semaphores that a client has lately seen without a token.
+//! The semaphores whose tokens a client has lately seen go straight from a post to a waiter.
 //!
 //! A post to one of them cannot overflow, so it need not wait for the server's answer.
 
