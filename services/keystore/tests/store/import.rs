@@ -33,6 +33,10 @@ fn every_form_of_a_key_gives_that_key() {
             "Bag Attributes\n    friendlyName: Büro\nKey Attributes: <No Attributes>\n{pem}\n\n"
         ),
         format!("{certificate}{pem}{certificate}"),
+        format!("{}{pem}", certificate.trim_end()),
+        format!("Paste everything from -----BEGIN to the end\n{pem}"),
+        format!("{}\n{pem}", &certificate[..200]),
+        format!("{pem}{}", certificate.replacen("MII", "M!I", 1)),
     ];
     let utf16 = format!("\u{feff}{pem}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let odd = [

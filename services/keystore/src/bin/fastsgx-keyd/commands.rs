@@ -92,7 +92,11 @@ impl Client {
             }
         }
         objects.sort();
-        Ok(objects.iter().try_for_each(|(_, line)| writeln!(io::stdout(), "{line}"))?)
+        match objects.iter().try_for_each(|(_, line)| writeln!(io::stdout(), "{line}")) {
+            // Its reader has seen enough.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => Ok(written?),
+        }
     }
 }
 

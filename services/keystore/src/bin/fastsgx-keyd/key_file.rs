@@ -90,8 +90,7 @@ fn from_pem(text: &[u8], passphrase: Passphrase<'_>) -> Result<(Algorithm, Secre
                 .flatten(),
         );
     }
-    let blocks = pem::parse_many(&*clean)
-        .map_err(|_| "its PEM is damaged: a block is not Base64, or ends with another name")?;
+    let blocks = blocks(&clean)?;
     let (keys, others): (Vec<_>, Vec<_>) =
         blocks.into_iter().partition(|block| block.tag().ends_with("PRIVATE KEY"));
     let [key] = <[_; 1]>::try_from(keys).map_err(|keys| match (keys.len(), others.first()) {
@@ -99,7 +98,7 @@ fn from_pem(text: &[u8], passphrase: Passphrase<'_>) -> Result<(Algorithm, Secre
             "the key is cut short: its BEGIN or END line is missing".into()
         }
         (0, Some(other)) => format!("it holds no private key, but a block of {:?}", other.tag()),
-        (0, None) => "its PEM is cut short: it has no END line".into(),
+        (0, None) => "its PEM is damaged or cut short, and holds no private key".into(),
         (count, _) => format!("it holds {count} private keys; put each in a file of its own"),
     })?;
     match (key.tag(), key.headers().get("DEK-Info").map(String::from)) {
@@ -114,6 +113,26 @@ fn from_pem(text: &[u8], passphrase: Passphrase<'_>) -> Result<(Algorithm, Secre
         }
         (_, None) => from_der(&Secret::new(key.into_contents()), passphrase),
     }
+}
+
+/// Reads each block by itself, so that only a private key's own damage counts.
+fn blocks(text: &[u8]) -> Result<Vec<pem::Pem>> {
+    let starts = (0..text.len()).filter(|&at| text[at..].starts_with(b"-----BEGIN "));
+    let bounds = Vec::from_iter(starts.chain([text.len()]));
+    let mut blocks = Vec::new();
+    for block in bounds.windows(2).map(|bounds| &text[bounds[0]..bounds[1]]) {
+        let label = block[5..].split(|byte| b"-\n".contains(byte)).next().unwrap_or_default();
+        match pem::parse_many(block) {
+            Ok(found) => blocks.extend(found),
+            Err(_) if label.ends_with(b"PRIVATE KEY") => {
+                return Err(
+                    "its PEM is damaged: the key is not Base64, or ends with another name".into()
+                )
+            }
+            Err(_) => {}
+        }
+    }
+    Ok(blocks)
 }
 
 /// The SEQUENCE that `der` begins with, and its fields. An editor may have added a line's end.
