@@ -15,12 +15,15 @@ const OURS: &[On] = &[On::Native, On::Signed];
 pub fn list(tests: &mut Tests) {
     tests.add("service::keys_outlast_it", OURS, &[], keys_outlast_it);
     tests.add("service::apache_outlasts_it", OURS, &[APACHE, ENGINE, CURL], apache_outlasts_it);
-    tests.add(
-        "service::fresh_workers_outlast_it",
-        OURS,
-        &[NGINX, ENGINE, CURL],
-        fresh_workers_outlast_it,
-    );
+    for (name, program, need) in [
+        ("nginx", Program::Nginx, NGINX),
+        ("apache_event", Program::Apache("event"), APACHE),
+        ("apache_prefork", Program::Apache("prefork"), APACHE),
+    ] {
+        let name = format!("service::fresh_workers_of_{name}_outlast_it");
+        let test = move |backend: &Backend| fresh_workers_outlast_it(backend, program);
+        tests.add(&name, OURS, &[need, ENGINE, CURL], test);
+    }
 }
 
 fn keys_outlast_it(backend: &Backend) {
@@ -36,6 +39,8 @@ fn keys_outlast_it(backend: &Backend) {
     token.stop_server();
     token.start_server("");
     assert_both_sign(&token);
+    // This completes the log.
+    token.stop_server();
     assert_eq!(Key::BOTH.map(|key| audited_signatures(&token, key)), [2, 2]);
 }
 
@@ -64,11 +69,15 @@ fn apache_outlasts_it(backend: &Backend) {
 }
 
 /// A worker's first handshake is when libp11 opens its session and logs in.
-fn fresh_workers_outlast_it(backend: &Backend) {
-    let mut web = tls::start(backend, Program::Nginx);
+fn fresh_workers_outlast_it(backend: &Backend, program: Program) {
+    let mut web = tls::start(backend, program);
     web.token.stop_server();
     for _ in 0..2 {
         assert_fails(&mut web.curl(Key::P256, ""), "alert");
+    }
+    if program == Program::Nginx {
+        // It logs a failure after it has sent the alert.
+        web.await_log("SSL_do_handshake", 2);
     }
     web.token.start_server(&format!("--admit-user {NOBODY}"));
     web.clear_log();

@@ -78,7 +78,9 @@ impl Token {
             _ => keyd.arg("--native"),
         };
         let server = Process::start_stopped_by(&mut keyd, Signal::TERM);
-        await_true("the key server serves", || self.path("socket").exists() || server.has_exited());
+        await_true("the key server serves", || {
+            server.errors().contains("serving at") || server.has_exited()
+        });
         assert!(!server.has_exited(), "the key server did not start");
         self.server = Some(server);
     }

@@ -196,6 +196,11 @@ impl Web {
         });
     }
 
+    /// Waits until it has logged `text` this many times.
+    pub fn await_log(&self, text: &str, times: usize) {
+        await_true("the web server logs it", || log(&self.token).matches(text).count() >= times);
+    }
+
     /// Forgets what it has complained of so far.
     pub fn clear_log(&self) {
         self.token.write("web.log", "");

@@ -26,7 +26,9 @@ impl Server {
             _ => command.arg("--native"),
         };
         let process = Process::start(&mut command);
-        await_true("the server serves", || socket.exists() || process.has_exited());
+        await_true("the server serves", || {
+            process.errors().contains("serving at") || process.has_exited()
+        });
         assert!(!process.has_exited(), "the server did not start");
         Server { process, socket: socket.to_owned() }
     }
