@@ -135,17 +135,21 @@ fn a_worker_that_is_woken_as_it_enrols_leaves_no_count_behind() {
 fn a_call_that_has_interrupted_a_wake_up_ends_it() {
     let steps = each_step(|step| {
         let mut rig = Rig::new(for_clients(5, 4, 6));
-        let (server, client) = (rig.receiver(), rig.admit(0));
+        let (mut server, client) = (rig.receiver(), rig.admit(0));
         let [mut thread, mut handler] = [(); 2].map(|()| rig.worker(client));
-        server.alarm().arm();
-        server.watch(server.interest_in_messages());
-        words::park(Seat(0));
         let call = move || {
             let reply = handler.call_timeout(ENCLAVE, MID, &[], Duration::from_millis(5));
             assert_eq!(reply.err(), Some(Error::TimedOut));
             assert!(!words::is_parked(Seat(0)), "the server sleeps on, at step {step}");
         };
-        words::freeze_at(step, || thread.try_notify(ENCLAVE, MID, &[]).unwrap(), call)
+        let (done, was_frozen) = std::sync::mpsc::channel();
+        words::while_asleep(move || {
+            words::park(Seat(0));
+            let send = || thread.try_notify(ENCLAVE, MID, &[]).unwrap();
+            done.send(words::freeze_at(step, send, call)).unwrap();
+        });
+        server.recv_request(None, None).unwrap();
+        was_frozen.try_recv().unwrap()
     });
     assert!(steps >= 10);
 }
