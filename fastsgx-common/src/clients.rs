@@ -94,7 +94,7 @@ impl Region {
 
         let discarded = Queue::new(&self.layout, base).discard_all(memory, &self.layout, seat);
         self.sweep_buffers(base, Owner::is_kept);
-        Segments::new(&self.layout, base).hazard(Role::Marker).orphan(memory);
+        Segments::new(&self.layout, base).hazard(Role::Revoker).orphan(memory);
         for at in [block::HEALTH, block::LIVE_WORKERS, block::SERVERS, self.layout.startup] {
             memory.store(base + at, 0, Relaxed);
         }
@@ -106,9 +106,7 @@ impl Region {
             let cell = memory.load(seat.awaited_cell(), SeqCst) as usize;
             let is_cell = cell != 0 && cell % LINE == 0 && cell < memory.words();
             if !is_cell || !Cell::is_local(memory, cell) || Bell::new(memory, seat).has_rung() {
-                self.ring(seat);
-                // It may have died between a ring and its system call.
-                self.exit().wake(seat);
+                self.ring_again(seat);
             }
         }
         discarded

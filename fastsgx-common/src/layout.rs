@@ -242,7 +242,7 @@ pub struct Layout {
     pub segment_owners: Blocks,
     #[allow(missing_docs)]
     pub segment_marks: usize,
-    /// A spare pair of words, then two for each seat: one to send and one to receive.
+    /// The marker's and the revoker's, then two for each seat: one to send and one to receive.
     pub hazards: Blocks,
     /// Each seat's counts of messages.
     pub tallies: Blocks,
@@ -281,9 +281,9 @@ impl Layout {
         let workers = limits.max_workers;
         // Each lease that was ended has cost one slot.
         let slots = limits.queue_capacity + limits.queue_capacity / LEASE_AFTER as usize + workers;
-        // Beyond those: the head's, the tail's and the marker's segments, and for each worker the
-        // two that it can pin and the one that it can hold while it links.
-        let segment_count = slots / (limits.segment_slots - 1) + 4 + 3 * workers;
+        // Beyond those: the head's, the tail's, the marker's and the revoker's segments, one for the
+        // remainder, and for each worker the two that it can pin and the one that it can hold while it links.
+        let segment_count = slots / (limits.segment_slots - 1) + 5 + 3 * workers;
 
         let mut end = block::USED_BUFFERS + MAX_CLASSES;
         let mut place = |stride: usize, count: usize, align: usize| {

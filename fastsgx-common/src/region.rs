@@ -2,7 +2,6 @@
 
 use alloc::{sync::Arc, vec::Vec};
 use core::fmt;
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::allocator::Segments;
@@ -13,7 +12,7 @@ use crate::layout::{block, Layout, ALIVE, LINE, MAX_STARTUP_LEN, RUNNING, SEATS,
 use crate::memory::Memory;
 use crate::platform::Platform;
 use crate::queue::Queue;
-use crate::sleep::Awaited;
+use crate::sleep::{Awaited, Wakings};
 use crate::{Eid, Error, Invariant};
 
 /// A worker's place in the region's tables. Each process hands seats to its own workers, and reuses them.
@@ -74,8 +73,7 @@ pub struct Region {
     pub(crate) eid: Eid,
     /// This domain's block.
     pub(crate) base: usize,
-    /// In a client: the seat that a thread is in the middle of waking plus one, or zero.
-    pub(crate) waking: AtomicU32,
+    pub(crate) wakings: Wakings,
     is_enclave: bool,
     platform: Arc<dyn Platform>,
 }
@@ -111,7 +109,7 @@ impl Region {
             memory,
             layout,
             eid: Eid::HOST,
-            waking: AtomicU32::new(0),
+            wakings: Wakings::default(),
             is_enclave: false,
             platform,
         }
@@ -123,14 +121,16 @@ impl Region {
         if eid == Eid::HOST || !layout.eids.has(eid) {
             return Err(Error::NoSuchEnclave(eid));
         }
-        let (base, waking) = (layout.block_of(eid), AtomicU32::new(0));
-        Ok(Region { base, memory, layout, eid, waking, is_enclave: true, platform })
+        let (base, wakings) = (layout.block_of(eid), Wakings::default());
+        Ok(Region { base, memory, layout, eid, wakings, is_enclave: true, platform })
     }
 
     /// The view of a process that has just mapped the region, as the client `eid`.
     pub fn join(memory: Memory, eid: Eid, platform: Arc<dyn Platform>) -> Result<Self, Error> {
         memory.store(ALIVE, 1, Relaxed);
-        Ok(Region { is_enclave: false, ..Region::attach(memory, eid, platform)? })
+        let region = Region::attach(memory, eid, platform)?;
+        let wakings = Wakings::new(region.layout.limits.max_workers);
+        Ok(Region { is_enclave: false, wakings, ..region })
     }
 
     /// This domain.

@@ -10,6 +10,8 @@
 //! A set's bitmap is the truth, and its count a summary that anyone can compute again. So a process
 //! that is killed between the two leaves no lasting error.
 
+use alloc::vec::Vec;
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::filter::Filter;
@@ -56,6 +58,34 @@ impl<'a> Bell<'a> {
     }
 }
 
+/// The wake-ups that a client's threads are in the middle of. They are counted, since signal handlers
+/// nest them. Other domains keep none.
+#[derive(Default)]
+pub(crate) struct Wakings {
+    all: AtomicU32,
+    of_seat: Vec<AtomicU32>,
+}
+
+// SeqCst throughout: a signal handler sees its thread's changes in program order.
+impl Wakings {
+    pub(crate) fn new(seats: usize) -> Self {
+        Wakings { all: AtomicU32::new(0), of_seat: (0..seats).map(|_| AtomicU32::new(0)).collect() }
+    }
+
+    fn during(&self, seat: Seat, wake: impl FnOnce()) {
+        let counts =
+            || self.of_seat.get(seat.0 as usize).into_iter().flat_map(|one| [one, &self.all]);
+        counts().for_each(|count| _ = count.fetch_add(1, SeqCst));
+        wake();
+        counts().for_each(|count| _ = count.fetch_sub(1, SeqCst));
+    }
+
+    fn seats(&self) -> impl Iterator<Item = Seat> + '_ {
+        let counts = if self.all.load(SeqCst) == 0 { &[] } else { &self.of_seat[..] };
+        (0..).zip(counts).filter(|(_, count)| count.load(SeqCst) != 0).map(|(seat, _)| Seat(seat))
+    }
+}
+
 impl Region {
     /// Ends a worker's sleep, or keeps it from starting.
     pub(crate) fn ring(&self, seat: Seat) {
@@ -64,23 +94,16 @@ impl Region {
         }
     }
 
-    fn note_waking(&self, seat: Option<Seat>) {
-        if self.eid.is_client() {
-            // SeqCst: a signal handler of this thread sees it in program order.
-            self.waking.store(seat.map_or(0, |seat| seat.0 + 1), SeqCst);
-        }
+    /// Like `ring`, for a worker whose waker may have stopped between the bell and its system call.
+    pub(crate) fn ring_again(&self, seat: Seat) {
+        self.memory.swap(seat.bell(), Bell::RUNG);
+        self.exit().wake(seat);
     }
 
-    /// Repeats a wake-up that this process has begun and not ended. The worker in seat `own` is about to
-    /// sleep, and may be in a signal handler which has interrupted that: then nobody else would end it.
+    /// Repeats the wake-ups that this process has begun and not ended. The worker in seat `own` is about to
+    /// sleep, and may be in a signal handler which has interrupted one: then nobody else would end it.
     pub(crate) fn finish_waking(&self, own: Seat) {
-        let noted = self.eid.is_client().then(|| self.waking.swap(0, SeqCst));
-        if let Some(seat) = noted.and_then(|noted| noted.checked_sub(1)).map(Seat) {
-            if seat != own {
-                self.memory.swap(seat.bell(), Bell::RUNG);
-                self.exit().wake(seat);
-            }
-        }
+        self.wakings.seats().filter(|&seat| seat != own).for_each(|seat| self.ring_again(seat));
     }
 
     /// Lets a worker's next sleep last. It comes before the worker enrols anywhere.
@@ -212,12 +235,12 @@ impl Sleepers<'_> {
             let Some(seat) = self.find(start, &concerns) else {
                 return;
             };
-            self.region.note_waking(Some(seat));
-            if self.remove(seat) {
-                self.region.ring(seat);
-                most -= 1;
-            }
-            self.region.note_waking(None);
+            self.region.wakings.during(seat, || {
+                if self.remove(seat) {
+                    self.region.ring(seat);
+                    most -= 1;
+                }
+            });
             start = seat.0 + 1;
         }
     }

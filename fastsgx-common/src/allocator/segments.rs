@@ -21,6 +21,8 @@ use crate::Error;
 pub(crate) enum Role {
     /// The host's, while it marks the end of the queue.
     Marker,
+    /// That of a client which fails, while it ends the lease on its own queue.
+    Revoker,
     Sender(u32),
     Receiver(u32),
 }
@@ -87,6 +89,7 @@ impl Segments {
     pub(crate) fn hazard(&self, role: Role) -> Hazard {
         let at = match role {
             Role::Marker => self.hazards.start,
+            Role::Revoker => self.hazards.start + 1,
             Role::Sender(seat) => self.hazards.at(seat + 1),
             Role::Receiver(seat) => self.hazards.at(seat + 1) + 1,
         };

@@ -85,9 +85,9 @@ impl Queue {
         tail
     }
 
-    /// Ends the lease, if there is one. Like `mark_end`, it uses the spare hazard.
+    /// Ends the lease, if there is one. Only one thread of the queue's own client may call this.
     pub(crate) fn revoke(&self, memory: &Memory, layout: &Layout) -> Result<(), Error> {
-        let mut pin = Pin::new(&Segments::new(layout, self.base), Role::Marker);
+        let mut pin = Pin::new(&Segments::new(layout, self.base), Role::Revoker);
         let fuel = &mut Fuel::new();
         let tail = pin.protect(memory, self, fuel, Queue::tail)?;
         if tail.is_leased() {
@@ -98,7 +98,7 @@ impl Queue {
     }
 
     /// Marks the end: later sends fail, and receivers that reach it see the end. Only one thread
-    /// at a time may call this, since it uses the queue's one spare hazard.
+    /// at a time may call this, since the queue has one hazard for it.
     pub(crate) fn mark_end(&self, memory: &Memory, layout: &Layout) -> Result<(), Error> {
         let mut pin = Pin::new(&Segments::new(layout, self.base), Role::Marker);
         let mut fuel = Fuel::new();

@@ -157,8 +157,12 @@ impl Worker {
             if self.has_parting() {
                 time_left = Some(time_left.map_or(PARTING_NAP, |left| left.min(PARTING_NAP)));
             }
-            let rung =
-                matches!(outcome, Ok(None)) && !self.is_stopped() && self.sleep(goal, time_left);
+            let must_sleep = matches!(outcome, Ok(None)) && !self.is_stopped();
+            // Only once, or two workers whose wakers have stalled would keep waking each other.
+            if must_sleep && !slept {
+                self.domain.region.finish_waking(self.seat);
+            }
+            let rung = must_sleep && self.sleep(goal, time_left);
             if let Goal::Set { base, awaited, .. } = goal {
                 *woken |= !self.domain.region.sleepers(base, awaited).remove(self.seat);
             }
@@ -211,7 +215,6 @@ impl Worker {
                 region.sleepers(base, Awaited::Message).wake_one();
             }
         }
-        region.finish_waking(self.seat);
         region.count(block::SLEEPS);
         self.pace.slept(region.exit().sleep(self.seat, timeout));
         let rung = Bell::new(&self.memory, self.seat).has_rung();

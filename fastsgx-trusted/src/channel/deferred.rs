@@ -66,12 +66,12 @@ impl Tray {
             replies.push(reply);
             self.has_replies.swap(true, SeqCst)
         };
-        let (envelope, mut worker) = (self.address.envelope(0), worker);
-        let mut wake = || {
-            let worker = worker.take().filter(|worker| worker.check_inbox(&self.inbox).is_ok());
-            worker.is_some_and(|worker| worker.send_frame(envelope, &[], Duration::ZERO).is_ok())
+        let envelope = self.address.envelope(0);
+        let wake = |worker: &mut Worker| {
+            worker.check_inbox(&self.inbox).is_ok()
+                && worker.send_frame(envelope, &[], Duration::ZERO).is_ok()
         };
-        if !was_woken && !wake() {
+        if !was_woken && !worker.is_some_and(wake) {
             self.inbox.leave(envelope, Vec::new());
         }
     }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use crate::audit::for_clients;
+use crate::filter::Filter;
 use crate::ledger::{Receiver, Sender, MID};
 use crate::memory::Memory;
-use crate::region::Seat;
+use crate::region::{Region, Seat};
 use crate::rig::{shape, Rig, ENCLAVE};
 use crate::sleep::{Awaited, Bell, SleeperCount};
 use crate::stalls::each_step;
@@ -152,4 +153,35 @@ fn a_call_that_has_interrupted_a_wake_up_ends_it() {
         was_frozen.try_recv().unwrap()
     });
     assert!(steps >= 10);
+}
+
+/// The first handler's own wake-up begins and ends inside its thread's, and the server falls asleep again.
+#[test]
+fn a_call_that_has_interrupted_a_wake_up_ends_it_after_an_earlier_one() {
+    fn fall_asleep(region: &Region) {
+        let server = Seat(0);
+        let sleepers = region.sleepers(region.block(ENCLAVE).unwrap(), Awaited::Message);
+        region.arm(server);
+        sleepers.enrol(server, Filter::ANY.of_requests());
+        words::park(server);
+    }
+    fn call(handler: &mut Worker, steps: [usize; 2]) {
+        let reply = handler.call_timeout(ENCLAVE, MID, &[], Duration::from_millis(5));
+        assert_eq!(reply.err(), Some(Error::TimedOut));
+        assert!(!words::is_parked(Seat(0)), "the server sleeps on, at steps {steps:?}");
+    }
+    let trial = |first, second| {
+        let mut rig = Rig::new(for_clients(5, 4, 6));
+        let (_server, client) = (rig.receiver(), rig.admit(0));
+        let [mut thread, mut handler] = [(); 2].map(|()| rig.worker(client));
+        let region = rig.region.clone();
+        fall_asleep(&region);
+        let send = || thread.try_notify(ENCLAVE, MID, &[]).unwrap();
+        words::freeze_at(first, send, move || {
+            call(&mut handler, [first, second]);
+            fall_asleep(&region);
+            words::freeze_after(second, move || call(&mut handler, [first, second]));
+        })
+    };
+    assert!(each_step(|first| each_step(|second| trial(first, second)) > 0) >= 10);
 }

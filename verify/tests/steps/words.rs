@@ -52,9 +52,14 @@ pub(crate) fn freeze_at(
     call: impl FnOnce(),
     meanwhile: impl FnOnce() + 'static,
 ) -> bool {
-    FREEZE.set(Some((accesses() + step, Box::new(meanwhile))));
+    freeze_after(step, meanwhile);
     call();
     FREEZE.take().is_none()
+}
+
+/// At the end of a `meanwhile`, freezes the same call again, `steps` accesses later.
+pub(crate) fn freeze_after(steps: usize, meanwhile: impl FnOnce() + 'static) {
+    FREEZE.set(Some((accesses() + steps, Box::new(meanwhile))));
 }
 
 /// Like `freeze_at`, and gives the result of `meanwhile` if that ran.

@@ -5,6 +5,9 @@ use super::scene::{at_each_step, pairs, start, warm_up, Scene, MAILS, NAP, PEERS
 use crate::audit::assert_gets_nothing;
 use crate::dialogue::{answer, body, collect_now, hand_on, serve, take, LARGE, SMALL};
 use crate::ledger::MID;
+use crate::region::Health;
+use crate::rig::Rig;
+use crate::stalls::each_step;
 use crate::{words, Eid, Error, Worker};
 
 /// Gives the result of `act`, unless that ended before `step`. The client dies with `victim`.
@@ -158,4 +161,25 @@ fn an_eviction() {
             peer.map(|peer| Scene { rig, client, peer }.finish()).is_some()
         });
     }
+}
+
+/// The two are in different processes, so no lock keeps them apart.
+#[test]
+fn a_client_that_fails_keeps_its_hazard_through_a_shutdown() {
+    let mut pinned = 0;
+    each_step(|step| {
+        let mut rig = Rig::new(SHAPE);
+        let client = rig.admit(0);
+        let (host, view) = (rig.region.clone(), rig.views().last().unwrap());
+        let hazards = host.layout.hazards.offset_by(view.base);
+        let read =
+            move || Vec::from_iter((hazards.start..hazards.at(hazards.count)).map(words::peek));
+        let fail = || view.set_health(client, Health::Failed).unwrap();
+        let seen = words::during(step, fail, move || (read(), host.shut_down(), read()));
+        let Some((before, (), after)) = seen else { return false };
+        assert_eq!(before, after, "a hazard was lost at step {step}");
+        pinned += usize::from(before.iter().any(|&hazard| hazard != 0));
+        true
+    });
+    assert!(pinned > 0);
 }
