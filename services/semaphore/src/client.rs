@@ -10,7 +10,7 @@ use fastsgx_semaphore_trusted::wire::{
 use fastsgx_untrusted::{attach, Attachment, HostError, Payload};
 
 use crate::drained::Drained;
-use crate::lanes::Lane;
+use crate::lanes::Lanes;
 use crate::{sys, Handle, Refusal, SemaphoreError, Statistics};
 
 pub(crate) type Result<T> = std::result::Result<T, SemaphoreError>;
@@ -23,7 +23,7 @@ pub(crate) type Result<T> = std::result::Result<T, SemaphoreError>;
 /// Every operation can give [`SemaphoreError::Runtime`] if the server has died or stopped, and one
 /// with a handle [`Refusal::Gone`].
 pub struct Client {
-    pub(crate) lanes: Box<Lane>,
+    pub(crate) lanes: Lanes,
     /// Whether its last wait had to block. The next probably will too, and so skips the quick try.
     pub(crate) is_contended: AtomicBool,
     pub(crate) drained: Drained,
@@ -46,7 +46,7 @@ impl Client {
     pub fn connect(socket: impl AsRef<Path>) -> std::result::Result<Self, HostError> {
         let (attachment, worker) = attach(socket)?;
         Ok(Client {
-            lanes: Lane::new(worker),
+            lanes: Lanes::new(worker),
             is_contended: AtomicBool::new(false),
             drained: Drained::new(),
             attachment,

@@ -21,7 +21,7 @@ const RETRIES: u32 = 1000;
 /// A lane, and its worker.
 pub(crate) type Borrowed<'a> = (&'a Lane, MutexGuard<'a, Worker>);
 
-/// A list that only grows, to as many operations as were ever under way at once.
+/// What one operation needs.
 pub(crate) struct Lane {
     worker: Mutex<Worker>,
     /// Only the worker's borrower takes it.
@@ -31,12 +31,10 @@ pub(crate) struct Lane {
     pub(crate) waiter: AtomicUsize,
     pub(crate) spins_to_skip: AtomicU8,
     next: OnceLock<Box<Lane>>,
-    /// In the first lane, how many threads are adding one.
-    growing: AtomicUsize,
 }
 
 impl Lane {
-    pub(crate) fn new(worker: Worker) -> Box<Self> {
+    fn new(worker: Worker) -> Box<Self> {
         let (sleep, waiter, next) =
             (Interruptible::new(&worker), AtomicUsize::new(0), OnceLock::new());
         Box::new(Lane {
@@ -46,12 +44,7 @@ impl Lane {
             waiter,
             spins_to_skip: AtomicU8::new(0),
             next,
-            growing: AtomicUsize::new(0),
         })
-    }
-
-    pub(crate) fn all(&self) -> impl Iterator<Item = &Lane> {
-        std::iter::successors(Some(self), |lane| lane.next.get().map(Box::as_ref))
     }
 
     /// The ticket of the wait in this lane, which no other of the client's has.
@@ -63,11 +56,28 @@ impl Lane {
     fn try_borrow(&self) -> Option<Borrowed<'_>> {
         Some((self, self.worker.try_lock().ok()?))
     }
+}
+
+/// A list that only grows, to as many operations as were ever under way at once.
+pub(crate) struct Lanes {
+    first: Box<Lane>,
+    /// How many threads are adding a lane.
+    growing: AtomicUsize,
+}
+
+impl Lanes {
+    pub(crate) fn new(worker: Worker) -> Self {
+        Lanes { first: Lane::new(worker), growing: AtomicUsize::new(0) }
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Lane> {
+        std::iter::successors(Some(&*self.first), |lane| lane.next.get().map(Box::as_ref))
+    }
 
     /// For an operation that cannot block.
     #[inline]
     pub(crate) fn borrow(&self, attachment: &Attachment) -> Result<Borrowed<'_>, SemaphoreError> {
-        self.try_borrow().map_or_else(|| self.borrow_after(0, attachment), Ok)
+        self.first.try_borrow().map_or_else(|| self.borrow_after(0, attachment), Ok)
     }
 
     /// For a wait. It leaves the first lane alone, so that the post which it needs always finds one.
@@ -76,7 +86,7 @@ impl Lane {
         &self,
         attachment: &Attachment,
     ) -> Result<Borrowed<'_>, SemaphoreError> {
-        let second = self.next.get().and_then(|lane| lane.try_borrow());
+        let second = self.first.next.get().and_then(|lane| lane.try_borrow());
         second.map_or_else(|| self.borrow_after(1, attachment), Ok)
     }
 
@@ -112,7 +122,7 @@ impl Lane {
             HostError::Runtime(error) => error.into(),
             _ => SemaphoreError::TooManyThreads,
         })?);
-        while let Err(refused) = self.all().last().unwrap_or(self).next.set(new) {
+        while let Err(refused) = self.all().last().unwrap_or(&self.first).next.set(new) {
             new = refused;
         }
         Ok(())
@@ -120,9 +130,9 @@ impl Lane {
 }
 
 /// One by one, since recursion could overflow a small stack.
-impl Drop for Lane {
+impl Drop for Lanes {
     fn drop(&mut self) {
-        let mut next = self.next.take();
+        let mut next = self.first.next.take();
         while let Some(mut lane) = next {
             next = lane.next.take();
         }

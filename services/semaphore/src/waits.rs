@@ -103,7 +103,7 @@ impl Client {
         let (lane, mut worker) = self.lanes.borrow_to_block(&self.attachment)?;
         let request = |op| Head::new(op, semaphore, lane.ticket()).encode();
         let mut watch = lane.watch.lock().unwrap_or_else(PoisonError::into_inner);
-        let (call, will_block) = watch.start_wait(&mut worker, semaphore, lane.ticket())?;
+        let (call, will_block) = watch.start_wait(&mut worker, semaphore, request)?;
         let is_answered = !will_block && lane.spin(&mut worker, &call)
             || lane.await_reply(&mut worker, &call, go_on);
         let status = if is_answered {

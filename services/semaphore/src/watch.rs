@@ -24,9 +24,8 @@ impl Watch {
         &mut self,
         worker: &mut Worker,
         semaphore: Handle,
-        ticket: u64,
+        request: impl Fn(Op) -> [u8; Head::LEN],
     ) -> Result<(Call, bool), Error> {
-        let request = |op| Head::new(op, semaphore, ticket).encode();
         if self.blocked_on.take() != Some(semaphore) {
             self.call = None;
             return Ok((worker.start_call(SERVER, PLAIN, &request(Op::Wait))?, false));

@@ -1,5 +1,6 @@
 //! A queue touches no more segments than it needs at once.
 
+use crate::audit::for_clients;
 use crate::layout::block;
 use crate::ledger::{audit, Receiver, Sender};
 use crate::rig::{shape, Rig, ENCLAVE};
@@ -26,4 +27,17 @@ fn a_queue_that_stays_full_does_not_spread() {
     assert!(at_the_end <= when_first_full + 2, "{when_first_full} segments became {at_the_end}");
     receiver.drain();
     audit(&[&sender], &[&receiver]);
+}
+
+/// Each eviction's fence takes a slot, so even a queue that gets no mail moves on.
+#[test]
+fn a_place_with_many_clients_in_turn_goes_round_two_segments() {
+    let mut rig = Rig::new(for_clients(8, 4, 4));
+    let mut used = 0;
+    for _ in 0..100 {
+        let client = rig.admit(0);
+        rig.evict(client);
+        used = words::peek(rig.region.block(client).unwrap() + block::USED_SEGMENTS);
+    }
+    assert_eq!(used, 2);
 }
