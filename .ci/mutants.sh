@@ -98,7 +98,7 @@ mutant "no second scan of the hazards" allocator/segments.rs \
     'if pinned(segment / 64, fuel)? >> (segment % 64) & 1 == 0 {' 'if true {' \
     pinned_since_the_first_look 'reused while a hazard names it' steps
 mutant "an interrupted wake-up is left" worker/wait.rs \
-    'self.domain.region.finish_waking(self.seat);' '' \
+    'self.finish_waking();' '' \
     a_call_that_has_interrupted 'the server sleeps on' steps
 mutant "no count of enrolments" sleep.rs \
     '1 << 32 | 1' '1' \

@@ -100,10 +100,13 @@ impl Region {
         self.exit().wake(seat);
     }
 
-    /// Repeats the wake-ups that this process has begun and not ended. The worker in seat `own` is about to
-    /// sleep, and may be in a signal handler which has interrupted one: then nobody else would end it.
+    /// Repeats the wake-ups that this process has begun and not ended. The worker in seat `own` may be in
+    /// a signal handler which has interrupted one: then nobody else would end it while that handler runs.
     pub(crate) fn finish_waking(&self, own: Seat) {
-        self.wakings.seats().filter(|&seat| seat != own).for_each(|seat| self.ring_again(seat));
+        for seat in self.wakings.seats().filter(|&seat| seat != own) {
+            // The first waker may now find the bell rung, and leave the system call to this one.
+            self.wakings.during(seat, || self.ring_again(seat));
+        }
     }
 
     /// Lets a worker's next sleep last. It comes before the worker enrols anywhere.

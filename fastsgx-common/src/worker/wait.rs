@@ -160,7 +160,7 @@ impl Worker {
             let must_sleep = matches!(outcome, Ok(None)) && !self.is_stopped();
             // Only once, or two workers whose wakers have stalled would keep waking each other.
             if must_sleep && !slept {
-                self.domain.region.finish_waking(self.seat);
+                self.finish_waking();
             }
             let rung = must_sleep && self.sleep(goal, time_left);
             if let Goal::Set { base, awaited, .. } = goal {

@@ -96,6 +96,11 @@ impl Worker {
         }
     }
 
+    /// Ends the wake-ups that a signal handler may have interrupted. A call that sleeps does so by itself.
+    pub fn finish_waking(&self) {
+        self.domain.region.finish_waking(self.seat);
+    }
+
     /// Spins for a microsecond at most, and says whether the call's reply has come.
     #[inline]
     pub fn await_briefly(&self, call: &Call) -> bool {

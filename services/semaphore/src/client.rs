@@ -133,7 +133,9 @@ impl Client {
         let (_, mut worker) = self.lanes.borrow(&self.attachment)?;
         // This tells of a server whose end the kernel has reported.
         worker.try_recv(SERVER, None)?;
-        Ok(worker.notify(SERVER, PLAIN, &Head::new(Op::Post, semaphore, 0).encode())?)
+        worker.notify(SERVER, PLAIN, &Head::new(Op::Post, semaphore, 0).encode())?;
+        worker.finish_waking();
+        Ok(())
     }
 
     /// What the server holds and has done.

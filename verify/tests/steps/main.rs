@@ -16,6 +16,7 @@ mod eviction {
 }
 mod calls;
 mod footprint;
+mod handlers;
 mod hostile;
 mod hostile_calls;
 mod sleepers;

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use crate::audit::for_clients;
-use crate::filter::Filter;
 use crate::ledger::{Receiver, Sender, MID};
 use crate::memory::Memory;
-use crate::region::{Region, Seat};
+use crate::region::Seat;
 use crate::rig::{shape, Rig, ENCLAVE};
 use crate::sleep::{Awaited, Bell, SleeperCount};
 use crate::stalls::each_step;
@@ -129,59 +127,4 @@ fn a_worker_that_is_woken_as_it_enrols_leaves_no_count_behind() {
         was_frozen
     });
     assert!(steps >= 4);
-}
-
-/// A signal handler makes a call at each step of its own thread's send to a sleeper.
-#[test]
-fn a_call_that_has_interrupted_a_wake_up_ends_it() {
-    let steps = each_step(|step| {
-        let mut rig = Rig::new(for_clients(5, 4, 6));
-        let (mut server, client) = (rig.receiver(), rig.admit(0));
-        let [mut thread, mut handler] = [(); 2].map(|()| rig.worker(client));
-        let call = move || {
-            let reply = handler.call_timeout(ENCLAVE, MID, &[], Duration::from_millis(5));
-            assert_eq!(reply.err(), Some(Error::TimedOut));
-            assert!(!words::is_parked(Seat(0)), "the server sleeps on, at step {step}");
-        };
-        let (done, was_frozen) = std::sync::mpsc::channel();
-        words::while_asleep(move || {
-            words::park(Seat(0));
-            let send = || thread.try_notify(ENCLAVE, MID, &[]).unwrap();
-            done.send(words::freeze_at(step, send, call)).unwrap();
-        });
-        server.recv_request(None, None).unwrap();
-        was_frozen.try_recv().unwrap()
-    });
-    assert!(steps >= 10);
-}
-
-/// The first handler's own wake-up begins and ends inside its thread's, and the server falls asleep again.
-#[test]
-fn a_call_that_has_interrupted_a_wake_up_ends_it_after_an_earlier_one() {
-    fn fall_asleep(region: &Region) {
-        let server = Seat(0);
-        let sleepers = region.sleepers(region.block(ENCLAVE).unwrap(), Awaited::Message);
-        region.arm(server);
-        sleepers.enrol(server, Filter::ANY.of_requests());
-        words::park(server);
-    }
-    fn call(handler: &mut Worker, steps: [usize; 2]) {
-        let reply = handler.call_timeout(ENCLAVE, MID, &[], Duration::from_millis(5));
-        assert_eq!(reply.err(), Some(Error::TimedOut));
-        assert!(!words::is_parked(Seat(0)), "the server sleeps on, at steps {steps:?}");
-    }
-    let trial = |first, second| {
-        let mut rig = Rig::new(for_clients(5, 4, 6));
-        let (_server, client) = (rig.receiver(), rig.admit(0));
-        let [mut thread, mut handler] = [(); 2].map(|()| rig.worker(client));
-        let region = rig.region.clone();
-        fall_asleep(&region);
-        let send = || thread.try_notify(ENCLAVE, MID, &[]).unwrap();
-        words::freeze_at(first, send, move || {
-            call(&mut handler, [first, second]);
-            fall_asleep(&region);
-            words::freeze_after(second, move || call(&mut handler, [first, second]));
-        })
-    };
-    assert!(each_step(|first| each_step(|second| trial(first, second)) > 0) >= 10);
 }

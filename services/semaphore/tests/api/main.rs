@@ -3,6 +3,7 @@
 mod bound;
 mod command_line;
 mod forgery;
+mod handlers;
 mod processes;
 mod shortcuts;
 

@@ -5,7 +5,7 @@ use super::scene::{
 };
 use crate::layout::PLACES;
 use crate::ledger::MID;
-use crate::region::Seat;
+use crate::region::{Health, Seat};
 use crate::rig::ENCLAVE;
 use crate::{words, Counters, Eid, Error, Mid, Worker};
 
@@ -188,4 +188,21 @@ fn a_worker_that_comes_and_goes() {
         scene.finish();
         outcome.is_none()
     });
+}
+
+/// It pins its own queue's tail, to end a lease.
+#[test]
+fn a_client_that_reports_its_failure() {
+    for before in [0, 6] {
+        at_each_step(before, |step| {
+            let (mut scene, mut victim) = Scene::new(Peer::Enclave);
+            warm_up(&mut scene.peer, &mut victim, before);
+            let view = scene.rig.views().find(|view| view.eid == scene.client).unwrap();
+            let outcome =
+                words::kill_at(step, victim, |_| view.set_health(view.eid, Health::Failed));
+            scene.evict();
+            scene.finish();
+            outcome.is_none()
+        });
+    }
 }
