@@ -1,8 +1,9 @@
 //! Unmodified programs on glibc's semaphores and on the server's, in alternating rounds.
 //!
-//! `cargo bench --bench applications [-- [--quick] [--rounds N] [--control | --floor] [WORK]...]`. With
+//! `cargo bench --bench applications [-- [--quick] [--rounds N] [--turn N] [--control | --floor] [WORK]...]`. With
 //! `FASTSGX_IMAGES`, the enclave is a signed one. `--control` puts glibc on both sides, which shows
 //! how large a difference the machine makes by itself. `--floor` measures `floor.c` in the server's place.
+//! `--turn` sets the operations of one turn. pgbench connects anew for each.
 
 use std::num::NonZeroUsize;
 use std::{env, fs};
@@ -17,6 +18,7 @@ mod work;
 
 struct Options {
     rounds: usize,
+    each_turn: Option<u64>,
     is_quick: bool,
     /// What is compared with glibc, and its label.
     other: (Backend, &'static str),
@@ -25,7 +27,13 @@ struct Options {
 
 impl Options {
     fn parse() -> Result<Self, String> {
-        let mut options = Options { rounds: 41, is_quick: false, other: ours(), names: Vec::new() };
+        let mut options = Options {
+            rounds: 41,
+            each_turn: None,
+            is_quick: false,
+            other: ours(),
+            names: Vec::new(),
+        };
         let mut arguments = env::args().skip(1);
         while let Some(argument) = arguments.next() {
             match argument.as_str() {
@@ -37,11 +45,18 @@ impl Options {
                     options.rounds =
                         NonZeroUsize::get(rounds.ok_or("--rounds needs a number above 0")?);
                 }
+                "--turn" => {
+                    let operations = arguments.next().and_then(|text| text.parse().ok());
+                    let operations = operations.filter(|&operations| operations >= 100);
+                    options.each_turn =
+                        Some(operations.ok_or("--turn needs a number from 100 up")?);
+                }
                 "--bench" => {}
                 name if WORK.iter().any(|work| work.name == name) => options.names.push(argument),
                 other => {
                     let names = WORK.map(|work| work.name).join(", ");
-                    let known = format!("--quick, --rounds N, --control, --floor, {names}");
+                    let known =
+                        format!("--quick, --rounds N, --turn N, --control, --floor, {names}");
                     return Err(format!("{other:?} is no option; there are {known}"));
                 }
             }
@@ -89,7 +104,8 @@ fn busy_micros(server: &Server) -> f64 {
 fn measure(work: &Work, options: &Options) {
     let (other, label) = &options.other;
     let mut contenders = [&Backend::Glibc, other].map(|on| (work.start)(on, options.is_quick));
-    let operations = if options.is_quick { work.each_turn / 10 } else { work.each_turn };
+    let usual = if options.is_quick { work.each_turn / 10 } else { work.each_turn };
+    let operations = options.each_turn.unwrap_or(usual);
     // The first round fills the caches, and is left out.
     let mut rates = vec![[0.0; 2]; options.rounds + 1];
     for (round, rate) in rates.iter_mut().enumerate() {
