@@ -182,3 +182,20 @@ fn the_store_of_format_1_opens() {
         "OpenSSL made that with keys/rsa.pem"
     );
 }
+
+/// The log's writer rests after a line, so the stop finds later ones still in its queue.
+#[test]
+fn a_stop_loses_no_line_of_the_audit_log() {
+    const STOPS: usize = 10;
+    const SIGNATURES: usize = 3;
+    let mut rig = Rig::new();
+    let key = rig.user().generate("key");
+    for _ in 0..STOPS {
+        let user = rig.user();
+        (0..SIGNATURES).for_each(|_| _ = user.bytes(Request::Sign(key, Signing::Ecdsa, &[0; 32])));
+        rig.stop();
+        rig.start();
+    }
+    let log = rig.audit_log_with("action=sign");
+    assert_eq!(log.matches("action=sign result=ok").count(), STOPS * SIGNATURES);
+}

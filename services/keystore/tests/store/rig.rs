@@ -14,6 +14,7 @@ pub use fastsgx_keystore_protocol::{
 };
 use p256::ecdsa::signature::hazmat::PrehashVerifier;
 use p256::ecdsa::{Signature, VerifyingKey};
+use rustix::process::{kill_process, Pid, Signal};
 use tempfile::TempDir;
 
 pub const PIN: &[u8] = b"user's pin 7351";
@@ -102,6 +103,11 @@ impl Rig {
             server.kill().unwrap();
             server.wait().unwrap();
         }
+    }
+
+    pub fn stop(&mut self) {
+        kill_process(Pid::from_raw(self.pid()).unwrap(), Signal::TERM).unwrap();
+        assert!(self.server.take().unwrap().wait().unwrap().success(), "{}", self.log());
     }
 
     pub fn restart(&mut self) {

@@ -41,8 +41,9 @@ impl Clerk {
 
     /// Says whether it may rest.
     fn serve_batch(&mut self, worker: &mut Worker) -> Result<bool, Error> {
-        // Any client can send plain messages, and nobody here wants them.
-        while worker.try_recv(None, None)?.is_some() {}
+        // Any client can send plain messages, and nobody here wants them. An error is left to the next
+        // receive: at a shutdown this one meets the end while errands still wait.
+        while let Ok(Some(_)) = worker.try_recv(None, None) {}
         let first = worker.recv_request(None, None)?;
         let mut may_rest = self.serve(worker, first)?;
         for _ in 1..BATCH {
