@@ -44,11 +44,21 @@ fn call_and_wake(handler: &mut Worker, steps: &[usize]) {
     assert!(!words::is_parked(SERVER), "the server sleeps on, at steps {steps:?}");
 }
 
+/// Here the server sleeps in a real receive.
 #[test]
 fn a_call_that_has_interrupted_a_wake_up_ends_it() {
     let steps = each_step(|step| {
-        let (_rig, _server, [mut thread, mut handler]) = scene();
-        words::freeze_at(step, || notify(&mut thread), move || call_and_wake(&mut handler, &[step]))
+        let mut rig = Rig::new(for_clients(5, 4, 6));
+        let (mut server, client) = (rig.receiver(), rig.admit(0));
+        let [mut thread, mut handler] = [(); 2].map(|()| rig.worker(client));
+        let (done, was_frozen) = std::sync::mpsc::channel();
+        words::while_asleep(move || {
+            words::park(SERVER);
+            let handle = move || call_and_wake(&mut handler, &[step]);
+            done.send(words::freeze_at(step, || notify(&mut thread), handle)).unwrap();
+        });
+        server.recv_request(None, None).unwrap();
+        was_frozen.try_recv().unwrap()
     });
     assert!(steps >= 10);
 }
