@@ -69,6 +69,23 @@ pub enum Ocall {
     Now,
     /// `Platform::yield_now`.
     Yield,
+    /// Runs `cpuid` on the host. It returns one register: 0 to 3 stand for EAX, EBX, ECX and EDX.
+    Cpuid {
+        /// The input in EAX.
+        leaf: u32,
+        /// The input in ECX.
+        subleaf: u32,
+        /// The register to return.
+        register: u8,
+    },
+    /// Returns the nanoseconds since 1970.
+    WallTime,
+    /// Returns how many cores the process may use.
+    Cores,
+    /// Returns the address of the enclave's log buffer, or zero.
+    OpenLog,
+    /// Makes the host read the log buffer.
+    DrainLog,
     /// The next bytes of a panic's text, padded with zeros.
     Text([u8; 24]),
     /// The worker has ended, and its ECALL is about to return.
@@ -78,7 +95,8 @@ pub enum Ocall {
 }
 
 impl Ocall {
-    pub(crate) fn encode(self, host: u64) -> Words {
+    /// The arguments to pass. `host` is the word of the ECALL, or zero for a call that needs no runtime.
+    pub fn encode(self, host: u64) -> Words {
         let (op, [a, b, c]) = match self {
             Ocall::Sleep(worker_index, timeout) => {
                 let nanos = timeout.and_then(|timeout| timeout.as_nanos().try_into().ok());
@@ -92,6 +110,13 @@ impl Ocall {
                 (4, [0, 1, 2].map(word).map(u64::from_le_bytes))
             }
             Ocall::Abandon => (5, [0; 3]),
+            Ocall::Cpuid { leaf, subleaf, register } => {
+                (16, [leaf.into(), subleaf.into(), register.into()])
+            }
+            Ocall::WallTime => (17, [0; 3]),
+            Ocall::Cores => (18, [0; 3]),
+            Ocall::OpenLog => (19, [0; 3]),
+            Ocall::DrainLog => (20, [0; 3]),
             Ocall::End(Outcome::Unwound) => (6, [0; 3]),
             Ocall::End(Outcome::Returned(Ok(()))) => (7, [0; 3]),
             Ocall::End(Outcome::Returned(Err(error))) => (8, error.to_words()),
@@ -131,6 +156,11 @@ impl Ocall {
             13 => refused(Refusal::SecondRegion),
             14 => refused(Refusal::SmallHeap),
             15 => refused(Refusal::Failed),
+            16 => Ocall::Cpuid { leaf: a as u32, subleaf: b as u32, register: c as u8 },
+            17 => Ocall::WallTime,
+            18 => Ocall::Cores,
+            19 => Ocall::OpenLog,
+            20 => Ocall::DrainLog,
             _ => return None,
         })
     }
@@ -144,8 +174,8 @@ mod tests {
     fn every_ocall_survives_the_crossing() {
         let calls = (0..32).flat_map(|op| (0..32).map(move |a| [0, op, a, 3, 1 << 20]));
         let decoded: alloc::vec::Vec<_> = calls.filter_map(Ocall::decode).collect();
-        // Fourteen operations take any first word, and two take the 18 kinds of error.
-        assert_eq!(decoded.len(), 14 * 32 + 2 * 18);
+        // Nineteen operations take any first word, and two take the 18 kinds of error.
+        assert_eq!(decoded.len(), 19 * 32 + 2 * 18);
         for call in decoded {
             assert_eq!(Ocall::decode(call.encode(9)), Some(call));
         }

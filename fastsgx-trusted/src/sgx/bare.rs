@@ -3,7 +3,6 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::fmt::{self, Write};
 use core::marker::PhantomData;
-use core::panic::PanicInfo;
 use core::sync::atomic::Ordering::SeqCst;
 
 use super::{Edge, INSTANCE, PANICKED};
@@ -37,7 +36,7 @@ unsafe impl GlobalAlloc for Heap {
 
 /// Reads the debug flag from the enclave's own report, since the host could lie about it.
 #[inline]
-fn is_debug_enclave() -> bool {
+pub fn is_debug_enclave() -> bool {
     /// The word of `body.attributes.flags` in a report, and its debug bit.
     const FLAGS: usize = 6;
     const DEBUG: u64 = 2;
@@ -62,7 +61,7 @@ impl<E: Edge> Write for Text<E> {
 }
 
 /// Fails the enclave. Only a debug enclave tells the host why.
-pub fn panic<E: Edge>(info: &PanicInfo<'_>) -> ! {
+pub fn panic<E: Edge>(info: &dyn fmt::Display) -> ! {
     INSTANCE.fail();
     // Only the first panic is formatted, so a panic while formatting cannot recurse.
     if !PANICKED.swap(true, SeqCst) && is_debug_enclave() {

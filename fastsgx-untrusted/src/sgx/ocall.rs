@@ -1,6 +1,8 @@
 //! Serving OCALLs, and the per-thread state that they keep during an ECALL.
 
 use std::cell::RefCell;
+use std::thread;
+use std::time::UNIX_EPOCH;
 
 use fastsgx_common::internal::{Cpu, Platform};
 use fastsgx_trusted::internal::{Ocall, Outcome, Words};
@@ -39,7 +41,21 @@ pub(super) fn serve(platform: Option<&HostPlatform>, words: Words) -> u64 {
         }
         (Some(Ocall::Now), Some(platform)) => return platform.now().as_nanos() as u64,
         (Some(Ocall::Wake(index)), Some(platform)) => platform.wake(index),
-        (Some(Ocall::Yield), Some(platform)) => platform.yield_now(),
+        (Some(Ocall::Yield), _) => thread::yield_now(),
+        #[cfg(target_arch = "x86_64")]
+        (Some(Ocall::Cpuid { leaf, subleaf, register }), _) => {
+            #[allow(unsafe_code, unused_unsafe)]
+            // SAFETY: every x86-64 processor has the instruction. Newer compilers know that.
+            let answer = unsafe { std::arch::x86_64::__cpuid_count(leaf, subleaf) };
+            return [answer.eax, answer.ebx, answer.ecx, answer.edx][usize::from(register % 4)]
+                .into();
+        }
+        (Some(Ocall::WallTime), _) => {
+            return UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
+        }
+        (Some(Ocall::Cores), _) => {
+            return thread::available_parallelism().map_or(1, |cores| cores.get() as u64)
+        }
         (Some(Ocall::End(outcome)), _) => {
             ECALL.with_borrow_mut(|state| state.outcome = Some(outcome))
         }

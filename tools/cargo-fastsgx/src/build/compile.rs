@@ -20,18 +20,18 @@ pub const TARGET: &str = "x86_64-unknown-linux-gnu";
 const PROFILE: [&str; 3] = [r#"panic="abort""#, r#"lto="fat""#, "codegen-units=1"];
 /// Features of every SGX processor. Without them at compile time, crypto crates run `cpuid`.
 const CPU_FEATURES: &str = "-Ctarget-feature=+aes,+pclmulqdq,+ssse3";
-/// These crates would probe for features that some SGX processors lack, so they use portable code.
+/// Without std, these crates use portable code, so that the image needs no handler for `cpuid`.
 const BACKENDS: [(&str, &str); 3] =
     [("curve25519_dalek_backend", "serial"), ("sha1_backend", "soft"), ("sha2_backend", "soft")];
 /// Without this, LLVM hardens only the instructions that it has chosen itself.
 const HARDEN_ASSEMBLY: &str = "-Cllvm-args=-x86-experimental-lvi-inline-asm-hardening";
 
 const NO_ENTRY: &str =
-    "it has no entry point; add `fastsgx_trusted::enclave_main!(start_routine);` \
-                        to it, and begin it with #![no_std]";
-const LINKS_STD: &str = "it links `std`, which needs an operating system; begin it with #![no_std], \
-                         and turn off the `std` feature of each dependency (`cargo tree -e features` \
-                         shows them)";
+    "it has no entry point; add `fastsgx_std::enclave_main!(start_routine);` to it, \
+                        or `fastsgx_trusted::enclave_main!(start_routine);` under #![no_std]";
+const LINKS_STD: &str = "it links `std`; add the dependency fastsgx-std and write \
+                         `fastsgx_std::enclave_main!`, or begin it with #![no_std] and turn off the \
+                         `std` feature of each dependency (`cargo tree -e features` shows them)";
 const OWN_HANDLER: &str =
     "it has a second panic handler; enclave_main! brings one, so remove the other";
 
@@ -123,22 +123,33 @@ fn cargo_rustc(
     let mut command = workspace.cargo("rustc", package);
     command.args(["--lib", "--crate-type", "staticlib", "--target", TARGET]);
     // Each set of flags has a folder, so that none evicts the work of another or of the host.
-    let folder = lvi.map_or("build".into(), |lvi| format!("build-lvi-{}", lvi.name()));
+    let mut folder = String::from(if uses_std(package) { "build-std" } else { "build" });
+    folder.extend(lvi.map(|lvi| format!("-lvi-{}", lvi.name())));
     command.arg("--target-dir").arg(workspace.own_folder().join(folder));
     command.args(PROFILE.map(|setting| format!("--config=profile.release.{setting}")));
     let format = if io::stderr().is_terminal() { "json-diagnostic-rendered-ansi" } else { "json" };
     command.args(["--message-format", format]);
-    command.env("CARGO_ENCODED_RUSTFLAGS", rustflags(workspace, lvi)?.encode()?);
+    command.env("CARGO_ENCODED_RUSTFLAGS", rustflags(workspace, package, lvi)?.encode()?);
+    // AWS-LC would gather entropy from `rdtsc`. It gets the processor's random bytes instead.
+    command.env("AWS_LC_SYS_NO_JITTER_ENTROPY", "1");
     // Only this crate gets the cfg, so it may depend on another that has enclave_main!.
     command.args(["--", "--cfg", entry.cfg()]);
     Ok(command)
 }
 
+fn uses_std(package: &Package) -> bool {
+    package.dependencies.iter().any(|dependency| dependency.name == "fastsgx-std")
+}
+
 /// The user's flags, from wherever cargo would take them, and the enclave's.
-fn rustflags(workspace: &Workspace, lvi: Option<Lvi>) -> Result<Flags> {
+fn rustflags(workspace: &Workspace, package: &Package, lvi: Option<Lvi>) -> Result<Flags> {
     let mut flags = workspace.config.rustflags(TARGET)?.unwrap_or_default();
+    if uses_std(package) {
+        // It makes fastsgx-std export the C library's symbols, which a native host must not get.
+        flags.push("--cfg=fastsgx_libc");
+    }
     for (name, backend) in BACKENDS {
-        if !flags.flags.iter().any(|flag| flag.contains(name)) {
+        if !uses_std(package) && !flags.flags.iter().any(|flag| flag.contains(name)) {
             flags.push(format!(r#"--cfg={name}="{backend}""#));
         }
     }

@@ -2,6 +2,7 @@
 
 mod compile;
 mod key;
+mod link;
 mod toolkit;
 
 use std::fs::{File, TryLockError};
