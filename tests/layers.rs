@@ -58,6 +58,7 @@ fn the_common_crate_keeps_its_layers() {
             "frame",
             "identity",
             "service",
+            "sleeper",
             "host",
             "assembly",
         ],

@@ -57,6 +57,9 @@ pub(crate) mod identity;
 #[cfg(feature = "service")]
 pub mod service;
 
+#[cfg(all(feature = "std", not(fastsgx_model)))]
+pub(crate) mod sleeper;
+
 #[cfg(feature = "host")]
 pub(crate) mod host;
 
@@ -84,6 +87,8 @@ pub mod internal {
     pub use crate::memory::{Memory, INLINE_LEN};
     pub use crate::platform::{Cpu, Platform, Report, ReportData, Reports, TargetInfo};
     pub use crate::region::Region;
+    #[cfg(all(feature = "std", not(fastsgx_model)))]
+    pub use crate::sleeper::Sleeper;
     #[cfg(not(fastsgx_model))]
     pub use crate::sync::Lock;
     pub use crate::types::MAX_DOMAINS;

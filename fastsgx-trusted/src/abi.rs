@@ -1,5 +1,6 @@
 //! The one ECALL and the one OCALL. Each passes five words and returns one, as `fastsgx.edl` says.
 
+use core::sync::atomic::AtomicU64;
 use core::time::Duration;
 
 use fastsgx_common::internal::{WorkerIndex, VERSION};
@@ -82,7 +83,7 @@ pub enum Ocall {
     WallTime,
     /// Returns how many cores the process may use.
     Cores,
-    /// Returns the address of the enclave's log buffer, or zero.
+    /// Returns the address of a new [`LogBuffer`].
     OpenLog,
     /// Makes the host read the log buffer.
     DrainLog,
@@ -92,6 +93,32 @@ pub enum Ocall {
     End(Outcome),
     /// The worker has panicked and cannot unwind. The host must never resume it.
     Abandon,
+}
+
+/// A ring of words in the host's memory, through which an enclave's text leaves it. Each text is a
+/// word with its length above its [`TextKind`] in the low byte, and then its bytes, padded with zeros.
+#[derive(Debug)]
+#[repr(C)]
+pub struct LogBuffer {
+    /// How many words the enclave has written.
+    pub written: AtomicU64,
+    /// How many of them the host has read.
+    pub read: AtomicU64,
+    /// The finest `log::LevelFilter` that the host wants.
+    pub level: AtomicU64,
+    /// The ring.
+    pub words: [AtomicU64; 1 << 14],
+}
+
+/// Where a text of the [`LogBuffer`] goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TextKind {
+    /// To `log`. The text is a level, a target and a message, with a zero byte between them.
+    Record,
+    /// To standard output.
+    Stdout,
+    /// To standard error.
+    Stderr,
 }
 
 impl Ocall {

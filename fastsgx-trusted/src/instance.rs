@@ -67,6 +67,11 @@ impl Instance {
         self.attached.lock(|| ()).iter().for_each(|(_, domain)| domain.detach());
     }
 
+    /// Counts an exit from the enclave, once it has a region.
+    pub(crate) fn count_exit(&self, yield_now: impl Fn()) {
+        self.attached.lock(yield_now).iter().for_each(|(_, domain)| domain.count_exit());
+    }
+
     /// Validates `entry`, attaches to the region on the first call, and returns a worker.
     ///
     /// # Safety

@@ -64,7 +64,10 @@ pub fn host_time(worker: &Worker) -> core::time::Duration {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::abi::{Ecall, Ocall, Outcome, Words, ENDED_WELL, STANDALONE_SYMBOL};
+    pub use crate::abi::{LogBuffer, TextKind};
     pub use crate::instance::{Entry, Instance, Refusal};
+    #[cfg(feature = "log")]
+    pub use crate::sgx::output;
     pub use crate::sgx::{bare, edl, standalone, Edge, Main};
 
     /// The primitives that the published test vectors are run through.

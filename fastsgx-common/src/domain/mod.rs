@@ -81,6 +81,11 @@ impl Domain {
         self.region.is_detached.store(true, SeqCst);
     }
 
+    /// Counts an exit from the enclave that does not go through the platform.
+    pub fn count_exit(&self) {
+        self.region.exit();
+    }
+
     pub(crate) fn lock<'a, T>(&self, lock: &'a Lock<T>) -> impl DerefMut<Target = T> + 'a {
         lock.lock(|| self.region.exit().yield_now())
     }

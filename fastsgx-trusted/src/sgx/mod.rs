@@ -9,6 +9,8 @@
 mod attest;
 pub mod bare;
 pub mod edl;
+#[cfg(feature = "log")]
+pub mod output;
 pub mod standalone;
 
 use alloc::sync::Arc;
@@ -43,14 +45,55 @@ fn is_outside(address: usize, len: usize) -> bool {
     unsafe { sgx_is_outside_enclave(address, len) == 1 }
 }
 
+/// The `T` at an address that the host chose, if that is aligned and lies outside the enclave.
+///
+/// # Safety
+///
+/// `T` consists of atomic words.
+#[inline]
+unsafe fn outside<'a, T>(address: usize) -> Option<&'a T> {
+    if address == 0 || address % 8 != 0 || !is_outside(address, core::mem::size_of::<T>()) {
+        return None;
+    }
+    // The fence follows the check, so that the processor cannot use the address speculatively.
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE2.
+    unsafe {
+        core::arch::x86_64::_mm_lfence();
+    }
+    // SAFETY: the words are aligned, hold no Rust object, and are only accessed atomically.
+    Some(unsafe { &*(address as *const T) })
+}
+
 /// The mechanism for ECALLs and OCALLs: an EDL's generated stubs, or our own.
 pub trait Edge: Sized + 'static {
     /// Makes the OCALL. Returns zero if that fails, which the host could have answered anyway.
     fn ocall(words: Words) -> u64;
 
+    /// Makes an OCALL that needs no runtime, and counts it as an exit.
+    fn exit(call: Ocall) -> u64 {
+        INSTANCE.count_exit(Self::yield_now);
+        Self::ocall(call.encode(0))
+    }
+
+    /// Abandons this thread if another has panicked, and so may hold a lock for ever.
+    fn abandon_after_panic() {
+        if PANICKED.load(SeqCst) {
+            Self::abandon();
+        }
+    }
+
+    /// Lets another thread have the core, while this one waits for a lock.
+    fn yield_now() {
+        Self::abandon_after_panic();
+        Self::ocall(Ocall::Yield.encode(0));
+    }
+
     /// The ECALL. `run` returns `None` if it caught a panic.
     fn serve(words: Words, run: impl FnOnce(&mut Worker) -> Option<Result<(), Error>>) -> u64 {
         let Some(Ecall { host, entry }) = Ecall::decode(words) else { return VERSION };
+        #[cfg(feature = "log")]
+        output::install_logger::<Self>();
         let platform = Arc::new(Host::<Self> { word: host, edge: PhantomData });
         // SAFETY: all Rust objects lie in the enclave. A host that unmaps the region makes the
         // enclave fault, which it can do to any page.
@@ -96,15 +139,11 @@ impl<E: Edge> Platform for Host<E> {
     }
 
     fn now(&self) -> Duration {
-        Duration::from_nanos(E::ocall(Ocall::Now.encode(self.word)))
+        Duration::from_nanos(E::ocall(Ocall::Now.encode(0)))
     }
 
     fn yield_now(&self) {
-        // The caller waits for a lock, which an abandoned worker may hold for ever.
-        if PANICKED.load(SeqCst) {
-            E::abandon();
-        }
-        E::ocall(Ocall::Yield.encode(self.word));
+        E::yield_now();
     }
 
     fn fill_random(&self, bytes: &mut [u8]) -> bool {

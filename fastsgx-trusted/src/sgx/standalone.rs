@@ -3,7 +3,7 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{is_outside, Edge, Main};
+use super::{outside, Edge, Main};
 use crate::abi::Words;
 
 extern "C" {
@@ -22,17 +22,8 @@ const FRAME_LEN: usize = core::mem::size_of::<Frame>();
 /// The frame at an address that the host chose, if that lies outside the enclave.
 #[inline]
 fn frame_at<'a>(address: usize) -> Option<&'a Frame> {
-    if address == 0 || address % 8 != 0 || !is_outside(address, FRAME_LEN) {
-        return None;
-    }
-    // The fence follows the check, so that the processor cannot use the address speculatively.
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has SSE2.
-    unsafe {
-        core::arch::x86_64::_mm_lfence();
-    }
-    // SAFETY: the words are aligned, hold no Rust object, and are only accessed atomically.
-    Some(unsafe { &*(address as *const Frame) })
+    // SAFETY: a frame consists of atomic words.
+    unsafe { outside(address) }
 }
 
 /// Makes OCALLs through the SDK's `sgx_ocall`.

@@ -5,10 +5,12 @@
 mod exit;
 mod image;
 mod ocall;
+mod output;
 mod sdk;
 mod shim;
 mod signed;
 mod status;
+mod text;
 mod urts;
 
 pub use exit::SimulatorGuard;

@@ -1,13 +1,16 @@
 //! Serving OCALLs, and the per-thread state that they keep during an ECALL.
 
 use std::cell::RefCell;
+use std::sync::{Arc, OnceLock};
 use std::thread;
-use std::time::UNIX_EPOCH;
+use std::time::{Instant, UNIX_EPOCH};
 
 use fastsgx_common::internal::{Cpu, Platform};
 use fastsgx_trusted::internal::{Ocall, Outcome, Words};
 
+use super::output::{self, Output};
 use crate::platform::HostPlatform;
+use crate::Eid;
 
 /// The maximum length of a panic's message.
 const MAX_TEXT: usize = 4096;
@@ -20,6 +23,8 @@ struct EcallState {
     text: Vec<u8>,
     outcome: Option<Outcome>,
     hold: Option<Hold>,
+    /// The enclave, and where it keeps its log buffer.
+    output: Option<(Eid, Arc<OnceLock<Arc<Output>>>)>,
 }
 
 thread_local! {
@@ -27,8 +32,12 @@ thread_local! {
 }
 
 /// Runs `ecall` on this thread, and returns its result and the outcome that the enclave reported.
-pub(super) fn during<T>(hold: Hold, ecall: impl FnOnce() -> T) -> (T, Option<Outcome>) {
-    ECALL.set(EcallState { hold: Some(hold), ..EcallState::default() });
+pub(super) fn during<T>(
+    hold: Hold,
+    output: (Eid, Arc<OnceLock<Arc<Output>>>),
+    ecall: impl FnOnce() -> T,
+) -> (T, Option<Outcome>) {
+    ECALL.set(EcallState { hold: Some(hold), output: Some(output), ..EcallState::default() });
     let result = ecall();
     (result, ECALL.take().outcome)
 }
@@ -39,7 +48,12 @@ pub(super) fn serve(platform: Option<&HostPlatform>, words: Words) -> u64 {
         (Some(Ocall::Sleep(index, timeout)), Some(platform)) => {
             return (platform.sleep(index, timeout) == Cpu::Crowded).into()
         }
-        (Some(Ocall::Now), Some(platform)) => return platform.now().as_nanos() as u64,
+        (Some(Ocall::Now), _) => {
+            static EPOCH: OnceLock<Instant> = OnceLock::new();
+            return EPOCH.get_or_init(Instant::now).elapsed().as_nanos() as u64;
+        }
+        (Some(Ocall::OpenLog), _) => return open_log(),
+        (Some(Ocall::DrainLog), _) => output::drain_all(),
         (Some(Ocall::Wake(index)), Some(platform)) => platform.wake(index),
         (Some(Ocall::Yield), _) => thread::yield_now(),
         #[cfg(target_arch = "x86_64")]
@@ -64,6 +78,7 @@ pub(super) fn serve(platform: Option<&HostPlatform>, words: Words) -> u64 {
             state.text.extend(bytes.into_iter().filter(|&byte| byte != 0).take(room));
         }),
         (Some(Ocall::Abandon), _) => {
+            output::drain_all();
             if let EcallState { text, hold: Some(hold), .. } = ECALL.take() {
                 hold((!text.is_empty()).then(|| String::from_utf8_lossy(&text).into_owned()));
             }
@@ -71,4 +86,13 @@ pub(super) fn serve(platform: Option<&HostPlatform>, words: Words) -> u64 {
         _ => {}
     }
     0
+}
+
+/// Returns the address of the calling enclave's log buffer.
+fn open_log() -> u64 {
+    ECALL.with_borrow(|state| match &state.output {
+        Some((eid, output)) => output.get_or_init(|| Output::open(Some(*eid))).address(),
+        // Only the application knows how long this enclave lives.
+        None => std::mem::ManuallyDrop::new(Output::open(None)).address(),
+    })
 }

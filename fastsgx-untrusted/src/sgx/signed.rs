@@ -5,13 +5,14 @@
 //! SDK ends the held ECALL without going back in.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use fastsgx_common::internal::VERSION;
 use fastsgx_trusted::internal::{Ecall, Entry, Outcome, Refusal, ENDED_WELL};
 
+use super::output::Output;
 use super::status::{explain, OUT_OF_TCS};
 use super::urts::{call_stub, Stub, Urts};
 use super::{image::Image, ocall, sdk::Mode};
@@ -58,6 +59,8 @@ pub(crate) struct Signed {
     threads: Option<u64>,
     occupancy: Mutex<Occupancy>,
     left: Condvar,
+    /// Its log buffer, once it has asked for one.
+    output: Arc<OnceLock<Arc<Output>>>,
     /// Keeps the region mapped for as long as the enclave exists.
     platform: Arc<HostPlatform>,
 }
@@ -83,13 +86,16 @@ impl Signed {
     }
 
     pub(crate) fn adopt(id: u64, stub: Stub, platform: Arc<HostPlatform>) -> Self {
-        // The enclave may outlive the runtime, and still hold a `Buffer`.
+        // The enclave may outlive the runtime, and still hold a `Buffer` or write to its log.
         std::mem::forget(Arc::clone(&platform));
-        Self::new(id, Owner::Application(stub), None, platform)
+        let signed = Self::new(id, Owner::Application(stub), None, platform);
+        std::mem::forget(Arc::clone(&signed.output));
+        signed
     }
 
     fn new(id: u64, owner: Owner, threads: Option<u64>, platform: Arc<HostPlatform>) -> Self {
-        Signed { id, owner, threads, occupancy: Mutex::default(), left: Condvar::new(), platform }
+        let (occupancy, left, output) = Default::default();
+        Signed { id, owner, threads, occupancy, left, output, platform }
     }
 
     fn lock(&self) -> MutexGuard<'_, Occupancy> {
@@ -109,6 +115,9 @@ impl Signed {
         if attempt.0 == Err(OUT_OF_TCS) {
             self.await_exited();
             attempt = self.enter(entry, registration);
+        }
+        if thread == Thread::Own {
+            self.drain_output();
         }
         match thread {
             Thread::Borrowed => mask.restore(),
@@ -149,17 +158,23 @@ impl Signed {
         }
         occupancy.inside += 1;
         drop(occupancy);
-        let attempt =
-            ocall::during(Box::new(move |text| this.hold(&held, text)), || match self.owner {
+        let output = (entry.eid, Arc::clone(&self.output));
+        let attempt = ocall::during(Box::new(move |text| this.hold(&held, text)), output, || {
+            match self.owner {
                 Owner::Runtime(urts) => urts.ecall(self.id, words),
                 Owner::Application(stub) => call_stub(stub, self.id, words),
-            });
+            }
+        });
         let mut occupancy = self.lock();
         occupancy.inside -= 1;
         if occupancy.is_awaited {
             self.left.notify_all();
         }
         attempt
+    }
+
+    fn drain_output(&self) {
+        self.output.get().map(|output| output.drain());
     }
 
     fn record_exit(&self) {
@@ -201,6 +216,7 @@ impl Signed {
 
 impl Drop for Signed {
     fn drop(&mut self) {
+        self.drain_output();
         // Each worker's thread holds a reference, so none is inside.
         if let (Owner::Runtime(urts), false) = (self.owner, self.lock().destroyed) {
             urts.destroy(self.id);

@@ -20,6 +20,9 @@ pub enum Build {
     Hardware,
     /// The enclave of the channels' tests, for simulation.
     Channels,
+    /// The enclave of the tests of `std`, for simulation.
+    StdBound,
+    StdUnbound,
 }
 
 impl Build {
@@ -28,6 +31,8 @@ impl Build {
             Build::Bound => ("test-enclave", "--sim --tcs-policy bound"),
             Build::Unbound => ("test-enclave", "--sim --tcs-policy unbound"),
             Build::Hardware => ("test-enclave", ""),
+            Build::StdBound => ("std-enclave", "--sim --tcs-policy bound"),
+            Build::StdUnbound => ("std-enclave", "--sim --tcs-policy unbound"),
             Build::Channels => ("channel-enclave", "--sim"),
         };
         let sdk = Sdk::find().unwrap_or_else(|reason| panic!("{reason}"));

@@ -1,0 +1,70 @@
+//! What an enclave does not have: files, sockets, processes, signals, new threads and an environment.
+//!
+//! Each function fails with `ENOSYS`, which `std` reports as `ErrorKind::Unsupported`. They differ only
+//! in how their callers expect a failure.
+
+use libc::c_int;
+
+use crate::symbols::fail;
+
+extern "C" fn minus_one() -> isize {
+    fail(libc::ENOSYS)
+}
+export!(minus_one:
+    // Files.
+    access chdir chmod chown chroot close closedir dirfd dup dup2 fchmod fchown fcntl fcntl64 fdatasync
+    flock fstat fstat64 fstatat64 fsync ftruncate64 futimens ioctl lchown linkat lseek lseek64 lstat64
+    mkdir mkfifo open open64 openat64 pipe2 poll pread64 preadv pwrite64 pwritev read readlink readv
+    rename rmdir sendfile64 splice stat stat64 symlink unlink unlinkat utimensat
+    // Sockets.
+    accept4 bind connect gethostname getpeername getsockname getsockopt listen recv recvfrom recvmsg
+    send sendmsg sendto setsockopt shutdown socket socketpair __res_init
+    // Processes, signals and the environment.
+    execvp fork getppid getuid kill mprotect sched_getaffinity setenv setgid setgroups setpgid
+    setsid setuid sigaction sigaddset sigaltstack sigemptyset signal unsetenv waitid waitpid
+);
+export!(weak minus_one: copy_file_range pidfd_getpid statx);
+
+extern "C" fn null() -> usize {
+    fail(libc::ENOSYS);
+    0
+}
+export!(null:
+    dl_iterate_phdr fdopendir freeaddrinfo gai_strerror getauxval getcwd getenv isatty opendir readdir64
+    realpath secure_getenv
+);
+
+extern "C" fn error_number() -> c_int {
+    libc::ENOSYS
+}
+export!(error_number:
+    getpwuid_r posix_spawn_file_actions_adddup2 posix_spawn_file_actions_destroy
+    posix_spawn_file_actions_init posix_spawnattr_destroy posix_spawnattr_init posix_spawnattr_setflags
+    posix_spawnattr_setpgroup posix_spawnattr_setsigdefault posix_spawnp pthread_attr_getguardsize
+    pthread_attr_getstack pthread_create pthread_detach pthread_getattr_np pthread_join pthread_setname_np
+);
+
+extern "C" fn getaddrinfo() -> c_int {
+    fail(libc::ENOSYS);
+    libc::EAI_SYSTEM
+}
+export!(getaddrinfo: getaddrinfo);
+
+/// `std` asserts that it can prepare a thread's attributes, and only then hears that there are no threads.
+extern "C" fn ignore_attributes() -> c_int {
+    0
+}
+export!(ignore_attributes: pthread_attr_init pthread_attr_setstacksize pthread_attr_destroy);
+
+/// The list of environment variables, where null stands for an empty one.
+static ENVIRON: usize = 0;
+export!(ENVIRON: environ);
+
+// The SDK's function has the behaviour that glibc has under this name.
+#[cfg(fastsgx_libc)]
+std::arch::global_asm!(
+    ".pushsection .text.__xpg_strerror_r, \"ax\"",
+    ".globl __xpg_strerror_r",
+    "__xpg_strerror_r: jmp strerror_r",
+    ".popsection",
+);
