@@ -41,7 +41,7 @@ extern "C" fn abort() -> ! {
     bare::panic::<Host>(&"it called `abort` or `exit`")
 }
 // `std` calls `pause` in each further thread that exits.
-export!(abort: exit _exit pause);
+export!(abort: __assert_fail _exit exit pause);
 // Nothing unwinds, but the prebuilt `std` names the unwinder.
 export!(local abort:
     abort _Unwind_FindEnclosingFunction _Unwind_GetCFA _Unwind_GetDataRelBase _Unwind_GetIP

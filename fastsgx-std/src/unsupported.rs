@@ -3,7 +3,7 @@
 //! Each function fails with `ENOSYS`, which `std` reports as `ErrorKind::Unsupported`. They differ only
 //! in how their callers expect a failure.
 
-use libc::c_int;
+use libc::{c_char, c_int};
 
 use crate::symbols::fail;
 
@@ -24,6 +24,13 @@ export!(minus_one:
     setsid setuid sigaction sigaddset sigaltstack sigemptyset signal unsetenv waitid waitpid
 );
 export!(weak minus_one: copy_file_range pidfd_getpid statx);
+// C's streams. They are weak, since a C enclave often has its own.
+export!(weak minus_one:
+    __fprintf_chk __isoc23_sscanf __isoc99_sscanf __printf_chk fclose fflush fprintf fputc fputs fseek
+    ftell perror printf putchar puts sscanf vfprintf
+);
+export!(weak null: fgets fopen fopen64 fread fwrite);
+export!(weak NULL: stderr stdin stdout);
 
 extern "C" fn null() -> usize {
     fail(libc::ENOSYS);
@@ -56,15 +63,24 @@ extern "C" fn ignore_attributes() -> c_int {
 }
 export!(ignore_attributes: pthread_attr_init pthread_attr_setstacksize pthread_attr_destroy);
 
-/// The list of environment variables, where null stands for an empty one.
-static ENVIRON: usize = 0;
-export!(ENVIRON: environ);
+/// A variable that holds null. As `environ`, it stands for an empty list.
+static NULL: usize = 0;
+export!(NULL: environ);
 
-// The SDK's function has the behaviour that glibc has under this name.
-#[cfg(fastsgx_libc)]
-std::arch::global_asm!(
-    ".pushsection .text.__xpg_strerror_r, \"ax\"",
-    ".globl __xpg_strerror_r",
-    "__xpg_strerror_r: jmp strerror_r",
-    ".popsection",
-);
+/// Describes an error. The SDK's own table has BSD's order, which is Linux's only up to `ERANGE`.
+extern "C" fn describe(error: c_int, text: *mut c_char, room: usize) -> c_int {
+    extern "C" {
+        fn strerror(error: c_int) -> *const c_char;
+        fn strlcpy(to: *mut c_char, from: *const c_char, room: usize) -> usize;
+    }
+    let description = match error {
+        libc::ENOSYS => c"Not supported in an enclave".as_ptr(),
+        // SAFETY: for these numbers it returns a constant.
+        1..=libc::ERANGE if error != libc::EAGAIN => unsafe { strerror(error) },
+        _ => c"Error".as_ptr(),
+    };
+    // SAFETY: the caller passes that much room, and the description is a C string.
+    unsafe { strlcpy(text, description, room) };
+    0
+}
+export!(describe: __xpg_strerror_r);

@@ -20,12 +20,12 @@ fn enclave(case: &str) -> Enclave {
     enclave.startup_bytes(case)
 }
 
-/// Runs a case to its end on some workers at once.
-fn run(case: &str, workers: usize) -> (Runtime, Worker) {
-    let (runtime, host) = config().initialize([enclave(case)]).unwrap();
+/// Runs a case to its end on some workers at once, and returns what they have sent.
+fn run(case: &str, workers: usize) -> Vec<u64> {
+    let (runtime, mut host) = config().initialize([enclave(case)]).unwrap();
     let workers = Vec::from_iter((0..workers).map(|_| runtime.new_worker(E1).unwrap()));
     workers.into_iter().for_each(|worker| worker.join().unwrap());
-    (runtime, host)
+    Vec::from_iter(std::iter::from_fn(|| Some(host.try_recv(E1, None).unwrap()?.value)))
 }
 
 #[on_every_enclave]
@@ -37,8 +37,8 @@ fn collections_floats_and_instants_work() {
 fn the_time_and_the_cores_are_the_hosts_and_hash_keys_are_random() {
     let now = || UNIX_EPOCH.elapsed().unwrap().as_micros() as u64;
     let hashes = [(); 2].map(|()| {
-        let (before, (_runtime, mut host)) = (now(), run("facts", 1));
-        let [time, cores, hash] = [(); 3].map(|()| host.try_recv(E1, None).unwrap().unwrap().value);
+        let before = now();
+        let [time, cores, hash] = run("facts", 1).try_into().unwrap();
         assert!((before..=now()).contains(&time));
         assert_eq!(cores, std::thread::available_parallelism().unwrap().get() as u64);
         hash

@@ -10,7 +10,7 @@ mod speed;
 use std::env;
 use std::error::Error;
 
-use crates_enclave::{samples, SAMPLE};
+use crates_enclave::{all_samples, SAMPLE};
 use fastsgx_untrusted::{initialize, Eid, Enclave};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -24,7 +24,7 @@ fn compare_results() -> Result<()> {
     tracing_subscriber::fmt().init();
     let (runtime, mut main) = initialize([signed("crates-enclave")?])?;
     let worker = runtime.new_worker(Eid(1))?;
-    for (name, sample) in samples() {
+    for (name, sample) in all_samples() {
         let Ok(inside) = main.call(Eid(1), SAMPLE, name.as_bytes()) else {
             return Err(format!("{name} has ended the enclave: {:?}", worker.join()).into());
         };

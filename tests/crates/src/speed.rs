@@ -56,13 +56,17 @@ pub fn compare() -> Result<()> {
 
     println!("\n{:<36}{:>12}{:>12}{:>10}", "µs", "std", "no_std", "ratio");
     // Where a region lies in memory changes its speed, so the rounds are shared among many.
-    let (mut series, mut exits) = ([Series::default(), Series::default()], [Vec::new(), Vec::new()]);
+    let (mut series, mut exits) =
+        ([Series::default(), Series::default()], [Vec::new(), Vec::new()]);
     for _ in 0..40 {
         let [with_std, without] = exits.each_mut();
-        let mut with_std = round_trips(signed("crates-enclave")?.startup_bytes(PING_PONG), follower, with_std)?;
+        let mut with_std =
+            round_trips(signed("crates-enclave")?.startup_bytes(PING_PONG), follower, with_std)?;
         let mut without = round_trips(signed("no-std-enclave")?, follower, without)?;
         let plan = Plan { rounds: 12, ..Plan::FULL };
-        for (all, some) in series.iter_mut().zip(alternate(&plan, &mut [&mut with_std, &mut without])) {
+        for (all, some) in
+            series.iter_mut().zip(alternate(&plan, &mut [&mut with_std, &mut without]))
+        {
             all.0.extend(some.0);
         }
     }

@@ -67,7 +67,7 @@ fn unsupported(_: &mut Worker) {
     for (number, error) in errors.into_iter().enumerate() {
         let error = error.unwrap_or_else(|| panic!("operation {number} has succeeded"));
         assert_eq!(error.kind(), ErrorKind::Unsupported, "operation {number}");
-        assert_eq!(error.to_string(), "Function not implemented (os error 38)");
+        assert_eq!(error.to_string(), "Not supported in an enclave (os error 38)");
     }
     assert_eq!((env::vars_os().count(), env::args_os().count()), (0, 0));
     assert_eq!((env::var_os("PATH"), env::home_dir()), (None, None));

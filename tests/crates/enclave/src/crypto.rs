@@ -44,8 +44,15 @@ fn tls(version: &'static rustls::SupportedProtocolVersion) -> Result<String> {
     let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
     let mut roots = rustls::RootCertStore::empty();
     roots.add(made.cert.der().clone())?;
-    let server = ServerConfig::builder().with_no_client_auth().with_single_cert(vec![made.cert.into()], key)?;
-    let client = ClientConfig::builder_with_protocol_versions(&[version]).with_root_certificates(roots).with_no_client_auth();
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let server = ServerConfig::builder_with_provider(Arc::clone(&provider))
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![made.cert.into()], key)?;
+    let client = ClientConfig::builder_with_provider(provider)
+        .with_protocol_versions(&[version])?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     let mut ends: [Connection; 2] = [
         ClientConnection::new(Arc::new(client), "localhost".try_into()?)?.into(),
         ServerConnection::new(Arc::new(server))?.into(),

@@ -20,7 +20,7 @@ pub const PING_PONG: &[u8] = b"ping-pong";
 /// A crate's name, and a function that uses the crate and returns the same text on every run.
 pub type Sample = (&'static str, fn() -> anyhow::Result<String>);
 
-pub fn samples() -> Vec<Sample> {
+pub fn all_samples() -> Vec<Sample> {
     [crypto::SAMPLES, data::SAMPLES, system::SAMPLES].concat()
 }
 
@@ -33,7 +33,7 @@ pub fn start_routine(worker: &mut Worker) -> Result<(), Error> {
         let request = worker.recv_request(None, None)?;
         let payload = String::from_utf8(request.payload.to_vec()).expect("the host sends text");
         let reply = if request.mid == SAMPLE {
-            let sample = samples().into_iter().find(|sample| sample.0 == payload);
+            let sample = all_samples().into_iter().find(|sample| sample.0 == payload);
             sample.expect("the sample exists").1().unwrap_or_else(|error| format!("{error:?}"))
         } else {
             let index = (request.mid.0 - TIME.0) as usize;

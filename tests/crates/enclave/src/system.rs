@@ -51,7 +51,8 @@ crate::samples! {
     "parking_lot" => {
         let (lock, never) = (parking_lot::Mutex::new(()), parking_lot::Condvar::new());
         let mut guard = lock.lock();
-        (lock.try_lock_for(MOMENT).is_none(), never.wait_for(&mut guard, MOMENT))
+        let is_held = lock.try_lock_for(MOMENT).is_none();
+        (is_held, never.wait_for(&mut guard, MOMENT))
     },
     "crossbeam" => {
         let (sender, receiver) = crossbeam::channel::bounded(1);
