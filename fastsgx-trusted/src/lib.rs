@@ -65,6 +65,8 @@ pub fn host_time(worker: &Worker) -> core::time::Duration {
 pub mod internal {
     pub use crate::abi::{Ecall, Ocall, Outcome, Words, ENDED_WELL, STANDALONE_SYMBOL};
     pub use crate::instance::{Entry, Instance, Refusal};
+    #[cfg(target_arch = "x86_64")]
+    pub use crate::sgx::cpuid;
     pub use crate::sgx::{bare, edl, standalone, Edge, Main};
 
     /// The primitives that the published test vectors are run through.

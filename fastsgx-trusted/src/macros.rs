@@ -10,6 +10,8 @@
 /// | `cargo fastsgx build` | the entry point, a panic handler and a heap: a whole enclave, with no EDL |
 /// | `cargo fastsgx build --lib` | the same for a C enclave whose EDL imports `fastsgx.edl` |
 ///
+/// An enclave whose code has a `cpuid` also gets a handler that answers it.
+///
 /// A Teaclave enclave has its own heap and panic handler. It imports `fastsgx.edl` in its EDL, has
 /// `sgx_tstd` under the name `std`, and writes `enclave_main!(start_routine, teaclave)`.
 #[macro_export]
@@ -49,6 +51,7 @@ macro_rules! enclave_main {
                 <$crate::internal::edl::Edl as $crate::internal::Edge>::serve([a, b, c, d, e], $run)
             }
         };
+        $crate::enclave_main!(@cpuid $crate::internal::edl::Edl);
     };
 
     (@standalone $main:path) => {
@@ -64,6 +67,16 @@ macro_rules! enclave_main {
             static g_dyn_entry_table: OcallTable = OcallTable::NO_NESTING;
             #[no_mangle]
             static fastsgx_standalone: u8 = 1;
+        };
+        $crate::enclave_main!(@cpuid $crate::internal::standalone::Standalone);
+    };
+
+    (@cpuid $edge:ty) => {
+        const _: () = {
+            // The linker sorts constructors by this number, so this one runs first.
+            #[link_section = ".init_array.00000"]
+            #[no_mangle]
+            static fastsgx_cpuid: extern "C" fn() = $crate::internal::cpuid::install::<$edge>;
         };
     };
 

@@ -8,6 +8,8 @@
 #[cfg(feature = "channel")]
 mod attest;
 pub mod bare;
+#[cfg(target_arch = "x86_64")]
+pub mod cpuid;
 pub mod edl;
 pub mod standalone;
 
