@@ -3,6 +3,8 @@
 //! Nothing here needs the SDK to compile: the library is loaded when the first image is.
 
 mod exit;
+#[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+mod faults;
 mod image;
 mod ocall;
 mod sdk;

@@ -185,6 +185,8 @@ impl Urts {
     /// Calls ECALL 0 of a standalone image.
     pub(super) fn ecall(&self, id: u64, arguments: Words) -> Result<u64, u32> {
         let _inside = (self.mode == Mode::Simulation).then(SimulatorGuard::enter);
+        #[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+        let _faults = (self.mode == Mode::Simulation).then(super::faults::FaultGuard::enter);
         let mut frame = Frame { result: 0, arguments };
         // SAFETY: the image was checked to be standalone, so it expects this table and this frame.
         match unsafe { (self.ecall)(id, 0, &OCALLS, &mut frame) } {
