@@ -73,6 +73,8 @@ pub struct Compiled {
     pub library: PathBuf,
     /// The EDL of the `fastsgx-trusted` that went into it.
     pub edl: Option<PathBuf>,
+    /// The cargo command that made it. Further arguments go to the compiler.
+    pub command: Command,
 }
 
 pub fn compile(
@@ -83,10 +85,8 @@ pub fn compile(
 ) -> Result<Compiled> {
     let role = if let Entry::UntrustedSwitchless(_) = entry { "a library" } else { "an enclave" };
     let failed = format!("cannot build `{}` as {role}", package.name);
-    let mut cargo = cargo_rustc(workspace, package, entry, lvi)?
-        .stdout(Stdio::piped())
-        .spawn()
-        .context("cannot start cargo")?;
+    let mut command = cargo_rustc(workspace, package, entry, lvi)?;
+    let mut cargo = command.stdout(Stdio::piped()).spawn().context("cannot start cargo")?;
     let (mut library, mut edl, mut cause) = (None, None, None);
     for message in Message::parse_stream(BufReader::new(cargo.stdout.take().expect("it is piped")))
     {
@@ -111,7 +111,7 @@ pub fn compile(
         bail!("{failed}: {}", cause.unwrap_or("see the errors above"));
     };
     ensure!(check::exports(&library, entry.symbol())?, "{failed}: {NO_ENTRY}");
-    Ok(Compiled { library, edl })
+    Ok(Compiled { library, edl, command })
 }
 
 fn cargo_rustc(
@@ -137,7 +137,7 @@ fn cargo_rustc(
     Ok(command)
 }
 
-fn uses_std(package: &Package) -> bool {
+pub fn uses_std(package: &Package) -> bool {
     package.dependencies.iter().any(|dependency| dependency.name == "fastsgx-std")
 }
 
