@@ -4,6 +4,7 @@ mod compile;
 mod key;
 mod link;
 mod toolkit;
+mod unknown;
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -77,7 +78,7 @@ fn images(
         let name = &enclave.package.name;
         let compiled = compile(workspace, enclave.package, Entry::Standalone, options.lvi)?;
         let scratch = folder.join(mode.to_string()).join(name.as_str());
-        let unsigned = toolkit.link(&compiled.library, &scratch)?;
+        let unsigned = toolkit.link(enclave.package, compiled, &scratch)?;
         check::require_clean(&unsigned).with_context(|| format!("`{name}` was not signed"))?;
         let signed = toolkit.sign(&unsigned, &enclave.settings, &key)?;
         status("Signed", format_args!("{name} for {mode}, with {key}"));
@@ -96,10 +97,10 @@ fn libraries(
     let (mut written, mut edl) = (Vec::new(), None);
     for enclave in crates {
         let compiled = compile(workspace, enclave.package, Entry::Edl, options.lvi)?;
-        check::require_clean(&compiled.library)?;
-        written
-            .push(publish(&compiled.library, out.join(format!("lib{}.a", enclave.library.name)))?);
-        edl = edl.or(compiled.edl);
+        edl = edl.or(compiled.edl.clone());
+        let path = out.join(format!("lib{}.a", enclave.library.name));
+        files::write(&path, link::library(enclave.package, compiled)?)?;
+        written.push(path);
     }
     let edl = edl.context("no enclave crate depends on fastsgx-trusted; add that dependency")?;
     written.push(publish(&edl, out.join("fastsgx.edl"))?);

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::fs;
 
 use anyhow::{ensure, Error, Result};
+use fastsgx_trusted::internal::cpuid::CONSTRUCTOR_SYMBOL;
 use fastsgx_untrusted::internal::Sdk;
-use object::Object;
+use object::{Object, ObjectSymbol};
 
 use super::archive::Archive;
 use super::scan::{self, Findings};
@@ -21,13 +22,13 @@ pub fn examine(bytes: &[u8]) -> Result<Findings> {
         elf.section_by_name(".note.sgxmeta").is_some(),
         "it is not linked as an enclave; pass a file that `cargo fastsgx build` prints"
     );
-    let functions = scan::functions(&elf)?;
-    ensure!(
-        functions.iter().any(|function| is_rust(function.symbol)),
-        "it has no Rust symbols to judge by; check it before it is stripped"
-    );
-    let mut findings = Findings::default();
-    functions.iter().for_each(|function| findings.scan(function));
+    let defines = |is_wanted: fn(&str) -> bool| {
+        elf.symbols().any(|symbol| symbol.is_definition() && symbol.name().is_ok_and(is_wanted))
+    };
+    ensure!(defines(is_rust), "it has no Rust symbols to judge by; check it before it is stripped");
+    let has_handler = defines(|name| name == CONSTRUCTOR_SYMBOL);
+    let mut findings = Findings { has_handler, ..Findings::default() };
+    findings.scan(&elf, |_| true)?;
 
     // A plain name may be the SDK's, or a `#[no_mangle]` function's. Only the SDK can tell.
     if findings.illegal.iter().any(|finding| !is_rust(&finding.symbol)) {

@@ -1,6 +1,9 @@
 //! `check`: instructions that the simulator allows and a hardware enclave faults on.
 
 mod archive;
+mod code;
+pub mod cpuid;
+mod illegal;
 mod image;
 mod scan;
 
@@ -10,7 +13,7 @@ use anyhow::{bail, ensure, Context, Result};
 
 use crate::files;
 use crate::output::{note, print};
-use archive::Archive;
+pub use archive::{Archive, Place, Roots};
 use scan::Findings;
 
 pub fn command(paths: &[PathBuf]) -> Result<()> {
@@ -36,8 +39,11 @@ pub fn command(paths: &[PathBuf]) -> Result<()> {
 
 /// Returns the number of functions that it read. The error names each illegal instruction.
 pub fn require_clean(path: &Path) -> Result<usize> {
-    let findings =
+    let mut findings =
         examine(&files::read(path)?).with_context(|| format!("cannot check {}", path.display()))?;
+    if findings.has_handler {
+        findings.illegal.retain(|finding| !finding.is_cpuid());
+    }
     ensure!(findings.is_clean(), "{} {findings}", path.display());
     Ok(findings.functions)
 }
@@ -49,7 +55,7 @@ pub fn exports(library: &Path, symbol: &str) -> Result<bool> {
 
 fn examine(bytes: &[u8]) -> Result<Findings> {
     if bytes.starts_with(&object::archive::MAGIC) {
-        Archive::parse(bytes)?.examine()
+        Archive::parse(bytes)?.examine(Roots::Exports)
     } else if bytes.starts_with(&object::elf::ELFMAG) {
         image::examine(bytes)
     } else {

@@ -1,15 +1,17 @@
-//! Decoding code, and naming what an enclave may not run.
+//! Finding and reporting the illegal instructions of an ELF file.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 
 use anyhow::{ensure, Context, Result};
-use iced_x86::{Code, Decoder, DecoderOptions, Instruction, Mnemonic, Register};
 use object::read::elf::ElfFile64;
 use object::{
     Architecture, LittleEndian, Object, ObjectSection, ObjectSymbol, SectionIndex, SectionKind,
     SymbolKind,
 };
+
+use super::code::{self, Kind, Label};
+use super::illegal;
 
 pub type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
@@ -19,70 +21,26 @@ pub fn parse(bytes: &[u8]) -> Result<Elf<'_>> {
     Ok(elf)
 }
 
-/// The code from one symbol to the next. Assembly may give its symbols neither a type nor a size.
-pub struct Function<'a> {
-    pub symbol: &'a str,
-    pub section: SectionIndex,
-    code: &'a [u8],
-}
-
-/// All the code of a file. What precedes a section's first symbol goes by the section's name.
-pub fn functions<'a>(elf: &Elf<'a>) -> Result<Vec<Function<'a>>> {
-    let mut starts = BTreeMap::new();
+/// The symbols of each section, by their offset in it.
+fn labels<'a>(elf: &Elf<'a>) -> Result<HashMap<SectionIndex, BTreeMap<u64, Label<'a>>>> {
+    let mut sections = HashMap::<_, BTreeMap<_, Label>>::new();
     for symbol in elf.symbols() {
         let name = symbol.name()?;
-        if let (Some(section), false) = (symbol.section_index(), name.is_empty()) {
-            let code_name = (symbol.kind() != SymbolKind::Data).then_some(name);
-            let start = starts.entry((section.0, symbol.address())).or_insert(code_name);
-            if symbol.kind() == SymbolKind::Text {
-                *start = code_name;
-            }
+        let (Some(section), false) = (symbol.section_index(), name.is_empty()) else { continue };
+        let kind = match symbol.kind() {
+            SymbolKind::Data => Kind::Data,
+            SymbolKind::Text => Kind::Code,
+            _ if symbol.is_global() => Kind::Code,
+            _ => Kind::Unknown,
+        };
+        let label = Label { name, kind, size: symbol.size() };
+        let offset = symbol.address().wrapping_sub(elf.section_by_index(section)?.address());
+        let known = sections.entry(section).or_default().entry(offset).or_insert(label);
+        if (label.kind, label.size) > (known.kind, known.size) {
+            *known = label;
         }
     }
-    let mut functions = Vec::new();
-    for section in elf.sections().filter(|section| section.kind() == SectionKind::Text) {
-        let (index, base, mut rest) = (section.index(), section.address(), section.data()?);
-        starts.entry((index.0, base)).or_insert(Some(section.name()?));
-        for (&(_, address), &name) in starts.range((index.0, base)..=(index.0, u64::MAX)).rev() {
-            let Some((before, code)) = rest.split_at_checked((address - base) as usize) else {
-                continue;
-            };
-            rest = before;
-            if let (Some(symbol), false) = (name, code.is_empty()) {
-                functions.push(Function { symbol, section: index, code });
-            }
-        }
-    }
-    Ok(functions)
-}
-
-/// The instruction's name, if the processor refuses it in an enclave.
-fn illegal(instruction: &Instruction) -> Option<String> {
-    use Mnemonic::*;
-    let mnemonic = instruction.mnemonic();
-    let name = || format!("{mnemonic:?}").to_lowercase();
-    let is_segment = (Register::ES..=Register::GS).contains(&instruction.op0_register());
-    let is_far = matches!(
-        instruction.code(),
-        Code::Call_m1616
-            | Code::Call_m1632
-            | Code::Call_m1664
-            | Code::Jmp_m1616
-            | Code::Jmp_m1632
-            | Code::Jmp_m1664
-    );
-    match mnemonic {
-        // Instructions that a hypervisor may intercept, or that reveal kernel state.
-        Cpuid | Getsec | Rdpmc | Sgdt | Sidt | Sldt | Smsw | Str | Vmcall | Vmfunc => Some(name()),
-        // Only the later generation of SGX allows these.
-        Rdtsc | Rdtscp => Some(name()),
-        In | Insb | Insw | Insd | Out | Outsb | Outsw | Outsd => Some(name()),
-        // What changes privilege or loads a segment register.
-        Syscall | Sysenter | Int | Iret | Iretd | Iretq | Retf | Lfs | Lgs | Lss => Some(name()),
-        Mov | Pop if is_segment => Some(format!("{} to a segment register", name())),
-        Call | Jmp if is_far => Some(format!("far {}", name())),
-        _ => None,
-    }
+    Ok(sections)
 }
 
 /// One illegal instruction.
@@ -91,6 +49,14 @@ pub struct Finding {
     pub symbol: String,
     offset: u64,
     instruction: String,
+    /// Where it is in its ELF file.
+    pub position: usize,
+}
+
+impl Finding {
+    pub fn is_cpuid(&self) -> bool {
+        self.instruction == "cpuid"
+    }
 }
 
 #[derive(Default)]
@@ -98,20 +64,39 @@ pub struct Findings {
     /// How many functions were read.
     pub functions: usize,
     pub illegal: BTreeSet<Finding>,
+    /// Whether the file has the handler that answers `cpuid`.
+    pub has_handler: bool,
     /// Why some of them may be false.
     pub doubt: Option<String>,
 }
 
 impl Findings {
-    pub fn scan(&mut self, function: &Function) {
-        self.functions += 1;
-        for instruction in Decoder::new(64, function.code, DecoderOptions::NONE) {
-            self.illegal.extend(illegal(&instruction).map(|name| Finding {
-                symbol: function.symbol.into(),
-                offset: instruction.ip(),
-                instruction: name,
-            }));
+    /// Reads the code sections that `counts` accepts.
+    pub fn scan(&mut self, elf: &Elf, counts: impl Fn(SectionIndex) -> bool) -> Result<()> {
+        let mut labels = labels(elf)?;
+        for section in elf.sections() {
+            if section.kind() != SectionKind::Text || !counts(section.index()) {
+                continue;
+            }
+            let mut labels = labels.remove(&section.index()).unwrap_or_default();
+            self.functions += labels.values().filter(|label| label.kind == Kind::Code).count();
+            // What precedes the first symbol goes by the section's name.
+            let name = section.name()?;
+            labels.entry(0).or_insert(Label { name, kind: Kind::Unknown, size: 0 });
+            let (start, _) = section.file_range().unwrap_or_default();
+            code::instructions(section.data()?, &labels, |instruction| {
+                let Some(name) = illegal::name(instruction) else { return };
+                let at = instruction.ip();
+                let (offset, label) = labels.range(..=at).next_back().expect("one is at zero");
+                self.illegal.insert(Finding {
+                    symbol: label.name.into(),
+                    offset: at - offset,
+                    instruction: name,
+                    position: (start + at) as usize,
+                });
+            });
         }
+        Ok(())
     }
 
     pub fn is_clean(&self) -> bool {
@@ -122,17 +107,21 @@ impl Findings {
 const HINTS: [(&str, &str); 3] = [
     (
         "cpuid",
-        "fix the choice of code at compile time, with a target feature in RUSTFLAGS or the crate's \
-         portable backend (the feature `force-soft` of sha2)",
+        "this file lacks the handler that answers it; `cargo fastsgx build` adds that to a crate \
+         with enclave_main! if the crate or one of its dependencies has the instruction",
     ),
-    ("rdtsc", "ask the host for the time, and treat it as a hint"),
-    ("syscall", "send the request to a host worker, or drop the dependency that makes it"),
+    ("rdtsc", "use `Instant` or `host_time`, and treat the time as a hint from the host"),
+    (
+        "syscall",
+        "make the crate call the C library instead (for rustix, turn on its feature `use-libc`), \
+         or send the request to a host worker",
+    ),
 ];
 
 impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("has instructions that fault in a hardware enclave:")?;
-        for Finding { symbol, offset, instruction } in &self.illegal {
+        for Finding { symbol, offset, instruction, .. } in &self.illegal {
             write!(
                 f,
                 "\n  {instruction} in {:#} (+{offset:#x})",

@@ -9,8 +9,9 @@ use tempfile::tempdir;
 use crate::support::{assert_mentions, tool, Outcome, Project};
 
 /// An instruction in assembly, and what the report calls it.
-const ILLEGAL: [(&str, &str); 14] = [
+const ILLEGAL: [(&str, &str); 15] = [
     ("cpuid", "cpuid"),
+    (".byte 0x66, 0x0f, 0xa2", "prefixed cpuid"),
     ("syscall", "syscall"),
     ("rdtsc", "rdtsc"),
     ("rdtscp", "rdtscp"),
@@ -53,7 +54,7 @@ fn each_illegal_instruction_is_named_with_its_function() {
         folder.path(),
         &format!(r#"{functions} #[no_mangle] extern "C" fn entry() {{ {calls} }}"#),
     );
-    let said = check(folder.path()).fails_with(&["force-soft"]);
+    let said = check(folder.path()).fails_with(&["lacks the handler", "`Instant`", "`use-libc`"]);
     for (index, (_, name)) in ILLEGAL.iter().enumerate() {
         assert_mentions(&said, &[&format!("  {name} in planted::f{index} (")]);
     }
@@ -97,6 +98,66 @@ fn dead_code_and_bytes_that_only_look_illegal_do_not_count() {
 
     fs::write(folder.path().join("libplanted.a"), &bytes[..bytes.len() - 100]).unwrap();
     check(folder.path()).fails_with(&["not a whole static library"]);
+}
+
+/// Compiles a library that exports one function, whose assembly has its lines apart by `;`.
+fn assembly(folder: &Path, body: &str) {
+    library(
+        folder,
+        &format!(
+            r##"global_asm!(r#".text; .globl f; .type f, @function; f: {body}"#);
+                extern "C" {{ fn f(); }}
+                #[no_mangle] extern "C" fn entry() {{ unsafe {{ f() }} }}"##
+        ),
+    );
+}
+
+#[test]
+fn data_among_assembly_is_not_taken_for_instructions() {
+    const TEXT: &str = r#".asciz "Multiplication module, no more""#;
+    let folder = tempdir().unwrap();
+    for body in [
+        // A credit after the last function, as ring has, however that function ends.
+        format!("ret; .size f, .-f; {TEXT}"),
+        format!("jmp abort; .size f, .-f; {TEXT}"),
+        format!("call abort; .size f, .-f; {TEXT}"),
+        format!("ret; {TEXT}"),
+        format!("jmp 2f; {TEXT}; 2: ret; .size f, .-f"),
+        // Tables with plain labels, as AWS-LC has.
+        "lea rax, [rip + mask]; ret; mask: .fill 16, 2, 0x1fff; fifth: .fill 16, 2, 0xcccd".into(),
+        "ret; table: .byte 0x0f, 0xa2, 0x0f, 0x05, 0x06".into(),
+        "ret; .type table, @object; table: .byte 0x0f, 0xa2, 0xc3".into(),
+    ] {
+        assembly(folder.path(), &body);
+        let output = check(folder.path()).output().unwrap();
+        assert!(output.status.success(), "{body}: {output:?}");
+    }
+}
+
+#[test]
+fn instructions_among_data_are_found_however_they_are_reached() {
+    let folder = tempdir().unwrap();
+    for (body, finding) in [
+        // Read in a straight line, the data would swallow the instruction.
+        (
+            "jmp 2f; .byte 0x48, 0xb8; 2: syscall; .fill 8, 1, 0x90; ret; .size f, .-f",
+            "syscall in f",
+        ),
+        (r#"jz 2f; ret; .size f, .-f; .ascii "all"; 2: in al, dx; ret"#, "in in f"),
+        ("nop; .size f, .-f; in al, dx; ret", "in in f"),
+        ("call abort; next: in al, dx; ret", "in in next"),
+        // A case of a jump table, and a landing pad.
+        ("jmp rax; ret; out dx, al; ret; .size f, .-f", "out in f"),
+        ("ret; rdtsc; call abort; .size f, .-f", "rdtsc in f"),
+        // Only a pointer leads to these.
+        (r#"ret; .ascii "all"; by_pointer: syscall; inner: ret"#, "syscall in by_pointer"),
+        ("ret; .size f, .-f; nop; ret; int 0x80; ret", "int in f"),
+        // An instruction that is newer than the decoder hides nothing after it.
+        (".byte 0x0f, 0x04; .fill 16, 1, 0x90; syscall; ret", "syscall in f"),
+    ] {
+        assembly(folder.path(), body);
+        check(folder.path()).fails_with(&[finding]);
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod cpuid;
 mod doctor;
 mod fences;
 mod keys;
@@ -10,3 +11,4 @@ mod output;
 mod signed;
 mod support;
 mod switchless;
+mod symbols;

@@ -174,11 +174,11 @@ fn builds_at_once_share_one_private_key_that_outlasts_cargo_clean() {
 fn an_image_with_an_illegal_instruction_is_not_signed() {
     let project = Project::new("illegal");
     project.plant(
-        r#"#[inline(never)] fn probe() -> u32 { core::arch::x86_64::__cpuid(1).ecx }
+        r#"#[inline(never)] fn probe() -> u64 { unsafe { core::arch::x86_64::_rdtsc() } }
            #[inline(never)] #[no_mangle] fn plain() { unsafe { core::arch::asm!("syscall") } }
            core::hint::black_box(probe()); plain();"#,
     );
-    let findings = ["cpuid in illegal_enclave::start_routine::probe", "syscall in plain"];
+    let findings = ["rdtsc in illegal_enclave::start_routine::probe", "syscall in plain"];
     project.tool(&["build", "--sim", "--out", "out"]).fails_with(&findings);
     assert!(!project.root.join("out").exists());
     let unsigned = project.target.join("fastsgx/simulation/illegal-enclave/enclave.so");
@@ -191,12 +191,12 @@ fn a_function_that_the_sdk_defines_does_not_count() {
     let project = Project::new("excused");
     // The SDK's own libraries have no such instruction here, so one of their names gets one.
     project.plant(
-        r#"#[inline(never)] #[no_mangle] fn sgx_cpuid() { unsafe { core::arch::asm!("cpuid") } }
+        r#"#[inline(never)] #[no_mangle] fn sgx_cpuid() { unsafe { core::arch::asm!("rdtsc") } }
            sgx_cpuid();"#,
     );
     let image = project.build(&["--sim"]);
     project.check(&image).succeeds();
-    project.check(&image).without_sdk().fails_with(&["cpuid in sgx_cpuid", "may be the SDK's own"]);
+    project.check(&image).without_sdk().fails_with(&["rdtsc in sgx_cpuid", "may be the SDK's own"]);
 }
 
 #[test]
