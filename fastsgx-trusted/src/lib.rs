@@ -68,6 +68,8 @@ pub mod internal {
     pub use crate::instance::{Entry, Instance, Refusal};
     #[cfg(feature = "log")]
     pub use crate::sgx::output;
+    #[cfg(target_arch = "x86_64")]
+    pub use crate::sgx::cpuid;
     pub use crate::sgx::{bare, edl, standalone, Edge, Main};
 
     /// The primitives that the published test vectors are run through.
