@@ -27,6 +27,8 @@ fn the_trusted_crate_keeps_its_layers() {
             "instance",
             "abi",
             "sgx",
+            "report",
+            "seal",
             "channel::protocol",
             "channel::transport",
             "channel::link",

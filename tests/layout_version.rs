@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastsgx_common::internal::{
-    Control, Cpu, Domain, Health, Layout, Limits, Platform, Region, Reports, WorkerIndex,
+    Control, Cpu, Domain, Health, Layout, Limits, Platform, Region, Reports, Sealing, WorkerIndex,
     MAX_DOMAINS, VERSION,
 };
 use fastsgx_common::{Eid, Mid, Worker};
@@ -52,6 +52,10 @@ impl Platform for NoPlatform {
     }
 
     fn reports(&self) -> Option<&dyn Reports> {
+        None
+    }
+
+    fn sealing(&self) -> Option<&dyn Sealing> {
         None
     }
 }

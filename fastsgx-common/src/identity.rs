@@ -1,6 +1,6 @@
-//! Who is at the other end of a channel.
+//! Who is at the other end of a channel, or has made a report.
 
-/// What a channel's handshake has shown its peer to be.
+/// What a report or a channel's handshake has shown an enclave to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Identity {

@@ -51,7 +51,7 @@ pub(crate) mod call;
 #[cfg(feature = "frame")]
 pub(crate) mod frame;
 
-#[cfg(any(feature = "frame", feature = "service"))]
+#[cfg(feature = "identity")]
 pub(crate) mod identity;
 
 #[cfg(feature = "service")]
@@ -65,7 +65,7 @@ pub(crate) mod assembly;
 #[cfg(feature = "call")]
 pub use call::{Call, Payload, Request};
 pub use domain::{Buffer, Message};
-#[cfg(any(feature = "frame", feature = "service"))]
+#[cfg(feature = "identity")]
 pub use identity::{Identity, SgxIdentity};
 pub use region::Counters;
 pub use types::{BatchError, Eid, Error, Fault, Flaw, Invariant, Mid, Objection};
@@ -83,6 +83,7 @@ pub mod internal {
     pub use crate::layout::{GENERATIONS, MAX_ENCLAVES, MAX_STARTUP_LEN, PROCESS_PAGE, VERSION};
     pub use crate::memory::{Memory, INLINE_LEN};
     pub use crate::platform::{Cpu, Platform, Report, ReportData, Reports, TargetInfo};
+    pub use crate::platform::{ExchangeError, KeyName, Sealing};
     pub use crate::region::Region;
     #[cfg(not(fastsgx_model))]
     pub use crate::sync::Lock;

@@ -1,5 +1,6 @@
 //! What a domain needs from the operating system and from the processor.
 
+use alloc::vec::Vec;
 use core::time::Duration;
 
 use crate::layout::WorkerIndex;
@@ -28,6 +29,31 @@ pub trait Reports {
     fn verify(&self, report: &Report) -> bool;
 }
 
+/// The `ISVSVN`, `CONFIGSVN` and `CPUSVN` of a sealing key, and then its 32-byte `KEYID`.
+pub type KeyName = [u8; 52];
+
+/// Why the host's answer to a storage request was not read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExchangeError {
+    /// The host named an impossible address or length.
+    BadAnswer,
+    /// The heap has no room for the answer.
+    OutOfMemory,
+}
+
+/// Sealing keys, and the host's folder for sealed values.
+pub trait Sealing {
+    /// Returns whether anyone can derive the keys. Only the host's own platform says so.
+    fn is_insecure(&self) -> bool;
+    /// Returns the current versions, as a [`KeyName`] starts with them.
+    fn versions(&self) -> Option<[u8; 20]>;
+    /// Derives a key of this signer and product, and perhaps of this build alone. It fails for
+    /// versions that are later than the current ones.
+    fn derive_key(&self, name: &KeyName, is_of_build: bool, key: &mut [u8; 16]) -> bool;
+    /// Passes a storage request to the host, and returns its answer.
+    fn exchange(&self, request: &[u8]) -> Result<Vec<u8>, ExchangeError>;
+}
+
 /// Sleeping, waking and time, which the host provides, so that every answer is only a hint. Random
 /// bytes and reports are different: an enclave has them from the processor, with no exit.
 pub trait Platform: Send + Sync {
@@ -44,4 +70,6 @@ pub trait Platform: Send + Sync {
     fn fill_random(&self, bytes: &mut [u8]) -> bool;
     /// Returns the processor's reports, inside an SGX enclave.
     fn reports(&self) -> Option<&dyn Reports>;
+    /// Returns the means to seal. Without them, sealing fails.
+    fn sealing(&self) -> Option<&dyn Sealing>;
 }

@@ -1,5 +1,7 @@
 //! The one ECALL and the one OCALL. Each passes five words and returns one, as `fastsgx.edl` says.
 
+pub mod storage;
+
 use core::time::Duration;
 
 use fastsgx_common::internal::{WorkerIndex, VERSION};
@@ -86,6 +88,11 @@ pub enum Ocall {
     OpenLog,
     /// Makes the host read the log buffer.
     DrainLog,
+    /// Makes this thread's storage buffer hold so many bytes, and returns its address.
+    StorageBuffer(u64),
+    /// Runs the [`storage`] request of this length in that buffer. It puts the answer there, and
+    /// returns its length.
+    Storage(u64),
     /// The next bytes of a panic's text, padded with zeros.
     Text([u8; 24]),
     /// The worker has ended, and its ECALL is about to return.
@@ -117,6 +124,8 @@ impl Ocall {
             Ocall::Cores => (18, [0; 3]),
             Ocall::OpenLog => (19, [0; 3]),
             Ocall::DrainLog => (20, [0; 3]),
+            Ocall::StorageBuffer(len) => (21, [len, 0, 0]),
+            Ocall::Storage(len) => (22, [len, 0, 0]),
             Ocall::End(Outcome::Unwound) => (6, [0; 3]),
             Ocall::End(Outcome::Returned(Ok(()))) => (7, [0; 3]),
             Ocall::End(Outcome::Returned(Err(error))) => (8, error.to_words()),
@@ -161,6 +170,8 @@ impl Ocall {
             18 => Ocall::Cores,
             19 => Ocall::OpenLog,
             20 => Ocall::DrainLog,
+            21 => Ocall::StorageBuffer(a),
+            22 => Ocall::Storage(a),
             _ => return None,
         })
     }
@@ -174,8 +185,8 @@ mod tests {
     fn every_ocall_survives_the_crossing() {
         let calls = (0..32).flat_map(|op| (0..32).map(move |a| [0, op, a, 3, 1 << 20]));
         let decoded: alloc::vec::Vec<_> = calls.filter_map(Ocall::decode).collect();
-        // Nineteen operations take any first word, and two take the 18 kinds of error.
-        assert_eq!(decoded.len(), 19 * 32 + 2 * 18);
+        // Twenty-one operations take any first word, and two take the 18 kinds of error.
+        assert_eq!(decoded.len(), 21 * 32 + 2 * 18);
         for call in decoded {
             assert_eq!(Ocall::decode(call.encode(9)), Some(call));
         }

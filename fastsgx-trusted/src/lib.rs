@@ -23,6 +23,8 @@
 #![no_std]
 
 extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
 
 mod abi;
 #[cfg(feature = "channel")]
@@ -30,6 +32,12 @@ pub mod channel;
 mod instance;
 mod macros;
 mod mutex;
+#[cfg(feature = "report")]
+pub mod report;
+#[cfg(feature = "seal")]
+pub mod seal;
+#[cfg(any(feature = "channel", feature = "seal"))]
+mod secret;
 mod sgx;
 
 #[cfg(feature = "service")]
@@ -40,7 +48,7 @@ pub use fastsgx_common::{
 };
 #[cfg(feature = "call")]
 pub use fastsgx_common::{Call, Payload, Request};
-#[cfg(any(feature = "channel", feature = "service"))]
+#[cfg(any(feature = "report", feature = "service"))]
 pub use fastsgx_common::{Identity, SgxIdentity};
 #[cfg(feature = "service")]
 pub use fastsgx_macros::trusted_service as service;
@@ -63,6 +71,7 @@ pub fn host_time(worker: &Worker) -> core::time::Duration {
 /// What `fastsgx-untrusted` and the macros build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::abi::storage;
     pub use crate::abi::{Ecall, Ocall, Outcome, Words, ENDED_WELL, STANDALONE_SYMBOL};
     pub use crate::instance::{Entry, Instance, Refusal};
     pub use crate::sgx::{bare, edl, standalone, Edge, Main};

@@ -10,6 +10,7 @@ use fastsgx_trusted::internal::{Entry, Instance};
 use crate::platform::HostPlatform;
 use crate::registry::Registration;
 use crate::sgx::{generated_stub, Signed, Stub, Thread};
+use crate::storage::Folder;
 use crate::worker_exit::WorkerExit;
 use crate::{Eid, Error, HostError, Mode, Worker};
 
@@ -30,6 +31,7 @@ pub struct Enclave {
     mode: Option<Mode>,
     debug: bool,
     startup_bytes: Vec<u8>,
+    storage: Option<PathBuf>,
 }
 
 impl Enclave {
@@ -86,7 +88,7 @@ impl Enclave {
     }
 
     fn new(source: Source) -> Self {
-        Enclave { source, mode: None, debug: false, startup_bytes: Vec::new() }
+        Enclave { source, mode: None, debug: false, startup_bytes: Vec::new(), storage: None }
     }
 
     /// Where a [`signed`](Self::signed) enclave runs, whatever `SGX_MODE` says. Other kinds of
@@ -123,6 +125,16 @@ impl Enclave {
         self
     }
 
+    /// The folder in which an enclave of any kind keeps the values of its sealed storage,
+    /// `fastsgx_trusted::seal::Storage`.
+    ///
+    /// Loading the enclave creates the folder if need be, and locks it for as long as the enclave is
+    /// loaded. That fails with [`HostError::Storage`] if another enclave has it, in any process.
+    pub fn storage(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.storage = Some(folder.into());
+        self
+    }
+
     pub(crate) fn is_adopted(&self) -> bool {
         matches!(self.source, Source::Adopted(..))
     }
@@ -137,19 +149,27 @@ impl Enclave {
         let (name, value) = ("startup_bytes", self.startup_bytes.len());
         let too_long = HostError::Limit { name, value, limit: MAX_STARTUP_LEN };
         region.write_startup(eid, &self.startup_bytes).map_err(|_| too_long)?;
-        Ok(match self.source {
-            Source::Native(start_routine) => Loaded::Native(Arc::new(Native {
+        let open = |path: PathBuf| match Folder::open(&path) {
+            Ok(folder) => Ok(Arc::new(folder)),
+            Err(source) => Err(HostError::Storage { path, source }),
+        };
+        let folder = self.storage.map(open).transpose()?;
+        let platform = match &folder {
+            Some(folder) => Arc::new(platform.with_storage(folder)),
+            None => platform,
+        };
+        let kind = match self.source {
+            Source::Native(start_routine) => Kind::Native(Arc::new(Native {
                 start_routine,
                 instance: Instance::new(),
                 platform,
             })),
             Source::Image(path) => {
-                Loaded::Signed(Arc::new(Signed::create(&path, self.mode, self.debug, platform)?))
+                Kind::Signed(Arc::new(Signed::create(&path, self.mode, self.debug, platform)?))
             }
-            Source::Adopted(id, stub) => {
-                Loaded::Signed(Arc::new(Signed::adopt(id, stub, platform)))
-            }
-        })
+            Source::Adopted(id, stub) => Kind::Signed(Arc::new(Signed::adopt(id, stub, platform))),
+        };
+        Ok(Loaded { kind, _folder: folder })
     }
 }
 
@@ -165,7 +185,14 @@ impl fmt::Debug for Enclave {
 
 /// An enclave that workers can enter.
 #[derive(Clone)]
-pub(crate) enum Loaded {
+pub(crate) struct Loaded {
+    kind: Kind,
+    /// It stays locked for as long as the enclave is loaded.
+    _folder: Option<Arc<Folder>>,
+}
+
+#[derive(Clone)]
+enum Kind {
     Native(Arc<Native>),
     Signed(Arc<Signed>),
 }
@@ -173,7 +200,7 @@ pub(crate) enum Loaded {
 impl Loaded {
     /// Unloads an instance that no thread is in, before a restart.
     pub(crate) fn unload(self) {
-        if let Loaded::Native(native) = self {
+        if let Kind::Native(native) = &self.kind {
             native.instance.detach();
         }
     }
@@ -185,9 +212,9 @@ impl Loaded {
         registration: &Registration,
         thread: Thread,
     ) -> WorkerExit {
-        match self {
-            Loaded::Native(native) => native.run(entry),
-            Loaded::Signed(signed) => signed.run(entry, registration, thread),
+        match &self.kind {
+            Kind::Native(native) => native.run(entry),
+            Kind::Signed(signed) => signed.run(entry, registration, thread),
         }
     }
 }

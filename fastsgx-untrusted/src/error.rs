@@ -96,6 +96,15 @@ pub enum HostError {
         /// What went wrong.
         fault: SocketFault,
     },
+    /// The folder of [`Enclave::storage`](crate::Enclave::storage) cannot be used.
+    #[non_exhaustive]
+    Storage {
+        /// The folder.
+        path: PathBuf,
+        /// The cause. Its kind is [`WouldBlock`](io::ErrorKind::WouldBlock) if another enclave has
+        /// the folder.
+        source: io::Error,
+    },
     /// The operating system refused a resource.
     #[non_exhaustive]
     Os {
@@ -168,6 +177,7 @@ impl fmt::Display for HostError {
                 write!(f, "cannot run a worker in {eid}: {reason}")
             }
             HostError::Socket { path, fault } => write!(f, "cannot use the socket {path:?}: {fault}"),
+            HostError::Storage { path, source } => write!(f, "cannot use the folder {path:?} for storage: {source}"),
             HostError::Os { action, source } => write!(f, "cannot {action}: {source}"),
         }
     }

@@ -38,6 +38,7 @@ mod registry;
 mod runtime;
 mod sgx;
 mod socket_fault;
+mod storage;
 mod sys;
 mod visitor;
 mod worker_exit;

@@ -8,12 +8,16 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::hint::spin_loop;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread::{self, yield_now, Thread};
 use std::time::{Duration, Instant};
 
-use fastsgx_common::internal::{Cpu, FutexWord, Memory, Platform, Reports, WorkerIndex};
+use fastsgx_common::internal::{
+    Cpu, ExchangeError, FutexWord, KeyName, Memory, Platform, Reports, Sealing, WorkerIndex,
+};
+use sha2::{Digest, Sha256};
 
+use crate::storage::{self, Folder};
 use crate::sys;
 
 /// The default limit on a sleep, in case its waker has stalled.
@@ -33,21 +37,40 @@ thread_local! {
     static NO_YIELD_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct HostPlatform {
     memory: Memory,
     /// The limit on a sleep, in case a waker stalls before its system call.
     longest_sleep: Option<Duration>,
     epoch: Instant,
     /// The thread to unpark when a worker next wakes, and a flag for whether there is any.
-    observers: Mutex<BTreeMap<WorkerIndex, Thread>>,
-    has_observers: AtomicBool,
+    observers: Arc<Mutex<BTreeMap<WorkerIndex, Thread>>>,
+    has_observers: Arc<AtomicBool>,
+    /// The storage of the enclave that this copy serves. A platform may outlive its enclave.
+    folder: Weak<Folder>,
 }
 
 impl HostPlatform {
     pub(crate) fn new(memory: Memory, longest_sleep: Option<Duration>) -> Self {
-        let (observers, has_observers) = Default::default();
-        HostPlatform { memory, longest_sleep, epoch: Instant::now(), observers, has_observers }
+        let (observers, has_observers, folder) = Default::default();
+        HostPlatform {
+            memory,
+            longest_sleep,
+            epoch: Instant::now(),
+            observers,
+            has_observers,
+            folder,
+        }
+    }
+
+    /// Returns a copy for an enclave whose storage is in `folder`.
+    pub(crate) fn with_storage(&self, folder: &Arc<Folder>) -> Self {
+        HostPlatform { folder: Arc::downgrade(folder), ..self.clone() }
+    }
+
+    /// Runs a request of the enclave's sealed storage, and returns the answer.
+    pub(crate) fn serve_storage(&self, request: &[u8]) -> Vec<u8> {
+        storage::serve(self.folder.upgrade().as_deref(), request)
     }
 
     /// Registers this thread to be unparked when the worker next wakes. The caller must then check
@@ -132,6 +155,31 @@ impl Platform for HostPlatform {
 
     fn reports(&self) -> Option<&dyn Reports> {
         None
+    }
+
+    fn sealing(&self) -> Option<&dyn Sealing> {
+        Some(self)
+    }
+}
+
+/// Native sealing, which protects nothing: a key follows from its name, which is stored beside the
+/// data. This code is in the host's crate, so that no SGX enclave can fall back to it.
+impl Sealing for HostPlatform {
+    fn is_insecure(&self) -> bool {
+        true
+    }
+
+    fn versions(&self) -> Option<[u8; 20]> {
+        Some([0; 20])
+    }
+
+    fn derive_key(&self, name: &KeyName, _: bool, key: &mut [u8; 16]) -> bool {
+        key.copy_from_slice(&Sha256::digest(name)[..16]);
+        true
+    }
+
+    fn exchange(&self, request: &[u8]) -> Result<Vec<u8>, ExchangeError> {
+        Ok(self.serve_storage(request))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastsgx_common::internal::{
-    Control, Cpu, Layout, Limits, Memory, Platform, Reports, WorkerIndex, VERSION,
+    Control, Cpu, Layout, Limits, Memory, Platform, Reports, Sealing, WorkerIndex, VERSION,
 };
 use fastsgx_trusted::internal::{Ecall, Entry, Instance, Outcome, Refusal};
 use test_support::*;
@@ -44,6 +44,10 @@ impl Platform for NoPlatform {
     }
 
     fn reports(&self) -> Option<&dyn Reports> {
+        None
+    }
+
+    fn sealing(&self) -> Option<&dyn Sealing> {
         None
     }
 }

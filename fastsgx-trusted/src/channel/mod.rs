@@ -55,6 +55,7 @@ pub use link::group::{Departure, Group, Member, MemberId};
 pub use link::stream::{StreamReader, StreamWriter};
 pub use link::Channel;
 pub use protocol::{Opened, Policy, Session};
-pub use transport::platform::own_identity;
+
+pub use crate::report::own_identity;
 pub use transport::queues::Port;
 pub use transport::Transport;

@@ -5,10 +5,12 @@
 
 #![allow(unsafe_code)]
 
-#[cfg(feature = "channel")]
+#[cfg(feature = "report")]
 mod attest;
 pub mod bare;
 pub mod edl;
+#[cfg(feature = "seal")]
+mod seal;
 pub mod standalone;
 
 use alloc::sync::Arc;
@@ -16,7 +18,7 @@ use core::marker::PhantomData;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use core::time::Duration;
 
-use fastsgx_common::internal::{Cpu, Platform, Reports, WorkerIndex, VERSION};
+use fastsgx_common::internal::{Cpu, Platform, Reports, Sealing, WorkerIndex, VERSION};
 use fastsgx_common::{Error, Worker};
 
 use crate::abi::{Ecall, Ocall, Outcome, Words, ENDED_WELL};
@@ -112,11 +114,18 @@ impl<E: Edge> Platform for Host<E> {
         bytes.is_empty() || unsafe { sgx_read_rand(bytes.as_mut_ptr(), bytes.len()) == 0 }
     }
 
-    /// Only channels use reports, so an enclave without them does not link that part of the SDK.
+    /// An enclave that uses no reports does not link that part of the SDK.
     fn reports(&self) -> Option<&dyn Reports> {
-        #[cfg(feature = "channel")]
+        #[cfg(feature = "report")]
         return Some(self);
-        #[cfg(not(feature = "channel"))]
+        #[cfg(not(feature = "report"))]
+        None
+    }
+
+    fn sealing(&self) -> Option<&dyn Sealing> {
+        #[cfg(feature = "seal")]
+        return Some(self);
+        #[cfg(not(feature = "seal"))]
         None
     }
 }

@@ -9,6 +9,7 @@ mod sdk;
 mod shim;
 mod signed;
 mod status;
+mod storage;
 mod urts;
 
 pub use exit::SimulatorGuard;

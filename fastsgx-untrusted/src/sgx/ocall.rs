@@ -7,6 +7,7 @@ use std::time::UNIX_EPOCH;
 use fastsgx_common::internal::{Cpu, Platform};
 use fastsgx_trusted::internal::{Ocall, Outcome, Words};
 
+use super::storage;
 use crate::platform::HostPlatform;
 
 /// The maximum length of a panic's message.
@@ -41,6 +42,8 @@ pub(super) fn serve(platform: Option<&HostPlatform>, words: Words) -> u64 {
         }
         (Some(Ocall::Now), Some(platform)) => return platform.now().as_nanos() as u64,
         (Some(Ocall::Wake(index)), Some(platform)) => platform.wake(index),
+        (Some(Ocall::StorageBuffer(len)), _) => return storage::buffer(len),
+        (Some(Ocall::Storage(len)), Some(platform)) => return storage::serve(platform, len),
         (Some(Ocall::Yield), _) => thread::yield_now(),
         #[cfg(target_arch = "x86_64")]
         (Some(Ocall::Cpuid { leaf, subleaf, register }), _) => {

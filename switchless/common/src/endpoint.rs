@@ -8,7 +8,7 @@ use core::hint::spin_loop;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
 
-use fastsgx_common::internal::{Cpu, Platform, Reports, WorkerIndex};
+use fastsgx_common::internal::{Cpu, Platform, Reports, Sealing, WorkerIndex};
 use fastsgx_common::{Eid, Error, Mid, Worker};
 
 use crate::pool::Pool;
@@ -220,6 +220,10 @@ impl Platform for NoExits {
     }
 
     fn reports(&self) -> Option<&dyn Reports> {
+        None
+    }
+
+    fn sealing(&self) -> Option<&dyn Sealing> {
         None
     }
 }

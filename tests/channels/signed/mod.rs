@@ -1,14 +1,14 @@
 //! Channels between signed enclaves in simulation, with the SDK's reports.
 
 mod identities;
-mod signing;
 mod traffic;
 
 use channel_enclave::{Outcome, PuppetClient, Rule};
 use fastsgx_untrusted::service::{Invocation, Pending};
 use serde::{de::DeserializeOwned, Serialize};
-use signing::{Signed, Signing};
-use test_support::{config, Config, Eid, Enclave, Runtime, Worker, TIMEOUT};
+use test_support::{
+    config, Build, Config, Eid, Enclave, Runtime, Signed, Signing, Worker, TIMEOUT,
+};
 
 const FIRST: PuppetClient = PuppetClient(Eid(1));
 const SECOND: PuppetClient = PuppetClient(Eid(2));
@@ -16,6 +16,7 @@ const THIRD: PuppetClient = PuppetClient(Eid(3));
 
 /// Both bytes of each number count.
 const USUAL: Signing = Signing {
+    build: Build::Channels,
     key: "ours",
     product: 0x0107,
     version: 0x0203,

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use fastsgx_common::internal::{Cpu, Platform, Reports, WorkerIndex};
+use fastsgx_common::internal::{Cpu, Platform, Reports, Sealing, WorkerIndex};
 
 use super::pages::Pages;
 use super::poke::{self, Poke};
@@ -109,5 +109,9 @@ impl Platform for Host {
 
     fn reports(&self) -> Option<&dyn Reports> {
         self.processor.reports()
+    }
+
+    fn sealing(&self) -> Option<&dyn Sealing> {
+        None
     }
 }

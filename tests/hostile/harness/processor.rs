@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use fastsgx_common::internal::{
-    Cpu, Platform, Report, ReportData, Reports, TargetInfo, WorkerIndex,
+    Cpu, Platform, Report, ReportData, Reports, Sealing, TargetInfo, WorkerIndex,
 };
 
 /// What the processor knows of an enclave. A byte stands for a hash of 32 such bytes.
@@ -119,5 +119,9 @@ impl Platform for Processor {
 
     fn reports(&self) -> Option<&dyn Reports> {
         self.image.as_ref().map(|image| image as &dyn Reports)
+    }
+
+    fn sealing(&self) -> Option<&dyn Sealing> {
+        None
     }
 }

@@ -16,7 +16,7 @@ use loom::sync::{Condvar, Mutex};
 use crate::layout::header::CLIENTS_USED;
 use crate::layout::WorkerIndex;
 use crate::memory::Memory;
-use crate::platform::{Cpu, Platform, Reports};
+use crate::platform::{Cpu, Platform, Reports, Sealing};
 use crate::raw::Update;
 use crate::types::Offset;
 use crate::wake::FutexWord;
@@ -195,6 +195,10 @@ impl Platform for Host {
     }
 
     fn reports(&self) -> Option<&dyn Reports> {
+        None
+    }
+
+    fn sealing(&self) -> Option<&dyn Sealing> {
         None
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::layout::header::ALIVE;
 use crate::layout::WorkerIndex;
-use crate::platform::{Cpu, Platform, Reports};
+use crate::platform::{Cpu, Platform, Reports, Sealing};
 use crate::raw::{Memory, Update, WORDS};
 use crate::types::Offset;
 use crate::wake::FutexWord;
@@ -202,6 +202,10 @@ impl Platform for Host {
     }
 
     fn reports(&self) -> Option<&dyn Reports> {
+        None
+    }
+
+    fn sealing(&self) -> Option<&dyn Sealing> {
         None
     }
 }

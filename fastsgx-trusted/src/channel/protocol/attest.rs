@@ -2,30 +2,14 @@
 
 use alloc::vec::Vec;
 
-use fastsgx_common::internal::{Platform, Report, ReportData, Reports, TargetInfo};
+use fastsgx_common::internal::{Platform, Report, ReportData, TargetInfo};
 
 use super::Policy;
+use crate::report::fields::{self, own_report, CHANNEL_LABEL};
 use crate::{Fault, Identity, Objection, SgxIdentity};
 
 /// The part of an `sgx_target_info_t` that is not reserved.
 const TARGET_LEN: usize = 128;
-/// For each field of a target: its offset there, its offset in a report, and its length.
-const TARGET_FIELDS: [(usize, usize, usize); 6] = [
-    (0, 64, 32),   // MRENCLAVE
-    (32, 48, 16),  // ATTRIBUTES
-    (48, 20, 1),   // CET_ATTRIBUTES
-    (50, 260, 2),  // CONFIGSVN
-    (52, 16, 4),   // MISCSELECT
-    (64, 192, 64), // CONFIGID
-];
-/// The offset of `report_data` in a report.
-const DATA: usize = 320;
-/// The offset of the lowest byte of `ATTRIBUTES.FLAGS` in a report.
-const FLAGS: usize = 48;
-/// `INIT` and `MODE64BIT`. The same measured bytes are another program in 32-bit mode.
-const REQUIRED_FLAGS: u8 = 0x01 | 0x04;
-/// `PROVISIONKEY` and `EINITTOKEN_KEY`, which only the platform's own enclaves need.
-const FORBIDDEN_FLAGS: u8 = 0x10 | 0x20;
 
 /// A side of one handshake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,11 +29,12 @@ impl Role {
     /// Returns this side's report data. The label keeps a report made for another purpose from being
     /// accepted.
     fn data(self, hash: &[u8; 32]) -> ReportData {
-        let label: &[u8; 32] = match self {
-            Role::Initiator => b"FastSGX channel 1 initiator\0\0\0\0\0",
-            Role::Responder => b"FastSGX channel 1 responder\0\0\0\0\0",
+        let role: &[u8; 16] = match self {
+            Role::Initiator => b"1 initiator\0\0\0\0\0",
+            Role::Responder => b"1 responder\0\0\0\0\0",
         };
-        core::array::from_fn(|at| if at < 32 { hash[at] } else { label[at - 32] })
+        let mut bytes = hash.iter().chain(CHANNEL_LABEL).chain(role);
+        [0; 64].map(|_| bytes.next().copied().unwrap_or(0))
     }
 }
 
@@ -64,11 +49,7 @@ impl Target {
     }
 
     fn of(report: &Report) -> Self {
-        let mut target = alloc::vec![0; TARGET_LEN];
-        for (to, from, len) in TARGET_FIELDS {
-            target[to..][..len].copy_from_slice(&report[from..][..len]);
-        }
-        Target(target)
+        Target(fields::target(report)[..TARGET_LEN].into())
     }
 
     pub(super) fn read(bytes: Vec<u8>) -> Result<Self, Fault> {
@@ -82,10 +63,6 @@ impl Target {
     fn info(&self) -> TargetInfo {
         core::array::from_fn(|at| self.0.get(at).copied().unwrap_or(0))
     }
-}
-
-pub(crate) fn own_report(reports: &dyn Reports) -> Result<Report, Fault> {
-    reports.create(&[0; 512], &[0; 64]).ok_or(Fault::Unavailable)
 }
 
 /// Returns a report for `target`, or no bytes if either side is native.
@@ -112,9 +89,9 @@ pub(super) fn appraise(
     let peer = match (platform.reports(), <&Report>::try_from(evidence)) {
         _ if evidence.is_empty() => (Identity::InsecureNative, Target::default()),
         (Some(reports), Ok(report))
-            if reports.verify(report) && report[DATA..][..64] == role.data(hash) =>
+            if reports.verify(report) && fields::data(report) == role.data(hash) =>
         {
-            if report[FLAGS] & (REQUIRED_FLAGS | FORBIDDEN_FLAGS) != REQUIRED_FLAGS {
+            if !fields::has_usual_attributes(report) {
                 return Err(Objection::BadAttributes);
             }
             (Identity::Sgx(SgxIdentity::of_report(report)), Target::of(report))

@@ -22,9 +22,9 @@ use zeroize::Zeroize;
 use super::attest::{appraise, evidence, Role, Target};
 use super::noise::{self, Key, Noise};
 use super::record::{Direction, Keys};
-use super::secret::Secret;
 use super::session::{LastHandshake, Phase, Session};
 use super::wire::{self, Kind, HEADER, TAG, VERSION};
+use crate::secret::Secret;
 use crate::{Fault, Identity, Objection};
 
 /// The second Noise message: a public key, and the tag of an empty payload.

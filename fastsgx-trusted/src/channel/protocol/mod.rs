@@ -1,12 +1,11 @@
 //! The channel protocol as a state machine. It does no I/O, never blocks and knows no `Worker`.
 
-pub(super) mod attest;
+mod attest;
 mod close;
 mod handshake;
 pub(crate) mod noise;
 mod policy;
 pub(crate) mod record;
-mod secret;
 mod session;
 pub(super) mod wire;
 

@@ -9,8 +9,8 @@ use aes_gcm::Aes256Gcm;
 use zeroize::Zeroizing;
 
 use super::noise::{decrypt, encrypt, Key};
-use super::secret::Secret;
 use super::wire::{self, Kind, HEADER, TAG};
+use crate::secret::Secret;
 use crate::{Error, Fault};
 
 /// The most bytes that one record holds, and the most associated bytes.

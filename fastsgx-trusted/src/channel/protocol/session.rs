@@ -8,9 +8,9 @@ use fastsgx_common::internal::Platform;
 use super::attest::Role;
 use super::noise::{Key, Noise};
 use super::record::Keys;
-use super::secret::Secret;
 use super::wire::{self, Kind, HEADER, TAG};
 use super::Policy;
+use crate::secret::Secret;
 use crate::{Error, Fault, Identity};
 
 pub(super) enum Phase {

@@ -1,8 +1,7 @@
 //! The protocol's entry points that take their platform from a worker.
 
-use crate::channel::protocol::attest::own_report;
 use crate::channel::protocol::{Policy, Session};
-use crate::{Error, Identity, SgxIdentity, Worker};
+use crate::{Error, Worker};
 
 impl Session {
     /// Creates the end that sends the first frame. The handshake fails unless both ends pass the same
@@ -19,14 +18,4 @@ impl Session {
     pub fn respond(worker: &Worker, policy: &Policy, context: &[u8]) -> Self {
         Self::respond_on(worker.platform(), policy, context)
     }
-}
-
-/// Returns this enclave's identity, as its peers see it if they are SGX enclaves too.
-///
-/// # Errors
-///
-/// [`Fault::Unavailable`](crate::Fault::Unavailable) if the processor makes no report.
-pub fn own_identity(worker: &Worker) -> Result<Identity, Error> {
-    let report = worker.platform().reports().map(own_report).transpose()?;
-    Ok(report.map_or(Identity::InsecureNative, |own| Identity::Sgx(SgxIdentity::of_report(&own))))
 }

@@ -20,6 +20,8 @@ pub enum Build {
     Hardware,
     /// The enclave of the channels' tests, for simulation.
     Channels,
+    /// The enclave of the tests of sealing and reports, for simulation.
+    Sealing,
 }
 
 impl Build {
@@ -29,6 +31,7 @@ impl Build {
             Build::Unbound => ("test-enclave", "--sim --tcs-policy unbound"),
             Build::Hardware => ("test-enclave", ""),
             Build::Channels => ("channel-enclave", "--sim"),
+            Build::Sealing => ("seal-enclave", "--sim"),
         };
         let sdk = Sdk::find().unwrap_or_else(|reason| panic!("{reason}"));
         let images = scratch(Path::new("images").join(sdk.root.strip_prefix("/").unwrap()));

@@ -4,6 +4,7 @@ mod images;
 mod kind;
 mod resources;
 mod rig;
+mod signing;
 
 pub use fastsgx_untrusted::{
     Buffer, Config, Counters, Eid, Enclave, Error, HostError, Idle, Message, Mid, Mode, Runtime,
@@ -13,6 +14,7 @@ pub use images::{metadata_offsets, Build, HEAP, TCS_NUM};
 pub use kind::Kind;
 pub use resources::Resources;
 pub use rig::{Actor, Rig};
+pub use signing::{Signed, Signing};
 pub use test_attributes::{on_every_enclave, on_native_enclaves, on_signed_enclaves};
 pub use test_enclave::traffic::payload;
 pub use test_enclave::Outcome::{Answered, Asked, Discarded, Done, Failed, Got, Numbers, Partial};

@@ -6,11 +6,13 @@ use std::process::Command;
 
 use fastsgx_untrusted::internal::Sdk;
 use fastsgx_untrusted::Identity;
-use test_support::{scratch, succeed, Build, Enclave, Mode};
+
+use crate::{scratch, succeed, Build, Enclave, Mode};
 
 /// How an image is signed and launched.
 #[derive(Clone, Copy, Debug)]
 pub struct Signing {
+    pub build: Build,
     /// The name of a key, which is made on first use.
     pub key: &'static str,
     pub product: u16,
@@ -33,10 +35,10 @@ pub struct Signed {
 
 impl Signing {
     pub fn sign(self) -> Signed {
-        let (compiled, sdk) = (Build::Channels.image(), Sdk::find().unwrap());
+        let (compiled, sdk) = (self.build.image(), Sdk::find().unwrap());
         // Each test has a folder, so that none rewrites an image that another loads.
         let test = std::thread::current().name().unwrap().replace(':', "_");
-        let Signing { key, product, version, heap, is_debug, has_provision_key } = self;
+        let Signing { key, product, version, heap, is_debug, has_provision_key, .. } = self;
         let provision_key = u8::from(has_provision_key);
         let name = format!("{key}-{product}-{version}-{heap}-{provision_key}");
         let folder = scratch(Path::new("signings").join(test).join(name));

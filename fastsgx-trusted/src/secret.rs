@@ -7,10 +7,10 @@ use zeroize::Zeroize;
 
 /// A value on the heap, where it never moves, and whose every byte is zeroed on drop. Wiping field
 /// by field would miss some: `aes-gcm` 0.10 leaves its hash key.
-pub(super) struct Secret<T>(Vec<T>);
+pub(crate) struct Secret<T>(Vec<T>);
 
 impl<T> Secret<T> {
-    pub(super) fn new(value: T) -> Self {
+    pub(crate) fn new(value: T) -> Self {
         Secret(vec![value])
     }
 }
