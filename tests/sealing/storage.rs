@@ -112,7 +112,7 @@ fn each_enclave_has_its_own_folder_or_none(enclave: Enclave) {
         stage.run(seal_enclave::PuppetClient(eid).put(&eid.0.to_string(), b""))
     });
     assert_eq!(outcomes, [Ok(()), Ok(()), failure(SealError::NoFolder)]);
-    assert_eq!(folders.map(files), [["1"], ["2"]]);
+    assert_eq!(folders.each_ref().map(files), [["1"], ["2"]]);
 }
 
 fn workers_that_share_a_name_see_only_whole_values(enclave: Enclave) {

@@ -44,3 +44,35 @@ fn parse(request: &[u8]) -> Option<(u8, &str, &[u8])> {
     let name = read_counted(rest)?;
     Some((operation, name, &rest[2 + name.len()..]))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replacement_undoes_no_put_and_no_delete() {
+        let path = tempfile::tempdir().unwrap();
+        let folder = Folder::open(path.path()).unwrap();
+        // Each byte stands for a header of 64 such bytes.
+        let ask = |operation, headers: &[u8]| {
+            let rest = headers.iter().flat_map(|&byte| [byte; HEADER_LEN]);
+            let request = [operation].into_iter().chain(counted("Name")).chain(rest);
+            serve(Some(&folder), &Vec::from_iter(request))
+        };
+        assert_eq!([ask(PUT, b"a"), ask(REPLACE, b"ab")], [[DONE], [DONE]]);
+        assert_eq!((ask(REPLACE, b"ac"), ask(GET, b"")[0]), (vec![ABSENT], b'b'));
+        assert_eq!([ask(DELETE, b""), ask(REPLACE, b"bc")], [[DONE], [ABSENT]]);
+        assert_eq!(ask(GET, b""), [ABSENT]);
+    }
+
+    #[test]
+    fn a_malformed_request_fails() {
+        let path = tempfile::tempdir().unwrap();
+        let folder = Folder::open(path.path()).unwrap();
+        let requests: [&[u8]; 6] =
+            [&[], &[GET, 0], &[GET, 1, 0], &[GET, 1, 0, 0xff], &[REPLACE, 0, 0, 1], &[9, 0, 0]];
+        for request in requests {
+            assert_eq!(serve(Some(&folder), request), [libc::EINVAL as u8, 0, 0, 0, FAILED]);
+        }
+    }
+}
