@@ -19,10 +19,7 @@ use crate::layout::{class_of, REPLY_RESERVE};
 use crate::queue::Filter;
 use crate::types::{Eid, Error};
 use crate::wake::Awaited;
-use crate::worker::{Timeout, Worker};
-
-/// How long a domain's last worker stays for deferred replies of which none can be delivered.
-const LINGER: Duration = Duration::from_secs(1);
+use crate::worker::{Timeout, Worker, LINGER};
 
 impl Worker {
     /// Delivers or defers a long reply. Returns whether the caller still wanted it.

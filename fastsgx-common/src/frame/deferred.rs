@@ -15,14 +15,12 @@ use crate::queue::{Header, Kind, Load, Slot};
 use crate::sync::Lock;
 use crate::types::{Eid, Error, Mid};
 use crate::wake::Awaited;
-use crate::worker::{SleeperSet, Timeout, Worker};
+use crate::worker::{SleeperSet, Timeout, Worker, LINGER};
 
 /// The most frames for peers with no channel that wait, for all destinations together.
 const MAX_ANSWERS: usize = 4096;
 /// How many frames for one destination may find no buffer before an attempt ends.
 const MAX_MISSES: usize = 4;
-/// How long a domain's last worker waits at its end for a destination to take another frame.
-const LINGER: Duration = Duration::from_secs(1);
 
 /// Why a frame is sent, which says whether it may be given up.
 #[derive(Clone, Copy, PartialEq)]

@@ -27,6 +27,9 @@ use crate::region::{Counters, Region, Tally};
 use crate::types::{Eid, Error, Offset};
 use crate::wake::{Awaited, Pace, SleeperCount};
 
+/// How long a domain's last worker stays at its end while a layer can deliver nothing more.
+pub(crate) const LINGER: Duration = Duration::from_secs(1);
+
 /// One thread's handle for sending to any domain, and for receiving its own domain's messages.
 ///
 /// An enclave's start routine is lent one; the host gets them from `initialize` and

@@ -40,7 +40,7 @@
 //! | send more than fits the heap | [`Channel::send_stream`] |
 //! | make typed calls, with the feature `service` | `Channel::call` and `Server` |
 //! | send to many at once | [`Group`] and [`Member`] |
-//! | carry a channel over something else than the queues | [`Transport`], or [`Session`] for an event loop |
+//! | carry a channel over something else than the queues | [`Transport`], or [`Session`] and [`SessionTable`] for an event loop |
 
 // The layers, lowest first: `protocol`, `transport`, `link` and `calls`.
 #[cfg(feature = "service")]
@@ -54,7 +54,7 @@ pub use calls::server::Server;
 pub use link::group::{Departure, Group, Member, MemberId};
 pub use link::stream::{StreamReader, StreamWriter};
 pub use link::Channel;
-pub use protocol::{Opened, Policy, Session};
+pub use protocol::{Opened, Policy, Session, SessionId, SessionTable};
 pub use transport::platform::own_identity;
 pub use transport::queues::Port;
 pub use transport::Transport;

@@ -8,8 +8,10 @@ mod policy;
 pub(crate) mod record;
 mod secret;
 mod session;
+mod table;
 pub(super) mod wire;
 
 pub use policy::Policy;
 pub(super) use session::Input;
 pub use session::{Opened, Session};
+pub use table::{SessionId, SessionTable};

@@ -1,10 +1,9 @@
 //! The table of channels, and the host's commands.
 
-use alloc::collections::BTreeMap;
 use alloc::{boxed::Box, vec::Vec};
 use core::fmt;
 
-use fastsgx_trusted::channel::{Policy, Session};
+use fastsgx_trusted::channel::{Policy, Session, SessionTable};
 use fastsgx_trusted::{Buffer, Eid, Error, Fault, Message, Mutex, Worker};
 
 use crate::link::{Context, Link, Stop};
@@ -30,9 +29,7 @@ pub fn serve(worker: &mut Worker, init: impl FnOnce() -> Endpoint) -> Result<(),
 pub struct Endpoint {
     policy: Policy,
     gate: Box<dyn Gate>,
-    max_channels: usize,
-    links: BTreeMap<u64, Box<Link>>,
-    last_number: u64,
+    links: SessionTable<Box<Link>>,
     input: Scratch,
     frame: Vec<u8>,
 }
@@ -44,9 +41,7 @@ impl Endpoint {
         Endpoint {
             policy,
             gate: Box::new(gate),
-            max_channels: 256,
-            links: BTreeMap::new(),
-            last_number: 0,
+            links: SessionTable::new(256),
             input: Scratch::default(),
             frame: Vec::new(),
         }
@@ -55,7 +50,7 @@ impl Endpoint {
     /// The most channels at one time, unfinished handshakes included: 256 by default.
     #[must_use]
     pub fn max_channels(mut self, channels: usize) -> Self {
-        self.max_channels = channels;
+        self.links = SessionTable::new(channels);
         self
     }
 
@@ -69,8 +64,9 @@ impl Endpoint {
             }
             _ => Ok(()),
         };
+        let mut link = self.links.take((Eid::HOST, number));
         let outcome = outcome.and_then(|()| {
-            let link = self.links.get_mut(&number).ok_or(Stop::Ended(Fault::Closed))?;
+            let link = link.as_mut().ok_or(Stop::Ended(Fault::Closed))?;
             let cx = &mut Context { worker, gate: &mut *self.gate, frame: &mut self.frame };
             let outcome = match mid {
                 command::INITIATE | command::RESPOND => Ok(()),
@@ -82,29 +78,23 @@ impl Endpoint {
             };
             link.flush_control(cx.worker).and(outcome)
         });
+        let was_open = outcome.is_err() && link.as_ref().is_some_and(|link| link.peer().is_ok());
+        self.links.put_back((Eid::HOST, number), link.filter(|_| outcome.is_ok()));
         let (event, value) = match outcome {
             Ok(()) => return Ok(()),
-            Err(Stop::Full) => {
-                return worker.try_send(Eid::HOST, event::FULL, self.max_channels as u64)
-            }
+            Err(Stop::Full) => (Ok(event::FULL), self.links.limit() as u64),
             Err(Stop::Ended(fault)) => (Ok(event::ENDED), fault.code().into()),
             Err(Stop::Oversized(len)) => (Ok(event::OVERSIZED), len as u64),
             Err(Stop::Runtime(Error::OutOfMemory)) => (Ok(event::OUT_OF_MEMORY), 0),
             Err(Stop::Runtime(error)) => (Err(error), 0),
         };
-        if self.links.remove(&number).is_some_and(|link| link.peer().is_ok()) {
+        if was_open {
             self.gate.ended(number);
         }
         worker.try_send(Eid::HOST, event?, value)
     }
 
     fn add(&mut self, worker: &Worker, number: u64, initiates: bool) -> Result<(), Stop> {
-        if number <= self.last_number {
-            return Err(Stop::Ended(Fault::Unwanted));
-        } else if self.links.len() >= self.max_channels {
-            return Err(Stop::Full);
-        }
-        self.last_number = number;
         // The prefix keeps a host from passing this handshake off as one of another transport.
         let mut context = Vec::from(&b"fastsgx-dbus 1\0"[..]);
         context.extend(self.input.bytes().iter().take(MAX_CONTEXT));
@@ -112,8 +102,8 @@ impl Endpoint {
             true => Session::initiate(worker, &self.policy, &context)?,
             false => Session::respond(worker, &self.policy, &context),
         };
-        self.links.insert(number, Box::new(Link::new(number, session)));
-        Ok(())
+        let added = self.links.insert((Eid::HOST, number), Box::new(Link::new(number, session)));
+        added.map_err(|fault| if fault == Fault::Busy { Stop::Full } else { Stop::Ended(fault) })
     }
 }
 
@@ -122,7 +112,7 @@ const MAX_CONTEXT: usize = 1024;
 
 impl fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Endpoint").field("channels", &self.links.len()).finish_non_exhaustive()
+        f.debug_struct("Endpoint").finish_non_exhaustive()
     }
 }
 

@@ -3,15 +3,13 @@
 use alloc::vec::Vec;
 
 use fastsgx_keystore_protocol::{decode, encode, Opening};
-use fastsgx_trusted::channel::Opened;
+use fastsgx_trusted::channel::{Opened, Session};
 use fastsgx_trusted::{Eid, Request, Worker};
 use p256::ecdsa::signature::Signer;
 use p256::ecdsa::Signature;
 
-use crate::state::{Channels, Service};
+use crate::state::Service;
 use crate::storage::respond;
-
-const MAX_CHANNELS: usize = 4096;
 
 impl Service {
     pub(crate) fn take_hello(
@@ -26,17 +24,12 @@ impl Service {
         let frame = session.take_outgoing()?;
         let signature: Signature = identity.sign(&encode(&(&hello, &frame)));
 
-        let Channels { sessions: open, last } = &mut *self.channels.lock(worker);
+        let mut channels = self.channels.lock(worker);
         // Another worker may have heard by now that the client has left.
-        if open.len() == MAX_CHANNELS || !request.is_awaited() {
-            return None;
-        }
-        *last += 1;
-        open.insert((request.from, *last), Some(session));
-        Some(
-            encode(&Opening { channel: *last, frame: &frame, signature: &signature.to_bytes() })
-                .to_vec(),
-        )
+        let id = request.is_awaited().then(|| channels.next_id(request.from))?;
+        channels.insert(id, session).ok()?;
+        let opening = Opening { channel: id.1, frame: &frame, signature: &signature.to_bytes() };
+        Some(encode(&opening).to_vec())
     }
 
     pub(crate) fn take_frame(
@@ -46,8 +39,8 @@ impl Service {
         bytes: &mut [u8],
     ) -> Option<Vec<u8>> {
         let (number, frame) = bytes.split_first_chunk_mut()?;
-        let name = (client, u64::from_le_bytes(*number));
-        let mut session = self.channels.lock(worker).sessions.get_mut(&name)?.take()?;
+        let id = (client, u64::from_le_bytes(*number));
+        let mut session = self.channels.lock(worker).take(id)?;
         let reply = match session.open(&[], frame) {
             Ok(Opened::Message(message)) => {
                 let answer = decode(message)
@@ -57,18 +50,14 @@ impl Service {
             }
             _ => session.take_outgoing(),
         };
-        let open = &mut self.channels.lock(worker).sessions;
-        match open.get_mut(&name) {
-            Some(place) if session.is_open() => *place = Some(session),
-            _ => drop(open.remove(&name)),
-        }
+        self.channels.lock(worker).put_back(id, Some(session).filter(Session::is_open));
         reply
     }
 
     /// Ends the channels and the logins of a client that has left.
     pub(crate) fn forget(&self, worker: &mut Worker, eid: &[u8]) -> Option<Vec<u8>> {
         let client = Eid(u32::from_le_bytes(eid.try_into().ok()?));
-        self.channels.lock(worker).sessions.retain(|(eid, _), _| *eid != client);
+        self.channels.lock(worker).remove_owner(client);
         self.logins.lock(worker).end(|login| login.client == client);
         None
     }

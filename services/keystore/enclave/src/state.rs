@@ -1,9 +1,9 @@
 //! The state that the workers share.
 
-use alloc::{collections::BTreeMap, string::String, vec::Vec};
+use alloc::{string::String, vec::Vec};
 
 use fastsgx_keystore_protocol::{LoginId, Refusal, Role};
-use fastsgx_trusted::channel::Session;
+use fastsgx_trusted::channel::SessionTable;
 use fastsgx_trusted::{Eid, Mutex, Worker};
 use p256::ecdsa::SigningKey;
 
@@ -16,7 +16,7 @@ pub(crate) struct Service {
     pub(crate) table: Table,
     pub(crate) store: Mutex<Store>,
     pub(crate) storage: StorageProxy,
-    pub(crate) channels: Mutex<Channels>,
+    pub(crate) channels: Mutex<SessionTable>,
     /// Signs the handshake of each new channel. No client is served before it exists.
     pub(crate) identity: Mutex<Option<SigningKey>>,
     pub(crate) logins: Mutex<Logins>,
@@ -28,13 +28,6 @@ pub(crate) struct Store {
     /// The token's intact files, with their revisions. A damaged file is never touched.
     pub(crate) token_files: Vec<(String, u64)>,
     pub(crate) has_started: bool,
-}
-
-#[derive(Default)]
-pub(crate) struct Channels {
-    /// By client and number. Each is `None` while a worker uses it.
-    pub(crate) sessions: BTreeMap<(Eid, u64), Option<Session>>,
-    pub(crate) last: u64,
 }
 
 pub(crate) struct Caller {

@@ -10,20 +10,7 @@ use fastsgx_trusted::{Eid, Worker};
 use crate::parties::{Party, Requester};
 use crate::state::Server;
 
-const MAX_CHANNELS: usize = 2048;
-
 impl Server {
-    /// Removes a channel of `from` from the table while it is served. The number zero creates a new
-    /// one.
-    fn take_channel(&mut self, worker: &Worker, from: Eid, number: u64) -> Option<(u64, Session)> {
-        if number == 0 && self.channels.len() < MAX_CHANNELS {
-            self.last_channel += 1;
-            return Some((self.last_channel, Session::respond(worker, &self.policy, CONTEXT)));
-        }
-        self.channels.get(&number).filter(|(eid, _)| *eid == from)?;
-        self.channels.remove(&number).map(|(_, session)| (number, session))
-    }
-
     /// Serves a request that holds a channel's number and a frame. The reply has the same form.
     pub(crate) fn serve_sealed(
         &mut self,
@@ -31,8 +18,14 @@ impl Server {
         from: Eid,
         mut request: Vec<u8>,
     ) -> Result<Vec<u8>, Refusal> {
-        let (number, _) = wire::word(&request)?;
-        let Some((number, mut session)) = self.take_channel(worker, from, number) else {
+        let (mut number, _) = wire::word(&request)?;
+        // The number zero asks for a new channel.
+        if number == 0 {
+            let id = self.channels.next_id(from);
+            let session = Session::respond(worker, &self.policy, CONTEXT);
+            number = self.channels.insert(id, session).map_or(0, |()| id.1);
+        }
+        let Some(mut session) = self.channels.take((from, number)) else {
             self.counts.refused += 1;
             return Ok([0; 8].into());
         };
@@ -53,9 +46,8 @@ impl Server {
                 opened.is_ok()
             }
         };
-        if goes_on {
-            self.channels.insert(number, (from, session));
-        } else {
+        self.channels.put_back((from, number), goes_on.then_some(session));
+        if !goes_on {
             self.forget(worker, party);
         }
         Ok([&number.to_le_bytes()[..], &frame].concat())
@@ -64,9 +56,7 @@ impl Server {
     /// Ends the channels of a client that has left. Its offers can go to others even if the host lies,
     /// since a waiter has no token until it has been told so over its channel.
     pub(crate) fn end_channels(&mut self, worker: &mut Worker, client: Eid) {
-        let theirs = self.channels.iter().filter(|(_, (eid, _))| *eid == client);
-        for number in theirs.map(|(&number, _)| number).collect::<Vec<_>>() {
-            self.channels.remove(&number);
+        for number in self.channels.remove_owner(client) {
             self.forget(worker, Party::Channel(number));
         }
     }

@@ -4,13 +4,15 @@ use alloc::{collections::BTreeMap, sync::Arc};
 
 use fastsgx_semaphore_trusted::wire::Reply;
 use fastsgx_semaphore_trusted::{Handle, Refusal, Statistics};
-use fastsgx_trusted::channel::{own_identity, Policy, Session};
-use fastsgx_trusted::{Eid, Error, Identity, Request, Worker};
+use fastsgx_trusted::channel::{own_identity, Policy, SessionTable};
+use fastsgx_trusted::{Error, Identity, Request, Worker};
 
 use crate::access::Realm;
 use crate::parties::{Party, Users, WaitId};
 use crate::table::Table;
 use crate::watches::Watches;
+
+const MAX_CHANNELS: usize = 2048;
 
 #[derive(Default)]
 pub(crate) struct Server {
@@ -22,9 +24,7 @@ pub(crate) struct Server {
     pub(crate) watches: Watches,
     pub(crate) users: Users,
     pub(crate) policy: Policy,
-    /// The open channels by number, each with the client that carries its frames.
-    pub(crate) channels: BTreeMap<u64, (Eid, Session)>,
-    pub(crate) last_channel: u64,
+    pub(crate) channels: SessionTable,
     pub(crate) counts: Statistics,
 }
 
@@ -42,7 +42,7 @@ impl Server {
         if own_identity(worker)? == Identity::InsecureNative {
             policy = policy.allow_insecure_native();
         }
-        Ok(Server { policy, ..Server::default() })
+        Ok(Server { policy, channels: SessionTable::new(MAX_CHANNELS), ..Server::default() })
     }
 
     #[cold]
