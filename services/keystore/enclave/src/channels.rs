@@ -8,8 +8,8 @@ use fastsgx_trusted::{Eid, Request, Worker};
 use p256::ecdsa::signature::Signer;
 use p256::ecdsa::Signature;
 
+use crate::log::respond;
 use crate::state::Service;
-use crate::storage::respond;
 
 impl Service {
     pub(crate) fn take_hello(

@@ -10,16 +10,14 @@ extern crate alloc;
 mod channels;
 #[doc(hidden)]
 pub mod keys;
+mod log;
 mod logins;
 mod objects;
 mod random;
 mod requests;
-mod seal_key;
-mod sealing;
 mod section;
 mod startup;
 mod state;
-mod storage;
 mod store;
 mod table;
 

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use fastsgx_keystore_protocol::attribute::{DECRYPT, PRIVATE, SIGN};
-use fastsgx_keystore_protocol::host::Entry;
+use fastsgx_keystore_protocol::host::{Entry, LogRecord};
 use fastsgx_keystore_protocol::{
     Answer, Handle, LoginId, Padding, Refusal, Request, Role, Secret, Signing, Source, TokenInfo,
     MAX_RANDOM,
@@ -78,7 +78,8 @@ impl Service {
         };
         let object = object.as_ref().map(|(handle, label)| (*handle, &label[..]));
         let outcome = answer.as_ref().map(drop).map_err(|refusal| *refusal);
-        self.storage.audit(worker, Entry { client: client.0, action, object, outcome })?;
+        self.log
+            .send(worker, LogRecord::Audit(Entry { client: client.0, action, object, outcome }))?;
         answer
     }
 

@@ -2,8 +2,8 @@
 
 use alloc::vec::Vec;
 
+use fastsgx_keystore_protocol::encode;
 use fastsgx_keystore_protocol::host::{HANDSHAKE, LOAD, READY};
-use fastsgx_keystore_protocol::{decode, encode};
 use fastsgx_trusted::{Mid, Worker};
 use p256::ecdsa::SigningKey;
 use rsa::Generate;
@@ -21,10 +21,11 @@ impl Service {
         let mut store = self.store.lock(worker);
         match mid {
             _ if store.has_started => None,
-            HANDSHAKE => self.storage.handshake(worker, bytes),
-            LOAD => decode(bytes)
-                .ok()
-                .map(|(name, file)| encode(&self.load(&mut store, name, file)).to_vec()),
+            HANDSHAKE => self.log.handshake(worker, bytes),
+            LOAD => {
+                let name = core::str::from_utf8(bytes).ok()?;
+                Some(encode(&self.load(worker, &mut store, name)).to_vec())
+            }
             READY => {
                 store.has_started = true;
                 self.repair_token(worker, &mut store);

@@ -7,15 +7,15 @@ use fastsgx_trusted::channel::SessionTable;
 use fastsgx_trusted::{Eid, Mutex, Worker};
 use p256::ecdsa::SigningKey;
 
+use crate::log::Log;
 use crate::logins::Logins;
-use crate::storage::StorageProxy;
 use crate::table::Table;
 
 #[derive(Default)]
 pub(crate) struct Service {
     pub(crate) table: Table,
     pub(crate) store: Mutex<Store>,
-    pub(crate) storage: StorageProxy,
+    pub(crate) log: Log,
     pub(crate) channels: Mutex<SessionTable>,
     /// Signs the handshake of each new channel. No client is served before it exists.
     pub(crate) identity: Mutex<Option<SigningKey>>,

@@ -1,19 +1,26 @@
 //! What the store's files hold, and how a change reaches them before it reaches the table.
 //!
-//! Inside its [envelope](crate::sealing), a file is `postcard`: a [`Token`], or a token's id and some [`Record`]s.
+//! Each file is a value of sealed storage, in `postcard`: a [`Token`], or a token's id and some [`Record`]s.
 
-use alloc::{format, string::String, sync::Arc, vec::Vec};
+use alloc::{
+    format,
+    string::{String, ToString},
+    sync::Arc,
+    vec::Vec,
+};
 
-use fastsgx_keystore_protocol::host::{Damage, StorageRequest, OBJECT_FILE, TOKEN_FILE};
+use fastsgx_keystore_protocol::host::{Damage, LogRecord, OBJECT_FILE, TOKEN_FILE};
 use fastsgx_keystore_protocol::{decode, encode, Attributes, Handle, Refusal, Secret};
+use fastsgx_trusted::seal::{SealError, Sealer, Storage};
 use fastsgx_trusted::Worker;
 use serde::{Deserialize, Serialize};
 
 use crate::keys::Key;
 use crate::random::random;
-use crate::sealing::{seal, unseal};
 use crate::state::{Service, Store};
 use crate::table::{Contents, Object, Token};
+
+const STORAGE: Storage = Storage::new(Sealer::signer());
 
 pub(crate) const MAX_OBJECTS: usize = 2048;
 
@@ -39,8 +46,14 @@ pub(crate) fn new_name(worker: &Worker, prefix: &str) -> Result<String, Refusal>
 }
 
 impl Service {
-    pub(crate) fn load(&self, store: &mut Store, name: &str, file: &[u8]) -> Result<(), Damage> {
-        let (bytes, mut contents) = (unseal(name, file)?, self.table.read(Contents::clone));
+    pub(crate) fn load(
+        &self,
+        worker: &Worker,
+        store: &mut Store,
+        name: &str,
+    ) -> Result<(), Damage> {
+        let bytes = Secret::new(STORAGE.get(worker, name)?.ok_or(Damage::NotAStoreFile)?);
+        let mut contents = self.table.read(Contents::clone);
         if name.starts_with(TOKEN_FILE) {
             let token: Token = decode(&bytes).map_err(|_| Damage::LaterFormat)?;
             match &contents.token {
@@ -79,8 +92,23 @@ impl Service {
         name: &str,
         contents: &impl Serialize,
     ) -> Result<(), Refusal> {
-        let file = seal(worker, name, &encode(contents))?;
-        self.storage.run(worker, StorageRequest::Write(name, &file))
+        let written = STORAGE.put(worker, name, &encode(contents));
+        written.map_err(|error| self.log_failure(worker, name, error))
+    }
+
+    fn remove(&self, worker: &mut Worker, name: &str) -> Result<(), Refusal> {
+        let removed = STORAGE.delete(worker, name);
+        removed.map(drop).map_err(|error| self.log_failure(worker, name, error))
+    }
+
+    /// Tells the host why a file was not changed, and returns what to tell the client.
+    fn log_failure(&self, worker: &mut Worker, name: &str, error: SealError) -> Refusal {
+        // The client is refused whether or not the host hears of it.
+        let _ = self.log.send(worker, LogRecord::Failure(name, &error.to_string()));
+        match error {
+            SealError::Io(errno) => Refusal::Storage(errno),
+            _ => Refusal::Unavailable,
+        }
     }
 
     /// Saves `token` and makes it current. If its id is new, all objects are removed.
@@ -100,8 +128,7 @@ impl Service {
         // The first copy commits the change. The older files stay until there is a second.
         write_copy(worker)?;
         if (1..TOKEN_COPIES).all(|_| write_copy(worker).is_ok()) {
-            let mut remove =
-                |name: &str| self.storage.run(worker, StorageRequest::Remove(name)).is_ok();
+            let mut remove = |name: &str| self.remove(worker, name).is_ok();
             store
                 .token_files
                 .retain(|(name, revision)| *revision == token.revision || !remove(name));
@@ -109,7 +136,7 @@ impl Service {
         if contents.token.is_some_and(|old| old.id != token.id) {
             for object in core::mem::take(&mut contents.objects).into_values() {
                 // A file that stays is of the old token, and is named at the next start.
-                let _ = self.storage.run(worker, StorageRequest::Remove(&object.file));
+                let _ = self.remove(worker, &object.file);
             }
         }
         self.table.replace(Contents { token: Some(token), ..contents });
@@ -143,7 +170,7 @@ impl Service {
         let records = contents.objects.iter().filter(|(_, object)| object.file == file);
         let records = records.map(record).collect::<Result<Vec<_>, Refusal>>()?;
         if records.is_empty() {
-            self.storage.run(worker, StorageRequest::Remove(file))?;
+            self.remove(worker, file)?;
         } else {
             self.write(
                 worker,

@@ -69,6 +69,20 @@ fn a_write_that_finds_no_room_changes_nothing() {
 }
 
 #[test]
+fn a_file_that_cannot_be_changed_or_read_is_named_in_the_log() {
+    let mut rig = Rig::new();
+    let user = rig.user();
+    let (key, file) = (user.generate("key"), rig.files("object-").remove(0));
+    fs::remove_file(&file).unwrap();
+    fs::create_dir(&file).unwrap();
+    assert_eq!(user.refusal(Request::Destroy(key)), Refusal::Storage(libc::EISDIR));
+    let path = Path::new("store").join(file.file_name().unwrap());
+    await_true("the cause", || rig.log().contains(&format!("cannot change {path:?}: ")));
+    rig.restart();
+    test_support::assert_mentions(rig.log(), &[&format!("{path:?} is left alone"), "plain file"]);
+}
+
+#[test]
 fn a_damaged_file_is_named_and_left_alone() {
     let (mut rig, other) = (Rig::new(), Rig::new());
     other.user().generate("foreign");
@@ -198,4 +212,23 @@ fn a_stop_loses_no_line_of_the_audit_log() {
     }
     let log = rig.audit_log_with("action=sign");
     assert_eq!(log.matches("action=sign result=ok").count(), STOPS * SIGNATURES);
+}
+
+#[test]
+fn a_key_that_is_made_during_a_stop_is_in_the_audit_log() {
+    let mut rig = Rig::new();
+    for _ in 0..5 {
+        let (user, (made, keys)) = (rig.user(), mpsc::channel());
+        let writer = thread::spawn(move || {
+            while user.connection.ask(user.ticket, &new_pair(b"key")).is_ok() {
+                made.send(()).unwrap();
+            }
+        });
+        keys.recv().unwrap();
+        rig.stop();
+        writer.join().unwrap();
+        rig.start();
+    }
+    let log = rig.audit_log_with("label=\"key\"");
+    assert_eq!(log.matches("label=\"key\"").count(), rig.files("object-").len());
 }

@@ -1,6 +1,6 @@
 //! What another attached process, or a reader of the files, can learn and do.
 
-use fastsgx_keystore_protocol::host::{LOAD, READY, STORAGE};
+use fastsgx_keystore_protocol::host::{LOAD, LOG, READY};
 use fastsgx_keystore_protocol::{FRAME, HELLO, SERVER};
 use fastsgx_untrusted::{attach, Eid, Error, Mid};
 use rsa::pkcs1::DecodeRsaPrivateKey;
@@ -79,7 +79,7 @@ fn junk_from_a_client_gets_no_answer_and_stops_nobody() {
         for (to, mid) in [FRAME, HELLO, LOAD, READY, Mid(0)]
             .map(|mid| (SERVER, mid))
             .into_iter()
-            .chain([(Eid::HOST, STORAGE)])
+            .chain([(Eid::HOST, LOG)])
         {
             let reply = worker.call(to, mid, &vec![1; len]).map(|reply| reply.to_vec());
             assert!(reply == Err(Error::Unanswered) || mid == HELLO, "{len} bytes as {mid:?}");

@@ -3,12 +3,11 @@
 mod audit;
 mod commands;
 mod error;
-mod files;
 mod key_file;
 mod legacy_pem;
+mod log_server;
 mod options;
 mod serve;
-mod storage;
 
 use std::process::ExitCode;
 

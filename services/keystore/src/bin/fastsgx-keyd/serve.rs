@@ -1,25 +1,29 @@
 //! Starting and stopping the server.
 
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
-use std::{fs, thread};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use fastsgx_daemon::{event_log, log, log_start, raise_file_limit, StopSignals};
 use fastsgx_keystore::{identity_file, initiate};
-use fastsgx_keystore_protocol::host::{Damage, HANDSHAKE, LEFT, LOAD, READY, TOKEN_FILE};
-use fastsgx_keystore_protocol::{decode, encode, MAX_LEN, SERVER};
+use fastsgx_keystore_protocol::host::{
+    Damage, HANDSHAKE, LEFT, LOAD, OBJECT_FILE, READY, TOKEN_FILE,
+};
+use fastsgx_keystore_protocol::{decode, MAX_LEN, SERVER};
 use fastsgx_trusted::channel::Session;
 use fastsgx_untrusted::{
-    ClientEvent, Config, Enclave, Listener, SocketFault, Worker, WorkerHandle,
+    ClientEvent, Config, Enclave, HostError, Listener, SocketFault, Worker, WorkerHandle,
 };
 
 use crate::audit::{AuditLog, Clients};
 use crate::error::Result;
-use crate::files::{write_whole, Folder};
+use crate::log_server::LogServer;
 use crate::options::Serve;
-use crate::storage::StorageServer;
 
 /// The most threads of the server and all its clients together.
 const MAX_THREADS: usize = 2048;
@@ -36,8 +40,6 @@ pub fn serve(options: Serve) -> Result<()> {
     if UnixStream::connect(socket).is_ok() {
         return Err(format!("cannot use the socket {socket:?}: {}", SocketFault::InUse).into());
     }
-    let folder = Folder::open(store)?;
-    let log = AuditLog::open(options.audit_log.clone().unwrap_or_else(|| store.join("audit.log")))?;
 
     let enclave = options
         .enclave
@@ -49,27 +51,31 @@ pub fn serve(options: Serve) -> Result<()> {
         .buffer_quota(4 << 20)
         // Every client maps the whole region. Replies need no room in a client's queue.
         .client_quotas(64, 64 << 10)
-        .address_budget(1 << 30)
-        .shutdown_timeout(STOP_TIMEOUT);
+        .address_budget(1 << 30);
     let (runtime, mut main) = config
         .max_clients(options.max_clients.into())
         .max_workers(MAX_THREADS)
-        .initialize([enclave])?;
+        .initialize([enclave.storage(store)])
+        .map_err(|error| match error {
+            HostError::Storage { source, .. } if source.kind() == ErrorKind::WouldBlock => {
+                format!("another server has the store {store:?}")
+            }
+            HostError::Storage { source, .. } => {
+                format!("cannot open the store {store:?}, which must be a folder: {source}")
+            }
+            other => other.to_string(),
+        })?;
+    let log = AuditLog::open(options.audit_log.clone().unwrap_or_else(|| store.join("audit.log")))?;
     let cores = || thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8));
     let workers =
         (0..options.workers.map_or_else(cores, usize::from)).map(|_| runtime.new_worker(SERVER));
-    let mut workers = workers.collect::<std::result::Result<Vec<_>, _>>()?;
+    let workers = workers.collect::<std::result::Result<Vec<_>, _>>()?;
 
-    load(&mut main, &folder)?;
+    load(&mut main, store)?;
     let clients = Arc::<Mutex<Clients>>::default();
-    let storage = StorageServer {
-        session: handshake(&mut main)?,
-        folder,
-        log,
-        clients: Arc::clone(&clients),
-        outcome: None,
-    };
-    workers.push(runtime.spawn_host_worker(|worker| storage.run(worker))?);
+    let session = handshake(&mut main)?;
+    let log = LogServer { session, store: store.clone(), log, clients: Arc::clone(&clients) };
+    let log = runtime.spawn_host_worker(|worker| log.run(worker))?;
     let identity = Identity::publish(socket, &main.call(SERVER, READY, &[])?.to_vec())?;
 
     let mut listener = Listener::new(socket)
@@ -87,47 +93,49 @@ pub fn serve(options: Serve) -> Result<()> {
     runtime.listen(listener)?;
     log_start(socket, options.enclave.as_deref());
 
-    while !workers.iter().any(WorkerHandle::is_finished)
+    while !workers.iter().chain([&log]).any(WorkerHandle::is_finished)
         && !stop_signals.wait(Duration::from_secs(1))
     {}
     drop(identity);
+    // A change that is under way must still reach the audit log, which a shutdown closes.
+    workers.iter().for_each(WorkerHandle::stop);
+    let start = Instant::now();
+    while !workers.iter().all(WorkerHandle::is_finished) && start.elapsed() < STOP_TIMEOUT {
+        thread::sleep(Duration::from_millis(1));
+    }
     runtime.shutdown()?;
-    workers.into_iter().try_for_each(WorkerHandle::join)?;
+    workers.into_iter().chain([log]).try_for_each(WorkerHandle::join)?;
     log!("stopped");
     Ok(())
 }
 
-/// Passes each file of the store to the enclave, and logs those that it refuses.
-fn load(worker: &mut Worker, folder: &Folder) -> Result<()> {
-    let names = folder
-        .names()
-        .map_err(|error| format!("cannot read the store {:?}: {error}", folder.path))?;
+/// Returns the names of the store's files, tokens first.
+fn names(store: &Path) -> io::Result<Vec<String>> {
+    let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+    let mut names =
+        fs::read_dir(store)?.map(|entry| entry.map(name)).collect::<io::Result<Vec<_>>>()?;
+    names.retain(|name| name.starts_with(TOKEN_FILE) || name.starts_with(OBJECT_FILE));
+    names.sort_by_key(|name| (!name.starts_with(TOKEN_FILE), name.clone()));
+    Ok(names)
+}
+
+/// Has the enclave load each file of the store, and logs those that it refuses.
+fn load(worker: &mut Worker, store: &Path) -> Result<()> {
+    let names =
+        names(store).map_err(|error| format!("cannot read the store {store:?}: {error}"))?;
     let mut has_token = false;
     for name in &names {
-        let loaded = match folder.read(name) {
-            Ok(bytes) => {
-                let reply = worker.call(SERVER, LOAD, &encode(&(name, bytes)))?.to_vec();
-                match decode::<std::result::Result<(), Damage>>(&reply)? {
-                    // Serving either could hide the other's keys for good.
-                    Err(damage @ Damage::SecondToken) => {
-                        return Err(
-                            format!("cannot load {:?}: {damage}", folder.path.join(name)).into()
-                        )
-                    }
-                    loaded => loaded.map_err(|damage| damage.to_string()),
-                }
-            }
-            Err(error) => Err(error.to_string()),
-        };
-        match loaded {
+        match decode(&worker.call(SERVER, LOAD, name.as_bytes())?.to_vec())? {
             Ok(()) => has_token |= name.starts_with(TOKEN_FILE),
-            Err(cause) => {
-                log!("{:?} is left alone and not loaded: {cause}", folder.path.join(name))
+            // Serving either could hide the other's keys for good.
+            Err(damage @ Damage::SecondToken) => {
+                return Err(format!("cannot load {:?}: {damage}", store.join(name)).into())
             }
+            Err(damage) => log!("{:?} is left alone and not loaded: {damage}", store.join(name)),
         }
     }
     if !has_token && !names.is_empty() {
-        return Err(format!("no token of the store {:?} opens, so none of its keys can be used; restore it, or name another store", folder.path).into());
+        return Err(format!("no token of the store {store:?} opens, so none of its keys can be used; restore it, or name another store").into());
     }
     Ok(())
 }
@@ -152,9 +160,23 @@ impl Identity {
                 format!("{path:?} is in the way; remove it, or choose another socket").into()
             );
         }
-        write_whole(&path, key, 0o644).map_err(|error| {
-            format!("cannot write {path:?}, in the socket's folder, which must exist: {error}")
-        })?;
+        let unfinished = path.with_added_extension("unfinished");
+        let _ = fs::remove_file(&unfinished);
+        let write = |mut file: File| {
+            file.set_permissions(Permissions::from_mode(0o644))?;
+            file.write_all(key)?;
+            file.sync_all()?;
+            fs::rename(&unfinished, &path)
+        };
+        File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o644)
+            .open(&unfinished)
+            .and_then(write)
+            .map_err(|error| {
+                format!("cannot write {path:?}, in the socket's folder, which must exist: {error}")
+            })?;
         Ok(Identity(path))
     }
 }
