@@ -12,6 +12,7 @@ mod sdk;
 mod shim;
 mod signed;
 mod status;
+mod storage;
 mod text;
 mod urts;
 

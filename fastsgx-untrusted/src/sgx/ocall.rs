@@ -9,6 +9,7 @@ use fastsgx_common::internal::{Cpu, Platform};
 use fastsgx_trusted::internal::{Ocall, Outcome, Words};
 
 use super::output::{self, Output};
+use super::storage;
 use crate::platform::HostPlatform;
 use crate::Eid;
 
@@ -55,6 +56,8 @@ pub(super) fn serve(platform: Option<&HostPlatform>, words: Words) -> u64 {
         (Some(Ocall::OpenLog), _) => return open_log(),
         (Some(Ocall::DrainLog), _) => output::drain_all(),
         (Some(Ocall::Wake(index)), Some(platform)) => platform.wake(index),
+        (Some(Ocall::StorageBuffer(len)), _) => return storage::buffer(len),
+        (Some(Ocall::Storage(len)), Some(platform)) => return storage::serve(platform, len),
         (Some(Ocall::Yield), _) => thread::yield_now(),
         #[cfg(target_arch = "x86_64")]
         (Some(Ocall::Cpuid { leaf, subleaf, register }), _) => {

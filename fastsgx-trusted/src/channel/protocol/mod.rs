@@ -1,15 +1,16 @@
 //! The channel protocol as a state machine. It does no I/O, never blocks and knows no `Worker`.
 
-pub(super) mod attest;
+mod attest;
 mod close;
 mod handshake;
 pub(crate) mod noise;
 mod policy;
 pub(crate) mod record;
-mod secret;
 mod session;
+mod table;
 pub(super) mod wire;
 
 pub use policy::Policy;
 pub(super) use session::Input;
 pub use session::{Opened, Session};
+pub use table::{SessionId, SessionTable};
