@@ -12,22 +12,28 @@ use crate::cli::New;
 use crate::output::{note, status};
 use crate::{checkout, files};
 
-const TEMPLATE: [(&str, &str); 6] = [
+const TEMPLATE: [(&str, &str); 4] = [
     (".gitignore", include_str!("../template/gitignore")),
     ("Cargo.toml", include_str!("../template/workspace.toml")),
-    ("enclave/Cargo.toml", include_str!("../template/enclave.toml")),
-    ("enclave/src/lib.rs", include_str!("../template/enclave.rs")),
     ("host/Cargo.toml", include_str!("../template/host.toml")),
     ("host/src/main.rs", include_str!("../template/host.rs")),
 ];
-const CRATES: [&str; 2] = ["fastsgx-trusted", "fastsgx-untrusted"];
+const WITH_STD: [(&str, &str); 2] = [
+    ("enclave/Cargo.toml", include_str!("../template/enclave.toml")),
+    ("enclave/src/lib.rs", include_str!("../template/enclave.rs")),
+];
+const NO_STD: [(&str, &str); 2] = [
+    ("enclave/Cargo.toml", include_str!("../template/enclave-no-std.toml")),
+    ("enclave/src/lib.rs", include_str!("../template/enclave-no-std.rs")),
+];
+const CRATES: [&str; 3] = ["fastsgx-std", "fastsgx-trusted", "fastsgx-untrusted"];
 /// The longest project name, in letters: file names are made from it.
 const LONGEST_NAME: usize = 48;
 
 pub fn command(options: &New) -> Result<()> {
     let folder = path::absolute(&options.folder)?;
     require_vacant(&folder)?;
-    let [trusted, untrusted] = sources(options)?;
+    let [std, trusted, untrusted] = sources(options)?;
     files::make_folder(&folder)?;
     let name = project_name(&folder.canonicalize()?);
     // The hasher has a random key. Zero is left to the enclaves that state no product.
@@ -36,11 +42,12 @@ pub fn command(options: &New) -> Result<()> {
     let fill = |piece: &'static str| match piece {
         "NAME" => name.as_str(),
         "PRODUCT" => &product,
+        "STD" => &std,
         "TRUSTED" => &trusted,
         "UNTRUSTED" => &untrusted,
         text => text,
     };
-    for (file, template) in TEMPLATE {
+    for (file, template) in TEMPLATE.into_iter().chain(if options.no_std { NO_STD } else { WITH_STD }) {
         files::write(&folder.join(file), template.split('@').map(fill).collect::<String>())?;
     }
     status("Created", format_args!("{name}-host and {name}-enclave in {}", folder.display()));
@@ -70,7 +77,7 @@ fn require_vacant(folder: &Path) -> Result<()> {
 }
 
 /// Where each of `CRATES` comes from, as a key and a value of a dependency.
-fn sources(options: &New) -> Result<[String; 2]> {
+fn sources(options: &New) -> Result<[String; 3]> {
     if let Some(url) = &options.git {
         ensure!(
             url.contains("://"),

@@ -19,7 +19,7 @@ fn choose_enclave() -> io::Result<Enclave> {
         Some(folder) => std::path::Path::new(&folder).join(IMAGE),
         None => env::current_exe()?.with_file_name(IMAGE),
     };
-    // Add `.debug(true)` to see the text of a panic. The host can then read all the enclave holds.
+    // `cargo fastsgx run --debug` shows the text and the backtrace of a panic.
     Ok(Enclave::signed(image))
 }
 
@@ -38,6 +38,8 @@ fn run() -> Result<(), Box<dyn Error>> {
 }
 
 fn main() -> ExitCode {
+    // This shows the enclave's log lines too. `RUST_LOG` chooses which.
+    env_logger::init_from_env(env_logger::Env::new().default_filter_or("info"));
     if let Err(error) = run() {
         eprintln!("error: {error}");
         return ExitCode::FAILURE;

@@ -1,0 +1,95 @@
+//! Keeps secrets on the host's disk, sealed, and gives each back only for its random id.
+//!
+//! The calls are plain, so the running host sees the secrets that pass through it. Serve the same trait
+//! with `channel::Server` to keep them from the host too.
+
+#![forbid(unsafe_code)]
+
+use std::collections::HashMap;
+use std::error::Error;
+
+use fastsgx_trusted::seal::{Sealer, Storage};
+use fastsgx_trusted::service::{Context, Dispatcher};
+use fastsgx_trusted::{service, Worker};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+const STORAGE: Storage = Storage::new(Sealer::signer());
+/// The host sees the names in storage, so all secrets go under one name, and their ids stay hidden.
+const NAME: &str = "secrets";
+
+#[service]
+pub trait Secrets {
+    /// Stores a secret, and returns its id.
+    fn put(
+        &mut self,
+        context: &mut Context,
+        label: String,
+        value: String,
+    ) -> Result<String, String>;
+    fn get(&mut self, id: String) -> Option<String>;
+    /// Returns the labels, in order.
+    fn list(&mut self) -> Vec<String>;
+}
+
+#[derive(Serialize, Deserialize)]
+struct Secret {
+    label: String,
+    value: String,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Vault(HashMap<String, Secret>);
+
+impl Vault {
+    fn load(worker: &Worker) -> Result<Self, Box<dyn Error>> {
+        let Some(json) = STORAGE.get(worker, NAME)? else { return Ok(Vault::default()) };
+        Ok(serde_json::from_slice(&json)?)
+    }
+
+    fn save(&self, worker: &Worker) -> Result<(), Box<dyn Error>> {
+        Ok(STORAGE.put(worker, NAME, &serde_json::to_vec(self)?)?)
+    }
+}
+
+impl Secrets for Vault {
+    fn put(
+        &mut self,
+        context: &mut Context,
+        label: String,
+        value: String,
+    ) -> Result<String, String> {
+        log::info!("storing {label:?}");
+        let id = Uuid::new_v4().to_string();
+        self.0.insert(id.clone(), Secret { label, value });
+        if let Err(error) = self.save(context.worker()) {
+            self.0.remove(&id);
+            return Err(format!("cannot store the secret: {error}"));
+        }
+        Ok(id)
+    }
+
+    fn get(&mut self, id: String) -> Option<String> {
+        self.0.get(&id).map(|secret| secret.value.clone())
+    }
+
+    fn list(&mut self) -> Vec<String> {
+        let mut labels = Vec::from_iter(self.0.values().map(|secret| secret.label.clone()));
+        labels.sort();
+        labels
+    }
+}
+
+/// Serves with one worker. It does not start if the stored secrets do not open, so none is overwritten.
+pub fn start_routine(worker: &mut Worker) -> Result<(), fastsgx_trusted::Error> {
+    let vault = Vault::load(worker).map_err(|error| {
+        log::error!("cannot open the secrets: {error}");
+        fastsgx_trusted::Error::App(1)
+    })?;
+    log::info!("opened {} secrets", vault.0.len());
+    SecretsDispatcher(vault).serve(worker)
+}
+fastsgx_std::enclave_main!(start_routine);
+
+#[cfg(test)]
+mod tests;
