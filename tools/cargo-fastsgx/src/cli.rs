@@ -27,7 +27,7 @@ pub enum Command {
         #[arg(required = true, value_name = "IMAGE")]
         files: Vec<PathBuf>,
     },
-    /// Print a signed image's MRENCLAVE, MRSIGNER, product and version as Rust, for a channel's policy
+    /// Print a signed image's MRENCLAVE, MRSIGNER, product and version, as Rust for a channel's policy and in hex
     Identity {
         /// A signed image
         image: PathBuf,

@@ -12,6 +12,7 @@ mod identity;
 mod new;
 mod output;
 mod process;
+mod reproducible;
 mod run;
 mod settings;
 mod switchless;
@@ -22,7 +23,16 @@ use std::process::ExitCode;
 use cli::Command;
 
 fn main() -> ExitCode {
-    let result = match Command::from_arguments() {
+    let result = reproducible::run_as_compiler()
+        .unwrap_or_else(|| run(Command::from_arguments()).map(|()| ExitCode::SUCCESS));
+    result.unwrap_or_else(|error| {
+        output::note(format_args!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {
         Command::New(options) => new::command(&options),
         Command::Build(options) => build::command(&options),
         Command::Run(options) => run::command(&options),
@@ -30,12 +40,5 @@ fn main() -> ExitCode {
         Command::Check { files } => check::command(&files),
         Command::Identity { image } => identity::command(&image),
         Command::Doctor => doctor::command(),
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            output::note(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
-        }
     }
 }

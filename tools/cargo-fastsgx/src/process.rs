@@ -1,6 +1,7 @@
 //! Running other programs.
 
 use std::env;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{ensure, Context, Result};
@@ -14,11 +15,22 @@ pub fn cargo() -> Command {
     Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
 }
 
-/// The C compiler, which drives the linker. As in make, `CC` may hold arguments too.
+/// The C compiler, which drives the linker.
 pub fn cc() -> Command {
-    let named = env::var("CC").unwrap_or_default();
+    let mut command = named_by("CC", "cc");
+    // The linker would write this search path into the image.
+    command.env_remove("LD_RUN_PATH");
+    command
+}
+
+/// The program that a variable names. As in make, it may hold arguments too.
+pub fn named_by(variable: &str, default: &str) -> Command {
+    let named = env::var(variable).unwrap_or_default();
+    if Path::new(&named).is_file() {
+        return Command::new(named);
+    }
     let mut words = named.split_whitespace();
-    let mut command = Command::new(words.next().unwrap_or("cc"));
+    let mut command = Command::new(words.next().unwrap_or(default));
     command.args(words);
     command
 }

@@ -10,10 +10,10 @@ use cargo_metadata::diagnostic::Diagnostic;
 use cargo_metadata::{Message, Package};
 use fastsgx_trusted::internal::STANDALONE_SYMBOL;
 
-use crate::check;
 use crate::cli::{ConfigBits, Lvi};
 use crate::output::note;
 use crate::workspace::Workspace;
+use crate::{check, reproducible};
 
 /// Naming a target keeps the flags away from build scripts and procedural macros.
 pub const TARGET: &str = "x86_64-unknown-linux-gnu";
@@ -125,7 +125,9 @@ fn cargo_rustc(
     // Each set of flags has a folder, so that none evicts the work of another or of the host.
     let mut folder = String::from(if uses_std(package) { "build-std" } else { "build" });
     folder.extend(lvi.map(|lvi| format!("-lvi-{}", lvi.name())));
-    command.arg("--target-dir").arg(workspace.own_folder().join(folder));
+    let folder = workspace.own_folder().join(folder);
+    reproducible::wrap(&mut command, workspace, &folder)?;
+    command.arg("--target-dir").arg(folder).env("CARGO_INCREMENTAL", "0");
     command.args(PROFILE.map(|setting| format!("--config=profile.release.{setting}")));
     let format = if io::stderr().is_terminal() { "json-diagnostic-rendered-ansi" } else { "json" };
     command.args(["--message-format", format]);
@@ -144,6 +146,7 @@ fn uses_std(package: &Package) -> bool {
 /// The user's flags, from wherever cargo would take them, and the enclave's.
 fn rustflags(workspace: &Workspace, package: &Package, lvi: Option<Lvi>) -> Result<Flags> {
     let mut flags = workspace.config.rustflags(TARGET)?.unwrap_or_default();
+    flags.push(reproducible::FLAG);
     if uses_std(package) {
         // It makes fastsgx-std export the C library's symbols, which a native host must not get.
         flags.push("--cfg=fastsgx_libc");

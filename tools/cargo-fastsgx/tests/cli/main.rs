@@ -7,6 +7,7 @@ mod fences;
 mod keys;
 mod new;
 mod output;
+mod reproducible;
 mod signed;
 mod support;
 mod switchless;

@@ -61,6 +61,8 @@ fn a_hardware_image_is_signed_with_its_metadata() {
         let dumped = dump(&path).split_once(title).unwrap().1.replace("0x", "\\x");
         let hash: String = dumped.split_whitespace().take(32).collect();
         assert_mentions(&identity, &[&format!("pub const {name}: [u8; 32] = *b\"{hash}\";")]);
+        let in_hex = format!("// {}: {}\n", name.replace('_', ""), hash.replace("\\x", ""));
+        assert_mentions(&identity, &[&in_hex]);
     }
     assert_eq!(unread(project.tool(&["identity"]).arg(&path)), Some(0));
     let unsigned = project.target.join("fastsgx/hardware/hardware-enclave/enclave.so");

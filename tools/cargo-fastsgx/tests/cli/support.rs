@@ -94,6 +94,13 @@ impl Project {
         command
     }
 
+    /// An image's MRENCLAVE, in hex.
+    #[track_caller]
+    pub fn measurement(&self, image: &Path) -> String {
+        let identity = self.tool(&["identity"]).arg(image).succeeds();
+        identity.split_once("// MRENCLAVE: ").unwrap().1[..64].into()
+    }
+
     pub fn write(&self, file: &str, text: &str) {
         let path = self.root.join(file);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
