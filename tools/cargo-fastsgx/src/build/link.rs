@@ -13,7 +13,7 @@ use crate::process::{self, INSTALL_CC};
 const SDK_EXPORTS: &str =
     "enclave_entry; g_global_data; g_global_data_sim; g_peak_heap_used; g_peak_rsrv_mem_committed";
 const LINKER_FLAGS: [&str; 4] = [
-    "-Wl,-z,relro,-z,now,-z,noexecstack",
+    "-Wl,-z,relro,-z,now,-z,noexecstack,--build-id=none",
     "-Wl,-Bstatic,-Bsymbolic,--no-undefined,--gc-sections",
     "-Wl,-pie,-eenclave_entry,--defsym,__ImageBase=0",
     "-Wl,--export-dynamic,--version-script=exports.lds",
