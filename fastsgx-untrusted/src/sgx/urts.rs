@@ -4,11 +4,11 @@
 
 use std::ffi::{c_char, c_int, c_void, CStr, CString};
 use std::io::Write;
-use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::ptr;
 use std::sync::OnceLock;
+use std::{fs, ptr};
 
 use fastsgx_trusted::internal::Words;
 
@@ -96,7 +96,8 @@ pub(super) struct Urts {
     destroy: Destroy,
 }
 
-fn open(name: &str) -> Result<*mut c_void, String> {
+fn open(name: impl AsRef<Path>) -> Result<*mut c_void, String> {
+    let name = name.as_ref().as_os_str().as_bytes();
     let name = CString::new(name).map_err(|error| error.to_string())?;
     // SAFETY: the library is the SDK's, which the user has installed to be run.
     let library = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
@@ -115,11 +116,18 @@ fn open_simulator() -> Result<*mut c_void, String> {
         |error: &dyn std::fmt::Display| format!("cannot load the simulator in {folder:?}: {error}");
     let mut file = sys::memory_file("fastsgx-loader").map_err(|error| failed(&error))?;
     file.write_all(&shim::library_needing(&folder, SIMULATOR)).map_err(|error| failed(&error))?;
-    let library =
-        open(&format!("/proc/self/fd/{}", file.as_raw_fd())).map_err(|error| failed(&error))?;
-    // The loader knows a library by its path, so this one must never name another file.
-    let _ = file.into_raw_fd();
-    Ok(library)
+    // A debugger opens this path too, so it must not say `self`. The link holds this process's id
+    // as `/proc` counts it, which in another PID namespace is not what `getpid` returns.
+    let process = fs::canonicalize("/proc/self").map_err(|error| failed(&error))?;
+    let loader = open(process.join(format!("fd/{}", file.as_raw_fd())));
+    let loader = loader.map_err(|error| failed(&error))?;
+    // The simulator is loaded now, and this handle keeps it so.
+    let simulator = open(folder.join(SIMULATOR));
+    // The path means nothing once the file is closed or the process has forked, so it must not stay
+    // in the list of libraries.
+    // SAFETY: that library has no code and no data.
+    unsafe { libc::dlclose(loader) };
+    simulator.map_err(|error| failed(&error))
 }
 
 fn open_hardware() -> Result<*mut c_void, String> {
