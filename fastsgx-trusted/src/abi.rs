@@ -88,6 +88,9 @@ pub enum Ocall {
     DrainLog,
     /// The next bytes of a panic's text, padded with zeros.
     Text([u8; 24]),
+    /// Where a debug enclave that has panicked keeps four words for a backtrace: the address of
+    /// `sgx_self_report`, RIP, RSP and RBP.
+    Stack(u64),
     /// The worker has ended, and its ECALL is about to return.
     End(Outcome),
     /// The worker has panicked and cannot unwind. The host must never resume it.
@@ -109,6 +112,7 @@ impl Ocall {
                 let word = |word: usize| core::array::from_fn(|byte| text[8 * word + byte]);
                 (4, [0, 1, 2].map(word).map(u64::from_le_bytes))
             }
+            Ocall::Stack(address) => (30, [address, 0, 0]),
             Ocall::Abandon => (5, [0; 3]),
             Ocall::Cpuid { leaf, subleaf, register } => {
                 (16, [leaf.into(), subleaf.into(), register.into()])
@@ -161,6 +165,7 @@ impl Ocall {
             18 => Ocall::Cores,
             19 => Ocall::OpenLog,
             20 => Ocall::DrainLog,
+            30 => Ocall::Stack(a),
             _ => return None,
         })
     }
@@ -174,8 +179,8 @@ mod tests {
     fn every_ocall_survives_the_crossing() {
         let calls = (0..32).flat_map(|op| (0..32).map(move |a| [0, op, a, 3, 1 << 20]));
         let decoded: alloc::vec::Vec<_> = calls.filter_map(Ocall::decode).collect();
-        // Nineteen operations take any first word, and two take the 18 kinds of error.
-        assert_eq!(decoded.len(), 19 * 32 + 2 * 18);
+        // Twenty operations take any first word, and two take the 18 kinds of error.
+        assert_eq!(decoded.len(), 20 * 32 + 2 * 18);
         for call in decoded {
             assert_eq!(Ocall::decode(call.encode(9)), Some(call));
         }

@@ -28,7 +28,7 @@ enum Source {
 pub struct Enclave {
     source: Source,
     mode: Option<Mode>,
-    debug: bool,
+    debug: Option<bool>,
     startup_bytes: Vec<u8>,
 }
 
@@ -86,7 +86,7 @@ impl Enclave {
     }
 
     fn new(source: Source) -> Self {
-        Enclave { source, mode: None, debug: false, startup_bytes: Vec::new() }
+        Enclave { source, mode: None, debug: None, startup_bytes: Vec::new() }
     }
 
     /// Where a [`signed`](Self::signed) enclave runs, whatever `SGX_MODE` says. Other kinds of
@@ -96,11 +96,13 @@ impl Enclave {
         self
     }
 
-    /// Whether a [`signed`](Self::signed) enclave runs in debug mode; by default it does not.
+    /// Whether a [`signed`](Self::signed) enclave runs in debug mode. By default it does so only
+    /// under `cargo fastsgx run --debug`, and only if that command built the image.
     ///
-    /// A debug enclave reports the text of a panic, and **the host can read all its memory**.
+    /// A debug enclave reports the text and the backtrace of a panic, and **the host can read all
+    /// its memory**.
     pub fn debug(mut self, debug: bool) -> Self {
-        self.debug = debug;
+        self.debug = Some(debug);
         self
     }
 
@@ -211,7 +213,7 @@ impl Native {
             Ok(mut worker) => WorkerExit::of(move || (self.start_routine)(&mut worker)),
             Err(refusal) => WorkerExit::Refused(refusal),
         };
-        if let WorkerExit::Panicked(_) = exit {
+        if let WorkerExit::Panicked { .. } = exit {
             self.instance.fail();
         }
         exit

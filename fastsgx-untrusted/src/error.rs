@@ -28,6 +28,9 @@ pub enum HostError {
         worker: WorkerId,
         /// The panic's text, unless the enclave keeps it secret or it had none.
         message: Option<String>,
+        /// The calls that led to it, one to a line, if a [signed](crate::Enclave::signed) enclave
+        /// ran in debug mode.
+        backtrace: Option<String>,
     },
     /// A shutdown or a restart gave up on workers that did not return. They were told to stop, and keep the
     /// region mapped until they do.
@@ -130,10 +133,11 @@ impl fmt::Display for HostError {
             HostError::Runtime(error) => error.fmt(f),
             HostError::Returned { worker, error } => write!(f, "{worker} ended: {error}"),
             // Quoted and escaped, since the text may hold what a peer sent.
-            HostError::Panicked { worker, message: Some(message) } => {
-                write!(f, "{worker} panicked: {message:?}")
+            HostError::Panicked { worker, message: Some(message), backtrace } => {
+                write!(f, "{worker} panicked: {message:?}")?;
+                backtrace.iter().try_for_each(|calls| write!(f, "\nstack backtrace:\n{calls}"))
             }
-            HostError::Panicked { worker, message: None } => write!(f, "{worker} panicked; only the first panic of a debug enclave has a text (see Enclave::debug)"),
+            HostError::Panicked { worker, message: None, .. } => write!(f, "{worker} panicked; only the first panic of a debug enclave has a text (see Enclave::debug)"),
             HostError::Stuck { workers } => {
                 let names: Vec<_> = workers.iter().map(ToString::to_string).collect();
                 write!(

@@ -71,7 +71,7 @@ pub use worker_id::WorkerId;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::platform::pauses_per_micro;
-    pub use crate::sgx::{check_runtime, find_device, Image, Sdk, SimulatorGuard};
+    pub use crate::sgx::{check_runtime, find_device, Image, Sdk, SimulatorGuard, DEBUG_BUILDS};
     pub use crate::sys::map_region;
 }
 

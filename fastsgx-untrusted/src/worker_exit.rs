@@ -10,7 +10,10 @@ use crate::{Error, HostError, WorkerId};
 #[derive(Clone, Debug)]
 pub(crate) enum WorkerExit {
     Returned(Result<(), Error>),
-    Panicked(Option<String>),
+    Panicked {
+        message: Option<String>,
+        backtrace: Option<String>,
+    },
     /// The enclave refused the worker.
     Refused(Refusal),
     /// The worker's ECALL failed.
@@ -27,7 +30,8 @@ impl WorkerExit {
         catch_unwind(AssertUnwindSafe(routine)).map_or_else(
             |panic| {
                 let text = panic.downcast_ref::<&str>().map(ToString::to_string);
-                WorkerExit::Panicked(text.or_else(|| panic.downcast_ref::<String>().cloned()))
+                let message = text.or_else(|| panic.downcast_ref::<String>().cloned());
+                WorkerExit::Panicked { message, backtrace: None }
             },
             WorkerExit::Returned,
         )
@@ -37,7 +41,7 @@ impl WorkerExit {
     pub(crate) fn health(&self) -> Health {
         match self {
             WorkerExit::Returned(Ok(()) | Err(Error::Stopped)) => Health::Running,
-            WorkerExit::Panicked(_)
+            WorkerExit::Panicked { .. }
             | WorkerExit::Refused(Refusal::Failed)
             | WorkerExit::Sgx { is_fatal: true, .. } => Health::Failed,
             WorkerExit::Returned(Err(_)) | WorkerExit::Refused(_) | WorkerExit::Sgx { .. } => {
@@ -55,7 +59,9 @@ impl WorkerExit {
         match self {
             WorkerExit::Returned(Ok(()) | Err(Error::Stopped)) => Ok(()),
             WorkerExit::Returned(Err(error)) => Err(HostError::Returned { worker, error }),
-            WorkerExit::Panicked(message) => Err(HostError::Panicked { worker, message }),
+            WorkerExit::Panicked { message, backtrace } => {
+                Err(HostError::Panicked { worker, message, backtrace })
+            }
             WorkerExit::Refused(refusal) => {
                 Err(HostError::Refused { eid: worker.eid, reason: explain(refusal) })
             }

@@ -60,11 +60,28 @@ impl<E: Edge> Write for Text<E> {
     }
 }
 
+/// Stores RIP, RSP and RBP of the calling function after the first word.
+#[inline(always)]
+fn save_registers(_words: &mut [usize; 4]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it only copies registers.
+    unsafe {
+        core::arch::asm!(
+            "lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp",
+            out("rax") _words[1], out("rcx") _words[2], out("rdx") _words[3],
+        );
+    }
+}
+
 /// Fails the enclave. Only a debug enclave tells the host why.
 pub fn panic<E: Edge>(info: &dyn fmt::Display) -> ! {
     INSTANCE.fail();
+    // The host reads these, and the stack above them, during the last OCALL.
+    let mut registers = [sgx_self_report as *const () as usize, 0, 0, 0];
     // Only the first panic is formatted, so a panic while formatting cannot recurse.
     if !PANICKED.swap(true, SeqCst) && is_debug_enclave() {
+        save_registers(&mut registers);
+        E::ocall(Ocall::Stack(registers.as_ptr() as u64).encode(0));
         let _ = write!(Text::<E>(PhantomData), "{info}");
     }
     E::abandon()

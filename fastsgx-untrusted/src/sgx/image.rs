@@ -1,7 +1,7 @@
 //! Reading an enclave's image, to name what is wrong with it before the SDK returns a bare status.
 
-use std::fs;
 use std::path::Path;
+use std::{env, fs};
 
 use fastsgx_trusted::internal::STANDALONE_SYMBOL;
 use object::read::elf::ElfFile64;
@@ -18,6 +18,13 @@ const LAYOUT_DIRECTORY: usize = 1880;
 const ROW: usize = 32;
 const TCS: u64 = 4;
 const THREAD_GROUP: u64 = 0x1009;
+
+/// The place of `MRENCLAVE` in a `SIGSTRUCT`.
+const MRENCLAVE: usize = 960;
+
+/// The variable in which `cargo fastsgx run --debug` lists the `MRENCLAVE` of each image that it
+/// built. It names builds and is no switch, so a value that is left over affects no other image.
+pub const DEBUG_BUILDS: &str = "FASTSGX_DEBUG_BUILDS";
 
 const NOT_SIGNED: &str = "it is not signed; use the .signed.so that `cargo fastsgx build` makes";
 
@@ -62,6 +69,18 @@ impl Image {
         let (image, metadata) = Self::read_with_metadata(path)?;
         let bytes = metadata.get(SIGSTRUCT..SIGSTRUCT + 1808).filter(|_| image.is_signed);
         bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| NOT_SIGNED.into())
+    }
+
+    /// Reads the `MRENCLAVE` of a signed image, in hex.
+    pub fn measurement(path: &Path) -> Result<String, String> {
+        let signature = Self::signature(path)?;
+        Ok(signature[MRENCLAVE..][..32].iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+
+    /// Whether `cargo fastsgx run --debug` built this image, and started this process.
+    pub(super) fn is_run_for_debugging(path: &Path) -> bool {
+        let Ok(builds) = env::var(DEBUG_BUILDS) else { return false };
+        Self::measurement(path).is_ok_and(|own| builds.split(' ').any(|build| build == own))
     }
 
     fn read_with_metadata(path: &Path) -> Result<(Self, Vec<u8>), String> {

@@ -2,6 +2,7 @@
 //!
 //! Nothing here needs the SDK to compile: the library is loaded when the first image is.
 
+mod backtrace;
 mod exit;
 mod image;
 mod ocall;
@@ -12,7 +13,7 @@ mod status;
 mod urts;
 
 pub use exit::SimulatorGuard;
-pub use image::Image;
+pub use image::{Image, DEBUG_BUILDS};
 pub use sdk::{find_device, Mode, Sdk};
 pub(crate) use signed::{Signed, Thread};
 pub use urts::check_runtime;

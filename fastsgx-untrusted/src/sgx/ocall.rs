@@ -12,12 +12,14 @@ use crate::platform::HostPlatform;
 /// The maximum length of a panic's message.
 const MAX_TEXT: usize = 4096;
 
-/// Blocks a thread that must not return into the enclave. It takes the panic's message.
-type Hold = Box<dyn FnOnce(Option<String>)>;
+/// Blocks a thread that must not return into the enclave. It takes the panic's message, and the
+/// address in `Ocall::Stack`.
+type Hold = Box<dyn FnOnce(Option<String>, Option<u64>)>;
 
 #[derive(Default)]
 struct EcallState {
     text: Vec<u8>,
+    registers: Option<u64>,
     outcome: Option<Outcome>,
     hold: Option<Hold>,
 }
@@ -63,9 +65,13 @@ pub(super) fn serve(platform: Option<&HostPlatform>, words: Words) -> u64 {
             let room = MAX_TEXT - state.text.len();
             state.text.extend(bytes.into_iter().filter(|&byte| byte != 0).take(room));
         }),
+        (Some(Ocall::Stack(registers)), _) => {
+            ECALL.with_borrow_mut(|state| state.registers = Some(registers))
+        }
         (Some(Ocall::Abandon), _) => {
-            if let EcallState { text, hold: Some(hold), .. } = ECALL.take() {
-                hold((!text.is_empty()).then(|| String::from_utf8_lossy(&text).into_owned()));
+            if let EcallState { text, registers, hold: Some(hold), .. } = ECALL.take() {
+                let text = (!text.is_empty()).then(|| String::from_utf8_lossy(&text).into_owned());
+                hold(text, registers);
             }
         }
         _ => {}

@@ -6,15 +6,15 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use fastsgx_common::internal::VERSION;
 use fastsgx_trusted::internal::{Ecall, Entry, Outcome, Refusal, ENDED_WELL};
 
 use super::status::{explain, OUT_OF_TCS};
 use super::urts::{call_stub, Stub, Urts};
-use super::{image::Image, ocall, sdk::Mode};
+use super::{backtrace, image::Image, ocall, sdk::Mode};
 use crate::platform::HostPlatform;
 use crate::registry::Registration;
 use crate::worker_exit::WorkerExit;
@@ -56,6 +56,8 @@ pub(crate) struct Signed {
     owner: Owner,
     /// Its `TCSNum`, if known.
     threads: Option<u64>,
+    /// In debug mode, the image for a backtrace. A build may replace the file meanwhile.
+    image: Option<Vec<u8>>,
     occupancy: Mutex<Occupancy>,
     left: Condvar,
     /// Keeps the region mapped for as long as the enclave exists.
@@ -66,7 +68,7 @@ impl Signed {
     pub(crate) fn create(
         path: &Path,
         mode: Option<Mode>,
-        debug: bool,
+        debug: Option<bool>,
         platform: Arc<HostPlatform>,
     ) -> Result<Self, HostError> {
         let failed = |reason: String| HostError::Load { path: path.into(), status: None, reason };
@@ -74,12 +76,15 @@ impl Signed {
         let mode = mode.map_or_else(Mode::from_env, Ok).map_err(failed)?;
         image.check(mode).map_err(|reason| failed(reason.into()))?;
         let urts = Urts::get(mode).map_err(failed)?;
+        let debug = debug.unwrap_or_else(|| Image::is_run_for_debugging(path));
         let id = urts.create(path, debug).map_err(|status| HostError::Load {
             path: path.into(),
             status: Some(status),
             reason: explain(status),
         })?;
-        Ok(Self::new(id, Owner::Runtime(urts), image.threads, platform))
+        let mut signed = Self::new(id, Owner::Runtime(urts), image.threads, platform);
+        signed.image = debug.then(|| fs::read(path).ok()).flatten();
+        Ok(signed)
     }
 
     pub(crate) fn adopt(id: u64, stub: Stub, platform: Arc<HostPlatform>) -> Self {
@@ -89,7 +94,8 @@ impl Signed {
     }
 
     fn new(id: u64, owner: Owner, threads: Option<u64>, platform: Arc<HostPlatform>) -> Self {
-        Signed { id, owner, threads, occupancy: Mutex::default(), left: Condvar::new(), platform }
+        let (occupancy, left) = (Mutex::default(), Condvar::new());
+        Signed { id, owner, threads, image: None, occupancy, left, platform }
     }
 
     fn lock(&self) -> MutexGuard<'_, Occupancy> {
@@ -122,7 +128,9 @@ impl Signed {
             }
             (Ok(_), Some(Outcome::Returned(result))) => WorkerExit::Returned(result),
             (Ok(_), Some(Outcome::Refused(refusal))) => WorkerExit::Refused(refusal),
-            (Ok(_), Some(Outcome::Unwound) | None) => WorkerExit::Panicked(None),
+            (Ok(_), Some(Outcome::Unwound) | None) => {
+                WorkerExit::Panicked { message: None, backtrace: None }
+            }
             (Err(status), _) => {
                 let reason = match (status, self.threads) {
                     (OUT_OF_TCS, Some(threads)) => {
@@ -149,11 +157,11 @@ impl Signed {
         }
         occupancy.inside += 1;
         drop(occupancy);
-        let attempt =
-            ocall::during(Box::new(move |text| this.hold(&held, text)), || match self.owner {
-                Owner::Runtime(urts) => urts.ecall(self.id, words),
-                Owner::Application(stub) => call_stub(stub, self.id, words),
-            });
+        let hold = Box::new(move |message, registers| this.hold(&held, message, registers));
+        let attempt = ocall::during(hold, || match self.owner {
+            Owner::Runtime(urts) => urts.ecall(self.id, words),
+            Owner::Application(stub) => call_stub(stub, self.id, words),
+        });
         let mut occupancy = self.lock();
         occupancy.inside -= 1;
         if occupancy.is_awaited {
@@ -176,15 +184,18 @@ impl Signed {
     }
 
     /// Runs in the last OCALL of a worker that has panicked.
-    fn hold(&self, registration: &Registration, text: Option<String>) {
+    fn hold(&self, registration: &Registration, message: Option<String>, registers: Option<u64>) {
+        let stack = self.image.as_ref().zip(registers);
+        let backtrace = stack.and_then(|(image, registers)| backtrace::capture(image, registers));
+        let exit = WorkerExit::Panicked { message, backtrace };
         let Owner::Runtime(urts) = self.owner else {
             // Only the application may destroy this enclave, so the thread stays here for good.
-            registration.abandon(WorkerExit::Panicked(text), false);
+            registration.abandon(exit, false);
             loop {
                 thread::park();
             }
         };
-        registration.abandon(WorkerExit::Panicked(text), true);
+        registration.abandon(exit, true);
         let mut occupancy = self.lock();
         occupancy.inside -= 1;
         occupancy.is_awaited = true;
