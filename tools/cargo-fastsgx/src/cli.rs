@@ -17,8 +17,10 @@ pub enum Command {
     New(New),
     /// Compile, check, link and sign the workspace's enclaves, and print each path
     Build(Build),
-    /// Build the enclaves, then run the host in release mode
+    /// Build the enclaves, then build and run the host
     Run(Run),
+    /// Attach an offline signature to what `build --public-key` wrote, and print the image's path
+    Sign(Sign),
     /// Build the two libraries that take the place of Intel's switchless ones, and print each path
     Switchless(Switchless),
     /// Name the instructions that would fault in a hardware enclave
@@ -74,6 +76,12 @@ pub struct Build {
     /// Sign for production with this key, on hardware only, and forbid debug mode [default: a development key]
     #[arg(long, value_name = "PEM")]
     pub key: Option<PathBuf>,
+    /// Like --key, for a key that stays offline: write the data to sign, for `sign` to finish
+    #[arg(long, value_name = "PEM", conflicts_with_all = ["key", "native", "lib"])]
+    pub public_key: Option<PathBuf>,
+    /// Build for debugging, in target/debug; `run` also loads the enclaves in debug mode, which protects nothing
+    #[arg(long, conflicts_with_all = ["key", "public_key"])]
+    pub debug: bool,
     /// Harden against load value injection
     #[arg(long, value_name = "LEVEL")]
     pub lvi: Option<Lvi>,
@@ -95,6 +103,26 @@ pub struct Build {
     /// Fail if Cargo.lock would change
     #[arg(long)]
     pub locked: bool,
+}
+
+impl Build {
+    /// The option that asks for a production image, if one does.
+    pub fn production_flag(&self) -> Option<&'static str> {
+        self.key.as_ref().map(|_| "--key").or(self.public_key.as_ref().map(|_| "--public-key"))
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Sign {
+    /// The folder PACKAGE.unsigned
+    #[arg(value_name = "DIR")]
+    pub folder: PathBuf,
+    /// The signature of its to-sign.bin: RSA with PKCS #1 v1.5 padding and SHA-256
+    #[arg(long, value_name = "FILE")]
+    pub signature: PathBuf,
+    /// Where to write PACKAGE.signed.so [default: beside that folder]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]

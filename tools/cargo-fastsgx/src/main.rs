@@ -36,6 +36,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::New(options) => new::command(&options),
         Command::Build(options) => build::command(&options),
         Command::Run(options) => run::command(&options),
+        Command::Sign(options) => build::sign(&options),
         Command::Switchless(options) => switchless::command(&options),
         Command::Check { files } => check::command(&files),
         Command::Identity { image } => identity::command(&image),

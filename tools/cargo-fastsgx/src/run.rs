@@ -2,12 +2,14 @@
 
 use std::os::unix::process::CommandExt;
 
-use anyhow::{bail, ensure, Context, Result};
+use anyhow::{bail, ensure, Context, Error, Result};
 use cargo_metadata::{Package, Target};
+use fastsgx_untrusted::internal::{Image, DEBUG_BUILDS};
 use fastsgx_untrusted::Mode;
 
 use crate::build;
 use crate::cli::Run;
+use crate::output::status;
 use crate::workspace::{list, Workspace, NATIVE};
 
 /// A program of the workspace.
@@ -44,6 +46,10 @@ impl Host<'_> {
 
 pub fn command(options: &Run) -> Result<()> {
     ensure!(!options.build.lib, "--lib makes nothing to run; use `cargo fastsgx build --lib`");
+    ensure!(
+        options.build.public_key.is_none(),
+        "--public-key makes nothing to run; use `cargo fastsgx build --public-key`"
+    );
     let workspace = build::open(&options.build)?;
     let host = find_host(&workspace, options)?;
     let mut cargo;
@@ -55,11 +61,17 @@ pub fn command(options: &Run) -> Result<()> {
         );
         cargo = workspace.native_cargo("run", host.package);
     } else {
-        build::enclaves(&workspace, &options.build)?;
+        let images = build::enclaves(&workspace, &options.build)?;
         let is_simulated = build::mode(&options.build)? == Mode::Simulation;
         cargo = workspace.cargo("run", host.package);
         cargo.env("SGX_MODE", if is_simulated { "SIM" } else { "HW" });
         cargo.env("FASTSGX_IMAGES", workspace.out_folder(&options.build)?);
+        if options.build.debug {
+            status("Debugging", "the enclaves run in debug mode, which protects nothing");
+            let builds: Result<Vec<_>, _> =
+                images.iter().map(|it| Image::measurement(it)).collect();
+            cargo.env(DEBUG_BUILDS, builds.map_err(Error::msg)?.join(" "));
+        }
     }
     cargo.args([host.flag(), &host.target.name]);
     // Signals and the exit status are the host's own from here on.

@@ -21,8 +21,8 @@ pub struct Settings {
     pub threads: u16,
     pub tcs_policy: TcsPolicy,
     pub product_id: Option<u16>,
+    pub stack: u64,
     heap: u64,
-    stack: u64,
     security_version: u16,
 }
 

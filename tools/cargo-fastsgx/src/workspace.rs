@@ -14,6 +14,9 @@ use crate::settings::Settings;
 /// The cargo feature with which a host runs its enclaves natively.
 pub const NATIVE: &str = "native";
 
+/// How many times larger a debug build's stacks are, since its frames are larger.
+const DEBUG_STACK_FACTOR: u64 = 4;
+
 /// How rustup tells a tool which toolchain started it.
 const TOOLCHAIN: &str = "RUSTUP_TOOLCHAIN";
 
@@ -21,6 +24,8 @@ pub struct Workspace {
     metadata: Metadata,
     pub config: Config,
     locked: bool,
+    /// Whether it is built in the profile `dev`, and not `release`.
+    pub is_debug: bool,
     /// A folder whose pinned toolchain builds it, whichever started this tool.
     pinned_by: Option<PathBuf>,
 }
@@ -38,7 +43,7 @@ impl Workspace {
         if let Some(manifest) = &options.manifest_path {
             command.manifest_path(manifest);
         }
-        Self::read(command, options.locked, None)
+        Ok(Workspace { is_debug: options.debug, ..Self::read(command, options.locked, None)? })
     }
 
     /// FastSGX's own workspace. The user's may pin a compiler that is too old for it, as Teaclave does.
@@ -64,6 +69,7 @@ impl Workspace {
             metadata: metadata.context("cannot read the workspace")?,
             config: config.context("cannot read cargo's configuration")?,
             locked,
+            is_debug: false,
             pinned_by,
         })
     }
@@ -72,14 +78,22 @@ impl Workspace {
         &self.metadata.packages
     }
 
-    /// Returns a cargo command for one member, in release mode.
+    pub fn profile(&self) -> &'static str {
+        if self.is_debug {
+            "dev"
+        } else {
+            "release"
+        }
+    }
+
+    /// Returns a cargo command for one member.
     pub fn cargo(&self, subcommand: &str, package: &Package) -> Command {
         let mut command = process::cargo();
         if let Some(folder) = &self.pinned_by {
             command = Command::new("cargo");
             command.current_dir(folder).env_remove(TOOLCHAIN);
         }
-        command.args([subcommand, "--release", "--package", &package.id.repr]);
+        command.args([subcommand, "--profile", self.profile(), "--package", &package.id.repr]);
         command.arg("--manifest-path").arg(&package.manifest_path);
         command.args(self.locked.then_some("--locked"));
         command
@@ -109,7 +123,7 @@ impl Workspace {
         }
         let mut folder = PathBuf::from(&self.metadata.target_directory);
         folder.extend(self.config.build.target.iter().flatten().take(1).map(|to| to.triple()));
-        Ok(folder.join("release"))
+        Ok(folder.join(if self.is_debug { "debug" } else { "release" }))
     }
 
     /// The crates that `--package` names, or else all that have the metadata table.
@@ -154,13 +168,17 @@ impl<'a> EnclaveCrate<'a> {
             .get("fastsgx")
             .map_or(Ok(Settings::default()), Settings::parse)
             .with_context(|| format!("[package.metadata.fastsgx] in {}", package.manifest_path))?;
-        ensure!(
-            options.key.is_none() || settings.product_id.is_some(),
-            "--key needs a `product-id` in [package.metadata.fastsgx] of {}, because enclaves of one \
-             signer and one product share a sealing key; give it a number of its own up to 65535, \
-             or 0 if it must open what it sealed with none stated",
-            package.manifest_path
-        );
+        if let (Some(flag), None) = (options.production_flag(), settings.product_id) {
+            bail!(
+                "{flag} needs a `product-id` in [package.metadata.fastsgx] of {}, because enclaves of \
+                 one signer and one product share a sealing key; give it a number of its own up to \
+                 65535, or 0 if it must open what it sealed with none stated",
+                package.manifest_path
+            );
+        }
+        if options.debug {
+            settings.stack = settings.stack.saturating_mul(DEBUG_STACK_FACTOR);
+        }
         settings.threads = options.threads.map_or(settings.threads, u16::from);
         settings.tcs_policy = options.tcs_policy.unwrap_or(settings.tcs_policy);
         Ok(EnclaveCrate { package, library, settings })

@@ -18,6 +18,15 @@ use crate::{check, reproducible};
 /// Naming a target keeps the flags away from build scripts and procedural macros.
 pub const TARGET: &str = "x86_64-unknown-linux-gnu";
 const PROFILE: [&str; 3] = [r#"panic="abort""#, r#"lto="fat""#, "codegen-units=1"];
+/// What `--debug` adds. Level 1 still drops the code behind a constant condition, which may hold an
+/// illegal instruction or call the operating system.
+const DEBUG_PROFILE: [&str; 5] = [
+    "opt-level=1",
+    "debug=true",
+    r#"split-debuginfo="off""#,
+    "debug-assertions=true",
+    "overflow-checks=true",
+];
 /// Features of every SGX processor. Without them at compile time, crypto crates run `cpuid`.
 const CPU_FEATURES: &str = "-Ctarget-feature=+aes,+pclmulqdq,+ssse3";
 /// Without std, these crates use portable code, so that the image needs no handler for `cpuid`.
@@ -126,9 +135,14 @@ fn cargo_rustc(
     let mut folder = String::from(if uses_std(package) { "build-std" } else { "build" });
     folder.extend(lvi.map(|lvi| format!("-lvi-{}", lvi.name())));
     let folder = workspace.own_folder().join(folder);
-    reproducible::wrap(&mut command, workspace, &folder)?;
+    // A debugger needs the real paths of the sources.
+    if !workspace.is_debug {
+        reproducible::wrap(&mut command, workspace, &folder)?;
+    }
     command.arg("--target-dir").arg(folder).env("CARGO_INCREMENTAL", "0");
-    command.args(PROFILE.map(|setting| format!("--config=profile.release.{setting}")));
+    for setting in PROFILE.iter().chain(DEBUG_PROFILE.iter().filter(|_| workspace.is_debug)) {
+        command.arg(format!("--config=profile.{}.{setting}", workspace.profile()));
+    }
     let format = if io::stderr().is_terminal() { "json-diagnostic-rendered-ansi" } else { "json" };
     command.args(["--message-format", format]);
     command.env("CARGO_ENCODED_RUSTFLAGS", rustflags(workspace, package, lvi)?.encode()?);
@@ -146,7 +160,8 @@ fn uses_std(package: &Package) -> bool {
 /// The user's flags, from wherever cargo would take them, and the enclave's.
 fn rustflags(workspace: &Workspace, package: &Package, lvi: Option<Lvi>) -> Result<Flags> {
     let mut flags = workspace.config.rustflags(TARGET)?.unwrap_or_default();
-    flags.push(reproducible::FLAG);
+    // Before Rust 1.92, `panic = "abort"` drops the tables that a backtrace needs.
+    flags.push(if workspace.is_debug { "-Cforce-unwind-tables" } else { reproducible::FLAG });
     if uses_std(package) {
         // It makes fastsgx-std export the C library's symbols, which a native host must not get.
         flags.push("--cfg=fastsgx_libc");

@@ -1,11 +1,12 @@
 //! The key that signs an enclave.
 
+use std::fmt;
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
-use std::{fmt, fs};
 
 use anyhow::{bail, ensure, Context, Result};
 
+use crate::cli::Build;
 use crate::files;
 use crate::output::status;
 use crate::process::{self, INSTALL_OPENSSL};
@@ -15,9 +16,17 @@ const DEVELOPMENT_KEY: &str = "development-key.pem";
 const HINT: &str = "SGX takes only an RSA key of 3072 bits with exponent 3, which \
                     `openssl genrsa -3 -out key.pem 3072` makes";
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Development,
+    Production,
+    /// A production key, of which this machine has only the public part.
+    Offline,
+}
+
 pub struct Key {
     pub path: PathBuf,
-    pub is_production: bool,
+    pub kind: Kind,
 }
 
 impl Key {
@@ -30,22 +39,30 @@ impl Key {
             let pem = process::output(generate.args(["genrsa", "-3", "3072"]), INSTALL_OPENSSL)?;
             save(&path, &pem)?;
         }
-        Ok(Key { path, is_production: false })
+        Ok(Key { path, kind: Kind::Development })
     }
 
-    /// The user's key, if SGX can use it.
-    pub fn production(path: &Path, workspace: &Workspace) -> Result<Self> {
-        let path = path::absolute(path)?;
-        let pem = files::read(&path).context("--key")?;
-        let failed = || format!("cannot sign with {}", path.display());
+    /// The key of `--key` or `--public-key`, if there is one. It fails if SGX cannot use that.
+    pub fn given(options: &Build, workspace: &Workspace) -> Result<Option<Self>> {
+        let (path, kind, flag) = match (&options.key, &options.public_key) {
+            (Some(path), _) => (path::absolute(path)?, Kind::Production, "--key"),
+            (_, Some(path)) => (path::absolute(path)?, Kind::Offline, "--public-key"),
+            _ => return Ok(None),
+        };
+        let failed = || format!("cannot sign with {flag} {}", path.display());
+        let examine = if kind == Kind::Offline { examine_public } else { examine_private };
+        let description = examine(&path).with_context(failed)?;
         ensure!(
-            !fs::read(development_path(workspace)).is_ok_and(|development| development == pem),
+            !examine_private(&development_path(workspace)).is_ok_and(|it| it == description),
             "{}: it is the development key, which signs simulated and debug enclaves; make \
              another for production",
             failed()
         );
-        examine(&path, &String::from_utf8_lossy(&pem)).with_context(failed)?;
-        Ok(Key { path, is_production: true })
+        Ok(Some(Key { path, kind }))
+    }
+
+    pub fn is_production(&self) -> bool {
+        self.kind != Kind::Development
     }
 }
 
@@ -74,7 +91,7 @@ fn save(path: &Path, pem: &[u8]) -> Result<()> {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_production {
+        if self.is_production() {
             write!(f, "{} and debug mode forbidden", self.path.display())
         } else {
             f.write_str("the development key")
@@ -82,21 +99,40 @@ impl fmt::Display for Key {
     }
 }
 
-/// Names what is wrong with a key, where `sgx_sign` would only refuse it.
-fn examine(path: &Path, pem: &str) -> Result<()> {
+/// Names what is wrong with a key, where `sgx_sign` would only refuse it. Returns a description of
+/// its public part, which is the same in every encoding.
+fn examine_private(path: &Path) -> Result<String> {
+    let pem = String::from_utf8_lossy(&files::read(path)?).into_owned();
     if !pem.contains("PRIVATE KEY-----") {
         let is_public = pem.contains("PUBLIC KEY-----");
         bail!(
             "it is {}; {HINT}",
-            if is_public { "a public key" } else { "not a private key in PEM" }
+            if is_public {
+                "a public key, which --public-key takes"
+            } else {
+                "not a private key in PEM"
+            }
         );
     }
     ensure!(
         !pem.contains("ENCRYPTED PRIVATE KEY") && !pem.contains(",ENCRYPTED"),
-        "it is encrypted; pass a copy that `openssl pkey` has decrypted, or sign offline"
+        "it is encrypted; pass a copy that `openssl pkey` has decrypted, or sign offline with --public-key"
     );
+    describe(path, &[])
+}
+
+/// Does the same for a public key.
+pub fn examine_public(path: &Path) -> Result<String> {
+    const EXTRACT: &str = "`openssl pkey -in KEY -pubout` prints the public part of a key";
+    let pem = String::from_utf8_lossy(&files::read(path)?).into_owned();
+    ensure!(!pem.contains("PRIVATE KEY-----"), "it is a private key; {EXTRACT}");
+    ensure!(pem.contains("BEGIN PUBLIC KEY-----"), "it lacks `BEGIN PUBLIC KEY`; {EXTRACT}");
+    describe(path, &["-pubin"])
+}
+
+fn describe(path: &Path, options: &[&str]) -> Result<String> {
     let mut describe = Command::new("openssl");
-    describe.args(["pkey", "-noout", "-text_pub", "-in"]).arg(path);
+    describe.arg("pkey").args(options).args(["-noout", "-text_pub", "-in"]).arg(path);
     let text = process::output(&mut describe, INSTALL_OPENSSL).context("openssl cannot read it")?;
     let text = String::from_utf8_lossy(&text);
     let word_after = |label| text.split_once(label)?.1.split_whitespace().next();
@@ -105,5 +141,5 @@ fn examine(path: &Path, pem: &str) -> Result<()> {
     };
     ensure!(bits == "3072", "it has {bits} bits; {HINT}");
     ensure!(exponent == "3", "its exponent is {exponent}; {HINT}");
-    Ok(())
+    Ok(text.into_owned())
 }

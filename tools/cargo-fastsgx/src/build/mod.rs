@@ -3,13 +3,14 @@
 mod compile;
 mod key;
 mod link;
+mod offline;
 mod toolkit;
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use anyhow::{ensure, Context, Error, Result};
+use anyhow::{bail, ensure, Context, Error, Result};
 use cargo_metadata::Message;
 use fastsgx_untrusted::Mode;
 
@@ -18,7 +19,8 @@ use crate::output::{print, status};
 use crate::workspace::{EnclaveCrate, Workspace, NATIVE};
 use crate::{check, files};
 pub use compile::{compile, Entry, TARGET};
-use key::Key;
+use key::{Key, Kind};
+pub use offline::sign;
 pub use toolkit::Toolkit;
 
 pub fn command(options: &Build) -> Result<()> {
@@ -38,12 +40,13 @@ pub fn open(options: &Build) -> Result<Workspace> {
 /// `--sim`, or else what `SGX_MODE` says.
 pub fn mode(options: &Build) -> Result<Mode> {
     let mode = if options.sim { Mode::Simulation } else { Mode::from_env().map_err(Error::msg)? };
-    ensure!(
-        mode == Mode::Hardware || options.key.is_none(),
-        "--key does not sign for simulation, because the host controls the exits of such an \
-         image; drop --key, or drop --sim and unset SGX_MODE. To open what a simulated enclave \
-         has sealed under that key, make the key your .fastsgx/development-key.pem"
-    );
+    if let (Some(flag), Mode::Simulation) = (options.production_flag(), mode) {
+        bail!(
+            "{flag} does not sign for simulation, because the host controls the exits of such an \
+             image; drop {flag}, or drop --sim and unset SGX_MODE. To open what a simulated enclave \
+             has sealed under that key, make the key your .fastsgx/development-key.pem"
+        );
+    }
     Ok(mode)
 }
 
@@ -66,8 +69,7 @@ fn images(
 ) -> Result<Vec<PathBuf>> {
     // What can be wrong without a compiler is found before the slow part.
     let mode = mode(options)?;
-    let given_key =
-        options.key.as_ref().map(|path| Key::production(path, workspace)).transpose()?;
+    let given_key = Key::given(options, workspace)?;
     let toolkit = Toolkit::find(mode, options.lvi)?;
     let folder = workspace.own_folder();
     let _lock = lock(&folder)?;
@@ -79,6 +81,9 @@ fn images(
         let scratch = folder.join(mode.to_string()).join(name.as_str());
         let unsigned = toolkit.link(&compiled.library, &scratch)?;
         check::require_clean(&unsigned).with_context(|| format!("`{name}` was not signed"))?;
+        if key.kind == Kind::Offline {
+            return offline::prepare(&toolkit, &unsigned, &enclave.settings, &key, out, name);
+        }
         let signed = toolkit.sign(&unsigned, &enclave.settings, &key)?;
         status("Signed", format_args!("{name} for {mode}, with {key}"));
         publish(&signed, out.join(format!("{name}.signed.so")))

@@ -54,13 +54,29 @@ impl Toolkit {
     /// Signs a copy beside `image`, and returns its path.
     pub fn sign(&self, image: &Path, settings: &Settings, key: &Key) -> Result<PathBuf> {
         let (config, signed) = (image.with_extension("xml"), image.with_extension("signed"));
-        files::write(&config, settings.to_xml(key.is_production))?;
-        let mut signer = Command::new(&self.signer);
-        signer.args(["sign", "-key"]).arg(&key.path).arg("-config").arg(&config);
-        signer.arg("-enclave").arg(image).arg("-out").arg(&signed);
-        process::output(&mut signer, REINSTALL).with_context(|| {
-            format!("cannot sign with {} and {}", key.path.display(), config.display())
-        })?;
+        files::write(&config, settings.to_xml(key.is_production()))?;
+        self.run_signer("sign", image, &config, &[("-key", &key.path)], &signed).with_context(
+            || format!("cannot sign with {} and {}", key.path.display(), config.display()),
+        )?;
         Ok(signed)
+    }
+
+    /// Runs a command of `sgx_sign`. `inputs` are the command's further options and their files.
+    pub fn run_signer(
+        &self,
+        command: &str,
+        image: &Path,
+        config: &Path,
+        inputs: &[(&str, &Path)],
+        out: &Path,
+    ) -> Result<()> {
+        let mut signer = Command::new(&self.signer);
+        signer.arg(command);
+        for (option, file) in
+            [("-enclave", image), ("-config", config), ("-out", out)].iter().chain(inputs)
+        {
+            signer.arg(option).arg(file);
+        }
+        process::output(&mut signer, REINSTALL).map(drop)
     }
 }

@@ -2,10 +2,12 @@
 
 mod build;
 mod check;
+mod debug;
 mod doctor;
 mod fences;
 mod keys;
 mod new;
+mod offline;
 mod output;
 mod reproducible;
 mod signed;

@@ -14,12 +14,12 @@ use crate::support::{
     assert_mentions, openssl, tool, Outcome, Project, ANSWER, ENCLAVE, HOST, MANIFEST,
 };
 
-fn signer() -> Command {
+pub fn signer() -> Command {
     Command::new(Sdk::find().unwrap().root.join("bin/x64/sgx_sign"))
 }
 
 /// What the SDK's signer reads from an image.
-fn dump(image: &Path) -> String {
+pub fn dump(image: &Path) -> String {
     let text = image.with_extension("txt");
     signer().args(["dump", "-enclave"]).arg(image).arg("-dumpfile").arg(&text).succeeds();
     fs::read_to_string(text).unwrap()
