@@ -11,9 +11,11 @@ use crate::host::Host;
 type Constructor = extern "C" fn(isize, usize, usize);
 
 // The linker sorts constructors by these numbers, and `std`'s own has 99.
-#[cfg_attr(fastsgx_libc, used, link_section = ".init_array.00098")]
+#[used]
+#[cfg_attr(fastsgx_libc, link_section = ".init_array.00098")]
 static BEFORE_STD: Constructor = nothing;
-#[cfg_attr(fastsgx_libc, used, link_section = ".init_array.00100")]
+#[used]
+#[cfg_attr(fastsgx_libc, link_section = ".init_array.00100")]
 static AFTER_STD: Constructor = start;
 
 extern "C" fn nothing(_: isize, _: usize, _: usize) {}

@@ -34,7 +34,10 @@ const ENCLAVE: std::ops::Range<u64> = 1 << 47..1 << 48;
 
 #[no_mangle]
 extern "C" fn sgx_is_outside_enclave(address: u64, len: u64) -> i32 {
-    address.checked_add(len).is_some_and(|end| end <= ENCLAVE.start || ENCLAVE.end <= address).into()
+    address
+        .checked_add(len)
+        .is_some_and(|end| end <= ENCLAVE.start || ENCLAVE.end <= address)
+        .into()
 }
 
 /// No report, and so no debug mode.
@@ -62,7 +65,9 @@ const MILLISECOND: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 1_000_0
 #[test]
 fn the_monotonic_clock_never_goes_back_on_any_thread() {
     alone(&[], || {
-        for (told, expected) in [(5, 5), (3, 5), (0, 5), (9, 9), (u64::MAX, u64::MAX), (1, u64::MAX)] {
+        for (told, expected) in
+            [(5, 5), (3, 5), (0, 5), (9, 9), (u64::MAX, u64::MAX), (1, u64::MAX)]
+        {
             let read = std::thread::spawn(move || {
                 answer_with(move |_| told);
                 Clock::Monotonic.now()
@@ -138,10 +143,15 @@ fn a_log_buffer_is_used_only_if_it_lies_outside() {
 /// Gives the enclave a buffer between two zeroed words. `drain` is what the host does when it is asked to.
 fn log_buffer(drain: fn(&LogBuffer)) -> &'static (AtomicU64, LogBuffer, AtomicU64) {
     let ([written, read, level], words) = (Default::default(), array::from_fn(|_| 0.into()));
-    let guarded = &*Box::leak(Box::new((0.into(), LogBuffer { written, read, level, words }, 0.into())));
+    let guarded =
+        &*Box::leak(Box::new((0.into(), LogBuffer { written, read, level, words }, 0.into())));
     answer_with(move |call| {
         drain(&guarded.1);
-        if call == Ocall::OpenLog { &raw const guarded.1 as u64 } else { u64::MAX }
+        if call == Ocall::OpenLog {
+            &raw const guarded.1 as u64
+        } else {
+            u64::MAX
+        }
     });
     guarded
 }
@@ -167,7 +177,9 @@ fn the_host_cannot_ask_for_the_fine_levels() {
         let (_, buffer, _) = log_buffer(|_| ());
         output::install_logger::<Host>();
         let levels = [Level::Error, Level::Info, Level::Debug];
-        for (wanted, expected) in [(0, [false; 3]), (5, [true, true, false]), (u64::MAX, [true, true, false])] {
+        for (wanted, expected) in
+            [(0, [false; 3]), (5, [true, true, false]), (u64::MAX, [true, true, false])]
+        {
             buffer.level.store(wanted, SeqCst);
             let metadata = |level| log::Metadata::builder().level(level).build();
             assert_eq!(levels.map(|level| log::logger().enabled(&metadata(level))), expected);
@@ -185,7 +197,11 @@ fn a_panicking_thread_prints_nothing() {
     }
     alone(&[], || {
         let (_, buffer, _) = log_buffer(|_| ());
-        assert!(std::panic::catch_unwind(|| [Prints, panic!()].len()).is_err());
+        let unwound = std::panic::catch_unwind(|| {
+            let _prints = Prints;
+            panic!();
+        });
+        assert!(unwound.is_err());
         assert_eq!(buffer.written.load(SeqCst), 0);
         drop(Prints);
         assert_eq!(buffer.written.load(SeqCst), 2);
@@ -193,7 +209,10 @@ fn a_panicking_thread_prints_nothing() {
 }
 
 /// Runs `main` as a thread of `std` on each of four native workers, and `meanwhile` until they end.
-fn on_workers(main: fastsgx_trusted::internal::Main, meanwhile: impl Fn(&fastsgx_untrusted::Runtime)) {
+fn on_workers(
+    main: fastsgx_trusted::internal::Main,
+    meanwhile: impl Fn(&fastsgx_untrusted::Runtime),
+) {
     let enclave = Enclave::native(move |worker| thread::run_with_destructors(worker, main));
     let (runtime, _) = initialize([enclave]).unwrap();
     let workers = [Eid(1); 4].map(|eid| runtime.new_worker(eid).unwrap());
@@ -267,7 +286,9 @@ fn the_locks_and_keys_of_c_code_work() {
 fn only_whole_anonymous_mappings_are_made_and_removed() {
     let (both, private) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE);
     let anonymous = private | libc::MAP_ANONYMOUS;
-    for (protection, flags) in [(both, private), (both | libc::PROT_EXEC, anonymous), (both, anonymous | libc::MAP_FIXED)] {
+    for (protection, flags) in
+        [(both, private), (both | libc::PROT_EXEC, anonymous), (both, anonymous | libc::MAP_FIXED)]
+    {
         assert_eq!((memory::mmap(0, 1, protection, flags), errno()), (-1, libc::ENOSYS));
     }
     let address = memory::mmap(0, 5000, both, anonymous) as usize;

@@ -2,6 +2,7 @@
 //!
 //! Nothing here needs the SDK to compile: the library is loaded when the first image is.
 
+mod backtrace;
 mod exit;
 #[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
 mod faults;
@@ -17,7 +18,7 @@ mod text;
 mod urts;
 
 pub use exit::SimulatorGuard;
-pub use image::Image;
+pub use image::{Image, DEBUG_BUILDS};
 pub use sdk::{find_device, Mode, Sdk};
 pub(crate) use signed::{Signed, Thread};
 pub use urts::check_runtime;

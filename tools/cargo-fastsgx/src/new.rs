@@ -47,7 +47,9 @@ pub fn command(options: &New) -> Result<()> {
         "UNTRUSTED" => &untrusted,
         text => text,
     };
-    for (file, template) in TEMPLATE.into_iter().chain(if options.no_std { NO_STD } else { WITH_STD }) {
+    for (file, template) in
+        TEMPLATE.into_iter().chain(if options.no_std { NO_STD } else { WITH_STD })
+    {
         files::write(&folder.join(file), template.split('@').map(fill).collect::<String>())?;
     }
     status("Created", format_args!("{name}-host and {name}-enclave in {}", folder.display()));

@@ -3,12 +3,16 @@
 mod build;
 mod check;
 mod cpuid;
+mod debug;
 mod doctor;
 mod fences;
 mod keys;
 mod new;
+mod offline;
 mod output;
+mod reproducible;
 mod signed;
 mod support;
 mod switchless;
 mod symbols;
+mod with_std;

@@ -118,7 +118,7 @@ fn the_crates_come_from_the_named_source() {
     let parent = tempdir().unwrap();
     let folder = parent.path().canonicalize().unwrap();
     let odd = r#"a "b" \c 'd' @NAME@"#;
-    for name in ["fastsgx-trusted", "fastsgx-untrusted"] {
+    for name in ["fastsgx-std", "fastsgx-trusted", "fastsgx-untrusted"] {
         let empty_crate = folder.join(odd).join(name);
         fs::create_dir_all(empty_crate.join("src")).unwrap();
         fs::write(empty_crate.join("src/lib.rs"), "").unwrap();
@@ -126,7 +126,7 @@ fn the_crates_come_from_the_named_source() {
     }
     tool(&folder, &["new", "by-path", "--path", odd]).succeeds();
     let path = enclave_dependency(&folder.join("by-path")).path.unwrap();
-    assert_eq!(path, folder.join(odd).join("fastsgx-trusted"));
+    assert_eq!(path, folder.join(odd).join("fastsgx-std"));
 
     let url = format!("file://{}/repository", folder.display());
     tool(&folder, &["new", "by-git", "--git", &url]).succeeds();

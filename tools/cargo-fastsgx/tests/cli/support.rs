@@ -66,9 +66,18 @@ pub struct Project {
 }
 
 impl Project {
+    /// A project without `std`, which links faster.
     pub fn new(name: &str) -> Self {
+        Project::from(&["new", "--no-std", name], name)
+    }
+
+    pub fn with_std(name: &str) -> Self {
+        Project::from(&["new", name], name)
+    }
+
+    fn from(arguments: &[&str], name: &str) -> Self {
         let parent = TempDir::with_prefix(r#"it's a "test", "#).unwrap();
-        tool(parent.path(), &["new", name]).succeeds();
+        tool(parent.path(), arguments).succeeds();
         let root = parent.path().join(name);
         // The checkout's versions are downloaded already.
         fs::copy(checkout().join("Cargo.lock"), root.join("Cargo.lock")).unwrap();
@@ -92,6 +101,13 @@ impl Project {
         let mut command = self.tool(&["check"]);
         command.arg(file);
         command
+    }
+
+    /// An image's MRENCLAVE, in hex.
+    #[track_caller]
+    pub fn measurement(&self, image: &Path) -> String {
+        let identity = self.tool(&["identity"]).arg(image).succeeds();
+        identity.split_once("// MRENCLAVE: ").unwrap().1[..64].into()
     }
 
     pub fn write(&self, file: &str, text: &str) {
