@@ -2,8 +2,9 @@
 //!
 //! This is source to put in a Teaclave project of your own, as `docs/existing-enclaves.md` shows.
 
-#![no_std]
-
+// Only `BUILD_STD=no` needs these lines. In Teaclave's default mode, its `std` is the target's own.
+#![cfg_attr(not(target_vendor = "teaclave"), no_std)]
+#[cfg(not(target_vendor = "teaclave"))]
 #[macro_use]
 extern crate sgx_tstd as std;
 
