@@ -10,10 +10,12 @@
 /// | `cargo fastsgx build` | the entry point, a panic handler and a heap: a whole enclave, with no EDL |
 /// | `cargo fastsgx build --lib` | the same for a C enclave whose EDL imports `fastsgx.edl` |
 ///
-/// An enclave whose code has a `cpuid` also gets a handler that answers it.
+/// An enclave whose code has a `cpuid` also gets a handler that answers it. A Teaclave enclave
+/// always does.
 ///
-/// A Teaclave enclave has its own heap and panic handler. It imports `fastsgx.edl` in its EDL, has
-/// `sgx_tstd` under the name `std`, and writes `enclave_main!(start_routine, teaclave)`.
+/// A Teaclave enclave has its own heap and panic handler, and imports `fastsgx.edl` in its EDL. With
+/// `BUILD_STD=no` it has `sgx_tstd` under the name `std`, and writes
+/// `enclave_main!(start_routine, teaclave)`.
 #[macro_export]
 macro_rules! enclave_main {
     ($start_routine:path) => {

@@ -112,6 +112,8 @@ fn crates_that_run_cpuid_work_without_std() {
            }
            assert_eq!(libm::fma(black_box(2.0), 3.0, 4.0), 10.0);"#,
     );
-    assert_eq!(project.tool(&["run", "--sim", "--out", "out"]).succeeds(), ANSWER);
+    let mut run = project.tool(&["run", "--sim", "--out", "out"]);
+    // The checkout does not use all of these crates, so they may need downloading.
+    assert_eq!(run.env_remove("CARGO_NET_OFFLINE").succeeds(), ANSWER);
     assert!(count(&project.root.join("out/cpuid-crates-enclave.signed.so"), "hlt") >= 8);
 }
