@@ -35,8 +35,7 @@ fn use_everything(Inherited { mut rig, echo, held }: Inherited) {
 }
 
 fn start_afresh(mut inherited: Inherited) {
-    let mut rig = launch(config(), [ECHO]);
-    rig.runtime.new_worker(E1).unwrap();
+    let mut rig = with_echo(config());
     rig.ping(E1);
     assert_eq!(inherited.rig.host.send(E1, A, 0), Err(Error::Forked));
     drop(inherited);

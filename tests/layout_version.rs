@@ -3,14 +3,13 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fastsgx_common::internal::{
-    Control, Cpu, Domain, Health, Layout, Limits, Platform, Region, Reports, WorkerIndex,
-    MAX_DOMAINS, VERSION,
+    Control, Domain, Health, Layout, Limits, Region, WorkerIndex, MAX_DOMAINS, VERSION,
 };
 use fastsgx_common::{Eid, Mid, Worker};
 use fastsgx_untrusted::internal::map_region;
+use switchless_common::NoExits;
 
 /// The digest of each version that has had this test. When the layout changes, raise `VERSION` and
 /// add a line. Never change one.
@@ -30,31 +29,6 @@ const SMALL: Limits = Limits {
     never_sleep: false,
     pauses_per_micro: 3,
 };
-
-/// Nothing here waits.
-struct NoPlatform;
-
-impl Platform for NoPlatform {
-    fn sleep(&self, _: WorkerIndex, _: Option<Duration>) -> Cpu {
-        unreachable!()
-    }
-
-    fn wake(&self, _: WorkerIndex) {}
-
-    fn now(&self) -> Duration {
-        unreachable!()
-    }
-
-    fn yield_now(&self) {}
-
-    fn fill_random(&self, _: &mut [u8]) -> bool {
-        false
-    }
-
-    fn reports(&self) -> Option<&dyn Reports> {
-        None
-    }
-}
 
 /// Leaves every kind of slot, reply and owner in the region.
 fn converse(caller: &mut Worker, callee: &mut Worker) -> impl Sized {
@@ -78,7 +52,7 @@ fn converse(caller: &mut Worker, callee: &mut Worker) -> impl Sized {
 /// The words of a small region that has been used, other than the version.
 fn used_region() -> String {
     let layout = Layout::new(SMALL).unwrap();
-    let (len, platform) = (layout.bytes(), Arc::new(NoPlatform));
+    let (len, platform) = (layout.bytes(), Arc::new(NoExits));
     let (memory, address) = map_region(len).unwrap();
     let (enclave, client) = (Eid(1), Eid(MAX_DOMAINS + 2));
     let host = Control::format(memory.clone(), layout, platform.clone());

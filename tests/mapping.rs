@@ -16,18 +16,13 @@ fn resident_kib() -> Option<u64> {
     mappings.reduce(|sum, kib| sum + kib)
 }
 
-fn open_descriptors() -> usize {
-    fs::read_dir("/proc/self/fd").unwrap().count()
-}
-
 #[on_every_enclave(alone)]
 fn the_region_goes_with_its_last_handle() {
     // The first signed enclave loads the simulator, which stays.
     drop(launch(config(), [ECHO]));
-    let descriptors = open_descriptors();
+    let descriptors = Resources::now().descriptors;
     for buffer_last in [false, true] {
-        let mut rig = launch(config(), [ECHO]);
-        rig.runtime.new_worker(E1).unwrap();
+        let mut rig = with_echo(config());
         // The host ends with a passed-over buffer, which must not keep the region.
         rig.post_bytes(HOST, A, 0..1, PAGE);
         rig.post_bytes(E1, B, 0..1, PAGE);
@@ -38,7 +33,7 @@ fn the_region_goes_with_its_last_handle() {
         assert!(resident_kib().is_some());
         drop(last);
         assert_eq!(resident_kib(), None);
-        assert_eq!(open_descriptors(), descriptors);
+        assert_eq!(Resources::now().descriptors, descriptors);
     }
 }
 
@@ -55,12 +50,8 @@ fn untouched_memory_costs_nothing() {
     }
 }
 
-#[test]
+#[in_own_process]
 fn memory_is_reused_while_the_queue_stays_short() {
-    alone(&[], reuse_memory);
-}
-
-fn reuse_memory() {
     let mut rig = launch(config(), []);
     let mut resident_after = |rounds| {
         for _ in 0..rounds {

@@ -200,8 +200,7 @@ impl World {
     fn replace(&mut self, index: usize) {
         let successor = self.hire(WORKERS[index]);
         if let (_, Hand::Enclave(actor)) = std::mem::replace(&mut self.workers[index], successor) {
-            actor.handle.stop();
-            actor.handle.join().unwrap();
+            stop_and_join(actor.handle);
         }
     }
 

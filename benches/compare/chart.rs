@@ -55,13 +55,10 @@ impl Panel {
     }
 
     fn draw(&self, f: &mut Formatter<'_>, top: f64) -> fmt::Result {
-        writeln!(
-            f,
-            r#"<text x="{MARGIN}" y="{}"><tspan font-size="17" font-weight="700">{}</tspan><tspan dx="10">{}; native; shorter is better</tspan></text>"#,
-            top + 18.0,
-            self.title,
-            self.unit,
-        )?;
+        let (Panel { title, unit, .. }, y) = (self, top + 18.0);
+        let title = format!(r#"<tspan font-size="17" font-weight="700">{title}</tspan>"#);
+        let unit = format!(r#"<tspan dx="10">{unit}; native; shorter is better</tspan>"#);
+        writeln!(f, r#"<text x="{MARGIN}" y="{y}">{title}{unit}</text>"#)?;
         let slowest = self.bars.iter().map(|bar| bar.nanos).fold(0.0, f64::max);
         for (row, bar) in self.bars.iter().enumerate() {
             bar.draw(f, top + HEADING + ROW * row as f64, LONGEST * bar.nanos / slowest)?;
@@ -78,24 +75,16 @@ impl Bar {
             Role::Peer | Role::Paper => (String::new(), r#" fill-opacity="0.6""#.into()),
         };
         let (baseline, decimals) = (top + BAR - 3.0, usize::from(self.nanos < 100.0));
-        writeln!(f, "<g{text}>")?;
+        let (name, nanos) = (escape(self.name), self.nanos);
+        let (left, right) = (AXIS - 10.0, AXIS + length + 8.0);
         writeln!(
             f,
-            r#"  <text x="{}" y="{baseline}" text-anchor="end">{}</text>"#,
-            AXIS - 10.0,
-            escape(self.name)
-        )?;
-        writeln!(
-            f,
-            r#"  <rect x="{AXIS}" y="{top}" width="{length:.1}" height="{BAR}" rx="2"{paint}/>"#
-        )?;
-        writeln!(
-            f,
-            r#"  <text x="{:.1}" y="{baseline}">{:.decimals$}</text>"#,
-            AXIS + length + 8.0,
-            self.nanos
-        )?;
-        writeln!(f, "</g>")
+            r#"<g{text}>
+  <text x="{left}" y="{baseline}" text-anchor="end">{name}</text>
+  <rect x="{AXIS}" y="{top}" width="{length:.1}" height="{BAR}" rx="2"{paint}/>
+  <text x="{right:.1}" y="{baseline}">{nanos:.decimals$}</text>
+</g>"#
+        )
     }
 }
 
@@ -121,12 +110,8 @@ impl Display for Chart<'_> {
             top += panel.height();
         }
         for note in self.notes {
-            writeln!(
-                f,
-                r#"<text x="{MARGIN}" y="{}" font-size="12">{}</text>"#,
-                top + 12.0,
-                escape(note)
-            )?;
+            let (y, note) = (top + 12.0, escape(note));
+            writeln!(f, r#"<text x="{MARGIN}" y="{y}" font-size="12">{note}</text>"#)?;
             top += GAP;
         }
         writeln!(f, "</svg>")

@@ -50,17 +50,19 @@ impl Bench {
         })
     }
 
-    /// A setting in which FastSGX does `work`, with this idle policy or else the default one.
+    /// Enters FastSGX doing `work`, with this idle policy or else the default one.
     pub fn fastsgx(
         &self,
-        label: impl ToString,
+        name: &'static str,
         idle: Option<Idle>,
         work: impl Work<Worker>,
-    ) -> Setting {
-        Setting::new(&self.plan, label, || {
+    ) -> Entrant {
+        let label = idle.map_or("default".into(), |idle| format!("Idle::{idle:?}"));
+        let setting = Setting::new(&self.plan, label, || {
             let config = idle.map_or_else(Config::default, |idle| Config::default().idle(idle));
             contenders::fastsgx::pair(self.cpus.follower, config, work)
-        })
+        });
+        self.enter(name, Role::FastSgx, [setting])
     }
 
     /// Alternates the entrants, and returns their results in the same order.

@@ -14,12 +14,14 @@ mod sections;
 mod work;
 
 use std::process::{self, ExitCode};
-use std::{env, fs, panic};
+use std::{fs, panic};
 
 use bench_support::cpus::{self, Cpus, Pinned};
 use bench_support::rounds::Plan;
 use chart::Chart;
-use options::{Command, Options};
+use clap::{Parser, ValueEnum};
+use options::Options;
+use sections::Section;
 
 /// What every section runs with.
 pub struct Bench {
@@ -64,27 +66,21 @@ fn main() -> ExitCode {
         process::exit(101);
     }));
 
-    let result = match options::parse(env::args().skip(1)) {
-        Ok(Command::Run(options)) => run(&options),
-        Ok(Command::Help) => {
-            println!("{}", options::help());
-            Ok(())
-        }
-        Ok(Command::List(sections)) => {
-            sections.iter().for_each(|section| println!("{}: test", section.name));
-            Ok(())
-        }
-        Err(mistake) => Err(format!("{mistake}; see --help")),
-    };
-    bench_support::exit_code(result)
+    bench_support::exit_code(run(&Options::parse()))
 }
 
 fn run(options: &Options) -> Result<(), String> {
-    let bench = Bench {
-        cpus: Cpus::choose(),
-        plan: if options.quick { Plan::QUICK } else { Plan::FULL },
-        quick: options.quick,
-    };
+    let is_charted = |section| matches!(section, Section::RoundTrip | Section::Stream);
+    if options.list {
+        let names = options.sections().flat_map(|section| section.to_possible_value());
+        names.for_each(|name| println!("{}: test", name.get_name()));
+        return Ok(());
+    } else if options.chart.is_some() && !options.sections().any(is_charted) {
+        return Err("--chart needs the section round-trip or stream; see --help".into());
+    }
+    let quick = options.quick || !options.bench;
+    let plan = if quick { Plan::QUICK } else { Plan::FULL };
+    let bench = Bench { cpus: Cpus::choose(), plan, quick };
     let conditions = bench.conditions();
     println!("{}", conditions.join("\n"));
     if !cfg!(feature = "iceoryx2") {
@@ -93,14 +89,15 @@ fn run(options: &Options) -> Result<(), String> {
 
     let _pinned = Pinned::to(&[bench.cpus.leader]);
     let (mut figures, mut panels, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
-    for section in &options.sections {
-        println!("\n{}: {}", section.name, section.about);
-        if section.spins && !bench.cpus.are_distinct() {
+    for section in options.sections() {
+        let title = section.to_possible_value().expect("no section is hidden");
+        println!("\n{}: {}", title.get_name(), title.get_help().unwrap_or_default());
+        if section.spins() && !bench.cpus.are_distinct() {
             println!("  Skipped: its two threads spin, and only one CPU is allowed.");
-            skipped.push(section.name);
+            skipped.push(title.get_name().to_owned());
             continue;
         }
-        let findings = (section.run)(&bench);
+        let findings = section.run(&bench);
         figures.extend(findings.figures);
         panels.extend(findings.panel);
     }

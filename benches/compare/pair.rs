@@ -8,7 +8,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 use std::{hint, thread};
 
@@ -70,21 +70,16 @@ impl Baton {
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<Order>> {
-        self.order.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn give(&self, order: Order) {
         self.enter(Stage::Starting);
-        *self.lock() = Some(order);
+        *self.order.lock().unwrap() = Some(order);
         self.ordered.notify_one();
     }
 
     fn park(&self) -> Option<Order> {
-        let order = self.lock();
+        let order = self.order.lock().unwrap();
         self.enter(Stage::Parked);
-        let order = self.ordered.wait_while(order, |order| order.is_none());
-        order.unwrap_or_else(PoisonError::into_inner).take()
+        self.ordered.wait_while(order, |order| order.is_none()).unwrap().take()
     }
 }
 

@@ -50,18 +50,12 @@ pub trait Port: End {
 /// A port with calls that take several messages.
 pub trait BatchPort: Port {
     type Outgoing;
-    type Incoming;
 
     /// Sends the requests with these numbers. `scratch` is empty.
     fn send_requests(&mut self, numbers: Range<u64>, scratch: &mut Vec<Self::Outgoing>);
 
-    /// Receives from one to `max` packets. `scratch` is empty, and is left so.
-    fn recv_some(
-        &mut self,
-        max: usize,
-        scratch: &mut Vec<Self::Incoming>,
-        each: impl FnMut(Packet),
-    );
+    /// Receives from one to `max` packets.
+    fn recv_some(&mut self, max: usize, each: impl FnMut(Packet));
 }
 
 /// A port that copies bytes into shared memory and out again.
@@ -148,10 +142,9 @@ impl<P: BatchPort> Work<P> for Batches {
     }
 
     fn follow(self, port: &mut P, numbers: Range<u64>) {
-        let mut scratch = Vec::with_capacity(self.0);
         let mut next = numbers.start;
         while next < numbers.end {
-            port.recv_some(self.0, &mut scratch, |packet| {
+            port.recv_some(self.0, |packet| {
                 packet.must_be(Packet::request(next));
                 next += 1;
             });

@@ -30,10 +30,7 @@ pub struct Section {
 
 /// Names a map, its layout and its size.
 pub fn title(layout: Layout, keys: Capacity) -> String {
-    let name = |structure| match structure {
-        Structure::Hashmap => "hashmap",
-        Structure::Treemap => "treemap",
-    };
+    let name = |structure: Structure| format!("{structure:?}").to_lowercase();
     let map = match layout {
         Layout::OneEnclave(structure) => format!("{}, one enclave", name(structure)),
         Layout::TwoEnclaves(structure) => format!("{}, two enclaves", name(structure)),

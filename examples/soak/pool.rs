@@ -9,7 +9,7 @@ use fastsgx_untrusted::{Eid, Enclave, Error, HostError, Runtime, Worker, WorkerH
 use crate::fault::{Fault, Kind};
 use crate::ledger::lock;
 use crate::pump::Pump;
-use crate::random::Rng;
+use crate::random::generator;
 use crate::receive::Receiver;
 use crate::run::Name;
 use crate::send::{Actor, MOMENT};
@@ -90,13 +90,13 @@ impl ThreadPool {
 
     fn replace_workers(&self, handles: &mut Vec<WorkerHandle>) -> Result<(), Fault> {
         let world = &self.routine.world;
-        let mut rng = Rng::new(world.options.seed, u64::MAX);
+        let mut rng = generator(world.options.seed, u64::MAX);
         while !world.is_over() {
             let Ok(position) = self.vacated.recv_timeout(10 * MOMENT) else { continue };
             handles.remove(position.0).join()?;
             handles.insert(position.0, self.fill(position)?);
-            if rng.one_in(2) {
-                handles[rng.below(handles.len())].stop();
+            if rng.bool() {
+                handles[rng.usize(..handles.len())].stop();
             }
         }
         Ok(())

@@ -7,20 +7,7 @@ pub fn scramble(value: u64) -> u64 {
     product ^ product >> 32
 }
 
-pub struct Rng(u64);
-
-impl Rng {
-    /// Each `stream` of a seed gives different choices.
-    pub fn new(seed: u64, stream: u64) -> Self {
-        Rng(scramble(scramble(seed).wrapping_add(stream)))
-    }
-
-    pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(1);
-        (scramble(self.0) % bound as u64) as usize
-    }
-
-    pub fn one_in(&mut self, cases: usize) -> bool {
-        self.below(cases) == 0
-    }
+/// Each `stream` of a seed gives different choices.
+pub fn generator(seed: u64, stream: u64) -> fastrand::Rng {
+    fastrand::Rng::with_seed(scramble(scramble(seed).wrapping_add(stream)))
 }

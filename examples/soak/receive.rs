@@ -44,7 +44,7 @@ impl<'a> Receiver<'a> {
 
     /// Works until its time is up or it is stopped.
     pub fn live(mut self) -> Result<(), Fault> {
-        let mut life = 1 + self.actor.rng.below(LONGEST_LIFE);
+        let mut life = 1 + self.actor.rng.usize(..LONGEST_LIFE);
         let (mut messages, mut completed) = (Vec::new(), Vec::new());
         let mut must_widen = false;
         while life > 0 {
@@ -97,8 +97,8 @@ impl<'a> Receiver<'a> {
 
     fn choose_filter(&mut self) -> Filter {
         let rng = &mut self.actor.rng;
-        let (from, mid) = (Some(self.last_sender), Some(Mid(rng.below(MIDS) as u32)));
-        match rng.below(3 * FILTER_EVERY) {
+        let (from, mid) = (Some(self.last_sender), Some(Mid(rng.usize(..MIDS) as u32)));
+        match rng.usize(..3 * FILTER_EVERY) {
             0 => Filter { from, mid: None },
             1 => Filter { from: None, mid },
             2 => Filter { from, mid },
@@ -123,8 +123,8 @@ impl<'a> Receiver<'a> {
         messages: &mut Vec<Message>,
     ) -> Result<(), Error> {
         let Actor { world, worker, rng, .. } = &mut self.actor;
-        let (Filter { from, mid }, most) = (filter, 1 + rng.below(LONGEST_TURN));
-        if !rng.one_in(3) {
+        let (Filter { from, mid }, most) = (filter, 1 + rng.usize(..LONGEST_TURN));
+        if rng.usize(..3) != 0 {
             let taken = match form {
                 Form::Wait => worker.recv_batch(from, mid, messages, most),
                 Form::Try => worker.try_recv_batch(from, mid, messages, most),

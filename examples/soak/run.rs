@@ -1,9 +1,10 @@
 //! A run of messages. A message's value names its run and its index in it, and the two determine
 //! its mid and its bytes.
 
+use fastrand::Rng;
 use fastsgx_untrusted::{Eid, Mid};
 
-use crate::random::{scramble, Rng};
+use crate::random::scramble;
 
 const INDEX_BITS: u32 = 10;
 const PAGE_BITS: u32 = 12;
@@ -37,12 +38,12 @@ pub struct Shape {
 
 impl Shape {
     pub fn random(rng: &mut Rng, to: Eid, circulates: bool) -> Self {
-        let longest = if rng.one_in(8) { 4 } else { LONGEST_RUN };
+        let longest = if rng.usize(..8) == 0 { 4 } else { LONGEST_RUN };
         Shape {
             to,
-            len: 1 + rng.below(longest),
-            cargo: if rng.one_in(4) { Cargo::Short } else { Cargo::Words },
-            mid: rng.one_in(2).then(|| Mid(rng.below(MIDS) as u32)),
+            len: 1 + rng.usize(..longest),
+            cargo: if rng.usize(..4) == 0 { Cargo::Short } else { Cargo::Words },
+            mid: rng.bool().then(|| Mid(rng.usize(..MIDS) as u32)),
             circulates,
         }
     }

@@ -3,11 +3,12 @@
 use std::thread;
 use std::time::Duration;
 
+use fastrand::Rng;
 use fastsgx_untrusted::{Eid, Error, Mid, Worker};
 
 use crate::ledger::lock;
 use crate::options::Injection;
-use crate::random::Rng;
+use crate::random::generator;
 use crate::run::{fill, Cargo, Name, Run, Shape, LONGEST_RUN, MIDS};
 use crate::world::World;
 
@@ -24,7 +25,7 @@ pub enum Form {
 
 impl Form {
     pub fn random(rng: &mut Rng) -> Self {
-        [Form::Wait, Form::Try, Form::Timeout][rng.below(3)]
+        [Form::Wait, Form::Try, Form::Timeout][rng.usize(..3)]
     }
 }
 
@@ -38,13 +39,13 @@ pub struct Actor<'a> {
 
 impl<'a> Actor<'a> {
     pub fn new(world: &'a World, worker: &'a mut Worker, name: Name) -> Self {
-        Actor { world, worker, name, rng: Rng::new(world.options.seed, name.0) }
+        Actor { world, worker, name, rng: generator(world.options.seed, name.0) }
     }
 
     /// Sends a circulating run to some other domain.
     pub fn pass_on(&mut self, page: usize) -> Result<(), Error> {
         let domains = self.world.options.scale.domains();
-        let to = (self.worker.eid().0 as usize + 1 + self.rng.below(domains - 1)) % domains;
+        let to = (self.worker.eid().0 as usize + 1 + self.rng.usize(..domains - 1)) % domains;
         let shape = Shape::random(&mut self.rng, Eid(to as u32), true);
         self.send_run(page, shape)
     }
@@ -65,7 +66,8 @@ impl<'a> Actor<'a> {
         }
 
         let form = Form::random(&mut self.rng);
-        let batch = if self.rng.one_in(3) { 1 } else { 2 + self.rng.below(LONGEST_RUN / 2) };
+        let batch =
+            if self.rng.usize(..3) == 0 { 1 } else { 2 + self.rng.usize(..LONGEST_RUN / 2) };
         let (mut rest, mut bytes) = (&messages[..], Vec::new());
         while let Some(&(mid, value)) = rest.first() {
             let (sent, outcome) = if let Some(len) = run.buffer_len(value) {

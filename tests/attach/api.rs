@@ -4,38 +4,36 @@ use fastsgx_untrusted::attach_enclave;
 
 use crate::*;
 
-#[test]
+#[in_own_process]
 fn a_process_sends_receives_calls_and_serves() {
-    alone(&[], || {
-        let mut server = Server::new(config().max_clients(2), []);
-        let mut peer = server.client();
-        let (peer_eid, socket) = (peer.eid(), server.socket.clone());
-        let child = Fork::run(move || {
-            let (attachment, mut worker) = attach(socket).unwrap();
-            worker.send_batch(HOST, &batch(A, 0..3000)).unwrap();
-            assert_eq!(worker.recv(HOST, B).unwrap().buffer.unwrap().to_vec(), [7; PAGE]);
-            assert_eq!(worker.recv(HOST, A).unwrap().value, 1);
-            let request = worker.recv_request(HOST, A).unwrap();
-            worker.forward(request, peer_eid, B, &[1; 100]).unwrap();
-            let tasks = attachment.async_worker().unwrap();
-            let reply = futures::executor::block_on(tasks.call(peer_eid, C, b"?")).unwrap();
-            assert_eq!(reply.to_vec(), [3; PAGE]);
-        });
-        let (client, main) = (server.arrival(), &mut server.main);
-        assert!((0..3000).all(|value| main.recv(client, A).unwrap().value == value));
-        main.send(client, A, 1).unwrap();
-        main.send_bytes(client, B, 0, &[7; PAGE]).unwrap();
-
-        let call = main.start_call(client, A, &[]).unwrap();
-        let request = peer.recv_request(HOST, B).unwrap();
-        assert_eq!(request.payload.to_vec(), [1; 100]);
-        assert_eq!(peer.reply(request, &[2; 200]), Ok(true));
-        assert_eq!(main.collect(call).unwrap().to_vec(), [2; 200]);
-        let request = peer.recv_request(client, C).unwrap();
-        assert_eq!(peer.reply(request, &[3; PAGE]), Ok(true));
-        child.succeed();
-        assert_eq!(server.event(), Event::Left(client));
+    let mut server = Server::new(config().max_clients(2), []);
+    let mut peer = server.client();
+    let (peer_eid, socket) = (peer.eid(), server.socket.clone());
+    let child = Fork::run(move || {
+        let (attachment, mut worker) = attach(socket).unwrap();
+        worker.send_batch(HOST, &batch(A, 0..3000)).unwrap();
+        assert_eq!(worker.recv(HOST, B).unwrap().buffer.unwrap().to_vec(), [7; PAGE]);
+        assert_eq!(worker.recv(HOST, A).unwrap().value, 1);
+        let request = worker.recv_request(HOST, A).unwrap();
+        worker.forward(request, peer_eid, B, &[1; 100]).unwrap();
+        let tasks = attachment.async_worker().unwrap();
+        let reply = futures::executor::block_on(tasks.call(peer_eid, C, b"?")).unwrap();
+        assert_eq!(reply.to_vec(), [3; PAGE]);
     });
+    let (client, main) = (server.arrival(), &mut server.main);
+    assert!((0..3000).all(|value| main.recv(client, A).unwrap().value == value));
+    main.send(client, A, 1).unwrap();
+    main.send_bytes(client, B, 0, &[7; PAGE]).unwrap();
+
+    let call = main.start_call(client, A, &[]).unwrap();
+    let request = peer.recv_request(HOST, B).unwrap();
+    assert_eq!(request.payload.to_vec(), [1; 100]);
+    assert_eq!(peer.reply(request, &[2; 200]), Ok(true));
+    assert_eq!(main.collect(call).unwrap().to_vec(), [2; 200]);
+    let request = peer.recv_request(client, C).unwrap();
+    assert_eq!(peer.reply(request, &[3; PAGE]), Ok(true));
+    child.succeed();
+    assert_eq!(server.event(), Event::Left(client));
 }
 
 #[on_every_enclave]
@@ -100,29 +98,27 @@ fn clients_share_the_limit_of_workers_and_give_their_worker_indices_back() {
         .for_each(|worker| drop(worker.unwrap()));
 }
 
-#[test]
+#[in_own_process]
 fn a_forked_child_attaches_afresh_and_does_not_keep_its_parent_alive() {
-    alone(&[], || {
-        let mut server = Server::new(config().max_clients(2), []);
-        let socket = server.socket.clone();
-        let parent = Fork::run(move || {
-            let (attachment, mut inherited) = attach(&socket).unwrap();
-            std::mem::forget(Fork::run(|| {
-                assert_eq!(inherited.send(HOST, A, 0), Err(Error::Forked));
-                assert!(matches!(attachment.worker(), Err(HostError::Runtime(Error::Forked))));
-                let mut own = attach(&socket).unwrap().1;
-                own.send(HOST, A, 1).unwrap();
-                own.recv(HOST, A).unwrap();
-            }));
-            sleep_for_ever();
-        });
-        let [first, second] = [server.arrival(), server.arrival()];
-        assert_eq!(server.main.recv(second, A).unwrap().value, 1);
-        drop(parent);
-        assert_eq!(server.event(), Event::Left(first));
-        server.main.send(second, A, 0).unwrap();
-        assert_eq!(server.event(), Event::Left(second));
+    let mut server = Server::new(config().max_clients(2), []);
+    let socket = server.socket.clone();
+    let parent = Fork::run(move || {
+        let (attachment, mut inherited) = attach(&socket).unwrap();
+        std::mem::forget(Fork::run(|| {
+            assert_eq!(inherited.send(HOST, A, 0), Err(Error::Forked));
+            assert!(matches!(attachment.worker(), Err(HostError::Runtime(Error::Forked))));
+            let mut own = attach(&socket).unwrap().1;
+            own.send(HOST, A, 1).unwrap();
+            own.recv(HOST, A).unwrap();
+        }));
+        sleep_for_ever();
     });
+    let [first, second] = [server.arrival(), server.arrival()];
+    assert_eq!(server.main.recv(second, A).unwrap().value, 1);
+    drop(parent);
+    assert_eq!(server.event(), Event::Left(first));
+    server.main.send(second, A, 0).unwrap();
+    assert_eq!(server.event(), Event::Left(second));
 }
 
 #[test]

@@ -39,14 +39,14 @@ fn only_the_owner_can_connect_unless_others_may_be_admitted() {
 #[test]
 fn a_path_that_cannot_serve_is_named_and_left_alone() {
     let server = Server::new(config().max_clients(2), []);
-    assert!(matches!(fault(listen(Listener::new(&server.socket))), SocketFault::InUse));
+    assert_matches!(fault(listen(Listener::new(&server.socket))), SocketFault::InUse);
     attach(&server.socket).unwrap();
     let file = new_socket();
-    assert!(matches!(
+    assert_matches!(
         fault(server.runtime.listen(Listener::new(&file))),
         SocketFault::AlreadyListening
-    ));
-    assert!(matches!(fault(attach(&file)), SocketFault::Missing));
+    );
+    assert_matches!(fault(attach(&file)), SocketFault::Missing);
     assert_mentions(
         listen(Listener::new(file.join("below"))).unwrap_err(),
         &["below", "folder does not exist"],
@@ -54,8 +54,8 @@ fn a_path_that_cannot_serve_is_named_and_left_alone() {
     assert_mentions(listen(Listener::new("x".repeat(200))).unwrap_err(), &["107 bytes"]);
 
     fs::write(&file, "keep me").unwrap();
-    assert!(matches!(fault(attach(&file)), SocketFault::NotASocket));
-    assert!(matches!(fault(listen(Listener::new(&file))), SocketFault::NotASocket));
+    assert_matches!(fault(attach(&file)), SocketFault::NotASocket);
+    assert_matches!(fault(listen(Listener::new(&file))), SocketFault::NotASocket);
     assert_eq!(fs::read_to_string(&file).unwrap(), "keep me");
     fs::remove_file(file).unwrap();
 }
@@ -85,10 +85,10 @@ fn a_server_of_another_kind_or_version_is_told_apart() {
         fault
     };
     let later = answer_with((VERSION + 1).to_le_bytes().into());
-    assert!(matches!(later, SocketFault::Version { server, client, .. } if server == client + 1));
+    assert_matches!(later, SocketFault::Version { server, client, .. } if server == client + 1);
     assert_mentions(later, &["same FastSGX release"]);
     for bytes in [&b""[..], b"220 mail server ready, and more\r\n"] {
-        assert!(matches!(answer_with(bytes.into()), SocketFault::NoAnswer));
+        assert_matches!(answer_with(bytes.into()), SocketFault::NoAnswer);
     }
 }
 

@@ -11,8 +11,7 @@ fn nothing_is_dropped_and_a_wider_receive_recovers() {
     let mut rig = launch(small(), []);
     rig.post(HOST, A, 0..8);
     assert_recvs_fail(None, Some(B), Fault::Backlog, |op| rig.perform(op));
-    let error = rig.host.recv(None, B).unwrap_err();
-    assert!(matches!(error, Error::Backlog { passed_over: 8, .. }), "{error:?}");
+    assert_matches!(rig.host.recv(None, B), Err(Error::Backlog { passed_over: 8, .. }));
     assert_eq!(rig.recv(None, None).value, 0);
     rig.post(HOST, B, 8..9);
     assert_eq!(drain(&mut rig.host, None, B), [8]);

@@ -22,11 +22,8 @@ fn a_batch_of_any_length_arrives_whole() {
 
 #[on_every_enclave]
 fn a_batch_longer_than_the_queue_goes_through() {
-    let mut rig = launch(
-        config().queue_capacity(3),
-        [script([Op::SendBatch(HOST, batch(A, 0..500), Forever)])],
-    );
-    let sender = rig.start(E1);
+    let (mut rig, [sender]) =
+        running(config().queue_capacity(3), Op::SendBatch(HOST, batch(A, 0..500), Forever));
     for value in 0..500 {
         assert_eq!(rig.recv(E1, A).value, value);
     }

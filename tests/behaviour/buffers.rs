@@ -10,8 +10,7 @@ fn loop_back(rig: &mut Rig, bytes: &[u8]) -> Buffer {
 
 #[on_every_enclave]
 fn every_length_survives_a_round_trip() {
-    let mut rig = launch(config(), [ECHO]);
-    rig.runtime.new_worker(E1).unwrap();
+    let mut rig = with_echo(config());
     let class_edges = (8..20).flat_map(|power| (1 << power) - 1..=(1 << power) + 1);
     for len in (0..=130).chain(class_edges) {
         let bytes = payload(len as u64, len);
@@ -47,8 +46,7 @@ fn copy_to_refuses_a_short_slice() {
     let mut rig = launch(config(), []);
     let buffer = loop_back(&mut rig, &[7; 10]);
     let mut out = [0; 10];
-    let error = buffer.copy_to(&mut out[..9]).unwrap_err();
-    assert!(matches!(error, Error::TooLarge { len: 10, limit: 9, .. }), "{error:?}");
+    assert_matches!(buffer.copy_to(&mut out[..9]), Err(Error::TooLarge { len: 10, limit: 9, .. }));
     assert_eq!(out, [0; 10]);
     assert_eq!(buffer.copy_to(&mut out), Ok(10));
     assert_eq!(out, [7; 10]);

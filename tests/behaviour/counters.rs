@@ -34,8 +34,7 @@ fn each_message_counts_once_and_a_refused_one_not_at_all() {
         rig.host.recv_batch(E1, A, &mut out, max).unwrap();
     }
     rig.await_counters(E1, |now| now.received == 6);
-    worker.stop();
-    worker.join().unwrap();
+    stop_and_join(worker);
     assert_eq!([HOST, E1].map(|eid| traffic(&rig, eid)), [[6, 4, 2], [6, 6, 0]]);
 }
 
@@ -65,8 +64,7 @@ fn counts_stay_with_their_domain_when_a_worker_index_is_reused() {
 
 #[on_every_enclave]
 fn sleeps_wake_ups_and_exits_are_counted() {
-    let mut rig = launch(config(), [ECHO]);
-    rig.runtime.new_worker(E1).unwrap();
+    let mut rig = with_echo(config());
     rig.await_counters(E1, |now| now.sleeps == 1 && now.exits >= 1);
     assert_eq!(rig.counters(E1).wakeups, 0);
     let receiver = rig.host_asleep(|worker| worker.recv(E1, A));

@@ -4,8 +4,7 @@ use test_support::*;
 
 #[on_every_enclave]
 fn every_mid_and_value_is_the_users() {
-    let mut rig = launch(config(), [ECHO]);
-    rig.runtime.new_worker(E1).unwrap();
+    let mut rig = with_echo(config());
     for mid in [0, 1, 1 << 28, 1 << 31, u32::MAX].map(Mid) {
         for value in [0, 1, 1 << 32, 1 << 63, u64::MAX - 1, u64::MAX] {
             rig.host.send(E1, mid, value).unwrap();
@@ -35,16 +34,14 @@ fn one_of_several_workers_takes_each_message() {
     replies.sort_unstable();
     assert_eq!(replies, Vec::from_iter(1..=5000));
     for worker in workers {
-        worker.stop();
-        worker.join().unwrap();
+        stop_and_join(worker);
     }
     assert_eq!(drain(&mut rig.host, None, None), []);
 }
 
 #[on_every_enclave]
 fn only_the_destination_sees_a_message() {
-    let mut rig = launch(config(), [serving(), serving()]);
-    let [first, second] = [E1, E2].map(|eid| rig.start(eid));
+    let (mut rig, [first, second]) = serving_enclaves(config());
     let any = Op::Recv(None, None, Never);
     rig.post(E2, A, 7..8);
     assert_eq!(rig.perform(&any), Got(vec![]));
@@ -66,8 +63,7 @@ fn enclaves_talk_directly() {
 
 #[on_every_enclave]
 fn a_domain_can_send_to_itself() {
-    let mut rig = launch(config(), [serving()]);
-    let worker = rig.start(E1);
+    let (mut rig, [worker]) = serving_enclaves(config());
     assert_eq!(rig.ask(&worker, &Op::Send(E1, A, 1, Forever)), Done);
     assert_eq!(rig.ask(&worker, &recv_mid(A)), got(E1, A, 1));
     rig.post(HOST, A, 2..3);
@@ -83,8 +79,7 @@ fn a_message_outlives_its_sender() {
 
 #[on_every_enclave]
 fn an_unknown_eid_is_refused() {
-    let mut rig = launch(config(), [serving()]);
-    let worker = rig.start(E1);
+    let (mut rig, [worker]) = serving_enclaves(config());
     // The third would be the first enclave if an eid were cut to 28 bits.
     for eid in [E2, Eid(64), Eid((1 << 28) + 1), Eid(u32::MAX)] {
         let fault = Fault::NoSuchEnclave(eid);
@@ -100,10 +95,7 @@ fn only_an_enclave_takes_a_new_worker() {
     let rig = launch(config(), [ECHO]);
     for eid in [HOST, E2, Eid(u32::MAX)] {
         let error = rig.runtime.new_worker(eid).unwrap_err();
-        assert!(
-            matches!(error, HostError::Runtime(Error::NoSuchEnclave(named)) if named == eid),
-            "{error:?}"
-        );
+        assert_matches!(error, HostError::Runtime(Error::NoSuchEnclave(named)) if named == eid);
     }
 }
 

@@ -4,8 +4,7 @@ use test_support::*;
 
 #[on_every_enclave]
 fn a_buffer_outlives_the_runtime_and_every_worker() {
-    let mut rig = launch(config(), [ECHO]);
-    rig.runtime.new_worker(E1).unwrap();
+    let mut rig = with_echo(config());
     rig.post_bytes(E1, A, 0..1, PAGE);
     let buffer = rig.recv(E1, A).buffer.unwrap();
     drop(rig);
@@ -29,8 +28,7 @@ fn a_worker_handle_outlives_the_runtime() {
     let rig = launch(config(), [ECHO]);
     let handle = rig.runtime.new_worker(E1).unwrap();
     drop(rig);
-    handle.stop();
-    handle.join().unwrap();
+    stop_and_join(handle);
 }
 
 #[test]

@@ -25,8 +25,7 @@ fn threads_share_the_runtime_and_each_gets_its_own_replies() {
 
 #[on_every_enclave]
 fn a_spawned_worker_serves_enclaves_until_it_is_stopped() {
-    let mut rig = launch(config(), [serving()]);
-    let client = rig.start(E1);
+    let (mut rig, [client]) = serving_enclaves(config());
     let double = |worker: &mut Worker| loop {
         let request = worker.recv(None, A)?;
         worker.send(request.from, B, request.value * 2)?;
@@ -34,14 +33,12 @@ fn a_spawned_worker_serves_enclaves_until_it_is_stopped() {
     let server = rig.runtime.spawn_host_worker(double).unwrap();
     assert_eq!(rig.ask(&client, &Op::Send(HOST, A, 21, Forever)), Done);
     assert_eq!(rig.ask(&client, &recv_mid(B)), got(HOST, B, 42));
-    server.stop();
-    server.join().unwrap();
+    stop_and_join(server);
 }
 
 #[on_every_enclave]
 fn a_spawned_workers_error_or_panic_does_not_fail_the_host() {
-    let mut rig = launch(config(), [ECHO]);
-    rig.runtime.new_worker(E1).unwrap();
+    let mut rig = with_echo(config());
     assert_eq!(exit_code(rig.start_on_host([Op::Fail(4)]).handle), 4);
     let error = rig.start_on_host([Op::Panic]).handle.join().unwrap_err();
     assert!(matches!(error, HostError::Panicked { message: Some(_), .. }), "{error:?}");

@@ -146,8 +146,7 @@ fn a_dropped_buffer_wakes_the_sender_that_waits_for_its_size_class() {
 
 #[on_every_enclave]
 fn no_wake_up_is_lost_on_the_way_to_sleep() {
-    let mut rig = launch(config(), [ECHO]);
-    rig.runtime.new_worker(E1).unwrap();
+    let mut rig = with_echo(config());
     // The pauses sweep over the moment at which the worker stops spinning.
     for pause in (0..400).map(|step| Duration::from_nanos(step * step * 10)) {
         let start = std::time::Instant::now();
@@ -181,8 +180,7 @@ fn a_worker_that_always_has_work_never_leaves_its_enclave() {
 
 #[on_every_enclave]
 fn a_spinning_worker_never_leaves_its_enclave() {
-    let mut rig = launch(config().idle(Idle::Spin).queue_capacity(1), [ECHO]);
-    rig.runtime.new_worker(E1).unwrap();
+    let mut rig = with_echo(config().idle(Idle::Spin).queue_capacity(1));
     for _ in 0..3 {
         // The worker waits for a message, then for room for its second reply.
         std::thread::sleep(Duration::from_millis(10));

@@ -36,8 +36,7 @@ fn the_defaults_allow_65_536_messages_in_each_domain() {
 
 #[on_every_enclave]
 fn the_defaults_allow_buffers_of_1_mib() {
-    let mut rig = launch(Config::default(), [ECHO]);
-    rig.runtime.new_worker(E1).unwrap();
+    let mut rig = with_echo(Config::default());
     rig.post_bytes(E1, A, 0..1, 1 << 20);
     assert!(rig.recv(E1, A).buffer.unwrap().to_vec() == payload(0, 1 << 20));
 }
@@ -100,15 +99,13 @@ fn one_worker_too_many_until_one_ends() {
             assert_mentions(error, &["max_workers", "3"]);
         }
         drop(on_host);
-        in_enclave.stop();
-        in_enclave.join().unwrap();
+        stop_and_join(in_enclave);
     }
 }
 
 #[on_every_enclave]
 fn one_byte_too_many() {
-    let mut rig = launch(config().max_buffer_len(1000), [serving()]);
-    let worker = rig.start(E1);
+    let (mut rig, [worker]) = serving_enclaves(config().max_buffer_len(1000));
     for op in FORMS.map(|wait| Op::SendBytes(HOST, A, 0, 1001, wait)) {
         assert_eq!(rig.perform(&op), Failed(Fault::TooLarge));
         assert_eq!(rig.ask(&worker, &op), Failed(Fault::TooLarge));

@@ -42,8 +42,7 @@ fn the_host_and_other_enclaves_live_on() {
 
 #[on_every_enclave]
 fn a_failed_enclave_takes_no_message_and_no_worker() {
-    let mut rig = launch(config(), [serving(), serving()]);
-    let [culprit, peer] = [E1, E2].map(|eid| rig.start(eid));
+    let (mut rig, [culprit, peer]) = serving_enclaves(config());
     rig.post(E1, A, 0..3);
     rig.crash(culprit);
     assert_failed(&mut rig, E1);
@@ -53,8 +52,7 @@ fn a_failed_enclave_takes_no_message_and_no_worker() {
 
 #[on_every_enclave]
 fn receives_that_name_it_give_peer_gone_once_nothing_matching_remains() {
-    let mut rig = launch(config(), [serving()]);
-    let culprit = rig.start(E1);
+    let (mut rig, [culprit]) = serving_enclaves(config());
     assert_eq!(rig.ask(&culprit, &Op::SendBytes(HOST, A, 1, PAGE, Never)), Done);
     rig.tell(&culprit, &Op::Send(HOST, B, 2, Never));
     rig.crash(culprit);

@@ -7,8 +7,6 @@ use futures::executor::block_on;
 use futures::FutureExt;
 use test_support::*;
 
-const TAKE: Op = Op::RecvRequest(None, None, Forever);
-
 fn is_gone(error: HostError) -> bool {
     matches!(error, HostError::Runtime(Error::PeerGone(E1)))
 }
@@ -74,8 +72,7 @@ fn whatever_waits_for_the_old_instance_gives_peer_gone() {
 
 #[on_every_enclave]
 fn no_reply_to_the_old_instance_reaches_the_new_one() {
-    let mut rig = launch(config().buffer_quota(PAGE), [serving()]);
-    let old = rig.start(E1);
+    let (mut rig, [old]) = serving_enclaves(config().buffer_quota(PAGE));
     for len in [1, 2] {
         assert_eq!(rig.ask(&old, &Op::StartCall(HOST, A, len, Never)), Done);
     }
@@ -125,8 +122,7 @@ fn other_enclaves_and_busy_senders_are_not_harmed() {
         rig.runtime.restart(E1).unwrap();
         rig.ping(E2);
     }
-    sender.stop();
-    sender.join().unwrap();
+    stop_and_join(sender);
     rig.runtime.restart(E1).unwrap();
     rig.post_bytes(E1, A, 0..4, PAGE);
 }
@@ -140,10 +136,7 @@ fn a_restart_that_a_worker_holds_up_can_be_tried_again() {
     let mut rig = Rig::new(config, [stubborn]).unwrap();
     let worker = rig.runtime.new_worker(E1).unwrap();
     let error = rig.runtime.restart(E1).unwrap_err();
-    assert!(
-        matches!(&error, HostError::Stuck { workers, .. } if *workers == [worker.id()]),
-        "{error}"
-    );
+    assert_matches!(&error, HostError::Stuck { workers, .. } if *workers == [worker.id()]);
     assert_failed(&mut rig, E1);
     drop(release);
     worker.join().unwrap();
@@ -156,7 +149,7 @@ fn only_an_enclave_can_be_restarted() {
     let rig = Rig::new(config(), []).unwrap();
     for eid in [HOST, E1] {
         let error = rig.runtime.restart(eid).unwrap_err();
-        assert!(matches!(error, HostError::Runtime(Error::NoSuchEnclave(named)) if named == eid));
+        assert_matches!(error, HostError::Runtime(Error::NoSuchEnclave(named)) if named == eid);
     }
 }
 

@@ -93,8 +93,7 @@ fn shutdown_wakes_every_sleeper() {
 #[on_every_enclave]
 fn a_send_that_races_the_mark_is_either_refused_or_received() {
     for slots in [2, 2, 4, 256].repeat(25) {
-        let mut rig = launch(config().segment_slots(slots), [script([Op::Count])]);
-        let receiver = rig.start(E1);
+        let (rig, [receiver]) = running(config().segment_slots(slots), Op::Count);
         let senders = [1, 5].map(|size| {
             let (mut worker, words) = (rig.runtime.host_worker().unwrap(), batch(A, 0..size));
             thread::spawn(move || {
@@ -125,10 +124,7 @@ fn a_worker_that_never_returns_is_named() {
     let stuck = rig.start(E2).handle;
     let error = rig.runtime.shutdown().unwrap_err();
     rig.host.recv(HOST, A).unwrap();
-    assert!(
-        matches!(&error, HostError::Stuck { workers, .. } if *workers == [stuck.id()]),
-        "{error:?}"
-    );
+    assert_matches!(&error, HostError::Stuck { workers, .. } if *workers == [stuck.id()]);
     assert!(error.to_string().contains(&stuck.id().to_string()), "{error}");
     stuck.join().unwrap();
 }
@@ -150,5 +146,5 @@ fn failed_workers_are_for_join_to_report() {
     let [failed, panicked] = [E1, E2].map(|eid| rig.start(eid).handle);
     rig.runtime.shutdown().unwrap();
     assert_eq!(exit_code(failed), 3);
-    assert!(matches!(panicked.join(), Err(HostError::Panicked { .. })));
+    assert_matches!(panicked.join(), Err(HostError::Panicked { .. }));
 }

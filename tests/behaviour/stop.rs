@@ -73,8 +73,7 @@ fn returning_stopped_is_a_clean_end() {
         let worker = rig.runtime.new_worker(E1).unwrap();
         rig.ping(E1);
         worker.stop();
-        worker.stop();
-        worker.join().unwrap();
+        stop_and_join(worker);
         assert_eq!(drain(&mut rig.host, E1, None), []);
     }
 }
@@ -84,9 +83,7 @@ fn stop_concerns_one_worker() {
     let mut rig = launch(config(), [ECHO]);
     let _survivor = rig.runtime.new_worker(E1).unwrap();
     for _ in 0..20 {
-        let worker = rig.runtime.new_worker(E1).unwrap();
-        worker.stop();
-        worker.join().unwrap();
+        stop_and_join(rig.runtime.new_worker(E1).unwrap());
         rig.ping(E1);
     }
 }

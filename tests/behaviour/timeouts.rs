@@ -58,9 +58,8 @@ fn a_timeout_outlasts_the_bound_on_a_sleep() {
 
 #[on_every_enclave]
 fn messages_that_do_not_match_do_not_put_a_timeout_off() {
-    let mut rig =
-        launch(config().queue_capacity(1 << 20), [script([Op::Recv(None, Some(B), Millis(20))])]);
-    let worker = rig.start(E1);
+    let (mut rig, [worker]) =
+        running(config().queue_capacity(1 << 20), Op::Recv(None, Some(B), Millis(20)));
     eventually("the receive times out", || {
         rig.post(E1, A, 0..1);
         rig.counters(HOST).queue_depth > 0

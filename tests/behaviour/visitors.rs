@@ -14,8 +14,7 @@ fn outcomes(rig: &mut Rig) -> Vec<Outcome> {
 }
 
 fn assert_gone(visitor: &mut Visitor) {
-    let error = visitor.visit().unwrap_err();
-    assert!(matches!(error, HostError::Runtime(Error::PeerGone(E1))), "{error:?}");
+    assert_matches!(visitor.visit(), Err(HostError::Runtime(Error::PeerGone(E1))));
 }
 
 #[on_every_enclave]
@@ -48,8 +47,7 @@ fn any_thread_can_visit_and_keeps_its_signal_mask() {
 fn an_error_ends_only_that_visit() {
     let mut rig = launch(config(), [scripts([vec![Op::Fail(7)], vec![Op::Add(1)]])]);
     let mut visitor = rig.runtime.visitor(E1).unwrap();
-    let error = visitor.visit().unwrap_err();
-    assert!(matches!(error, HostError::Returned { error: Error::App(7), .. }), "{error:?}");
+    assert_matches!(visitor.visit(), Err(HostError::Returned { error: Error::App(7), .. }));
     visitor.visit().unwrap();
     assert_eq!(outcomes(&mut rig), [Numbers(vec![1])]);
 }
@@ -60,7 +58,7 @@ fn a_panic_fails_the_enclave_and_gives_the_thread_back() {
     let resident = rig.start_asleep(E1);
     let mut visitor = rig.runtime.visitor(E1).unwrap();
     let error = visitor.visit().unwrap_err();
-    assert!(matches!(error, HostError::Panicked { .. }), "{error:?}");
+    assert_matches!(error, HostError::Panicked { .. });
     assert_mentions(error, &[PANIC_TEXT]);
     resident.handle.join().unwrap();
     assert_gone(&mut visitor);
@@ -79,10 +77,9 @@ fn another_workers_panic_keeps_visitors_out() {
 #[on_every_enclave]
 fn a_visitor_has_a_worker_index_until_it_is_dropped_and_may_outlive_its_runtime() {
     let rig = launch(config().max_workers(2), [ECHO]);
-    let missing = rig.runtime.visitor(E2).unwrap_err();
-    assert!(matches!(missing, HostError::Runtime(Error::NoSuchEnclave(E2))), "{missing:?}");
+    assert_matches!(rig.runtime.visitor(E2), Err(HostError::Runtime(Error::NoSuchEnclave(E2))));
     let first = rig.runtime.visitor(E1).unwrap();
-    assert!(matches!(rig.runtime.visitor(E1), Err(HostError::TooManyWorkers { .. })));
+    assert_matches!(rig.runtime.visitor(E1), Err(HostError::TooManyWorkers { .. }));
     drop(first);
     let mut second = rig.runtime.visitor(E1).unwrap();
     rig.runtime.shutdown().unwrap();

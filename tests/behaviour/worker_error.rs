@@ -15,10 +15,7 @@ fn join_gives_an_error_of_the_runtime_that_the_routine_passed_on() {
     let mut rig = launch(config(), [script([Op::Echo(Some(E3))])]);
     rig.post(E1, A, 0..1);
     let error = rig.start(E1).handle.join().unwrap_err();
-    assert!(
-        matches!(error, HostError::Returned { error: Error::NoSuchEnclave(E3), .. }),
-        "{error:?}"
-    );
+    assert_matches!(error, HostError::Returned { error: Error::NoSuchEnclave(E3), .. });
 }
 
 #[on_every_enclave]

@@ -6,7 +6,7 @@ use fastsgx_untrusted::service::{Invocation, Pending};
 use serde::de::DeserializeOwned;
 use serde::Serialize;
 
-use crate::fixtures::*;
+use crate::fixtures::{Flaw::*, *};
 
 const GUARDED: GuardedClient = GuardedClient(E1);
 /// Its requests come back to the test, which reads them or answers them with bytes of its own.
@@ -83,10 +83,10 @@ fn a_request_that_is_cut_short_or_goes_on_is_refused() {
         let whole = [&head[..], &arguments].concat();
         rig.host.call(E1, GuardedClient::MID, &whole).unwrap();
         for len in 0..whole.len() {
-            let flaw = if len < head.len() { Flaw::Malformed } else { Flaw::TypeMismatch };
+            let flaw = if len < head.len() { Malformed } else { TypeMismatch };
             assert_eq!(rig.refusal(&[&whole[..len]]), flaw, "{len} bytes");
         }
-        assert_eq!(rig.refusal(&[&whole, &[0]]), Flaw::TypeMismatch);
+        assert_eq!(rig.refusal(&[&whole, &[0]]), TypeMismatch);
     }
 }
 
@@ -97,11 +97,11 @@ fn bytes_that_are_no_value_are_refused() {
     let with = |at: usize, byte| [&sound[..at], &[byte], &sound[at + 1..]].concat();
     let before_text = &sound[..sound.len() - 1 - rig.length(1).len()];
     let cases = [
-        ("a bool", with(0, 2), Flaw::Malformed),
-        ("a variant", with(4, !sound[4]), Flaw::TypeMismatch),
-        ("UTF-8", with(sound.len() - 1, 255), Flaw::Malformed),
-        ("a number", [vec![1], vec![255; 40]].concat(), Flaw::TypeMismatch),
-        ("a length", [before_text, &ENDLESS].concat(), Flaw::TypeMismatch),
+        ("a bool", with(0, 2), Malformed),
+        ("a variant", with(4, !sound[4]), TypeMismatch),
+        ("UTF-8", with(sound.len() - 1, 255), Malformed),
+        ("a number", [vec![1], vec![255; 40]].concat(), TypeMismatch),
+        ("a length", [before_text, &ENDLESS].concat(), TypeMismatch),
     ];
     for (what, arguments, flaw) in cases {
         assert_eq!(rig.refusal(&[&head, &arguments]), flaw, "{what}");
@@ -112,7 +112,7 @@ fn bytes_that_are_no_value_are_refused() {
 fn a_refused_request_does_not_run_its_method() {
     let mut rig = services();
     let request = [rig.parts(ValuesClient(HOST).withdraw(1)).concat(), vec![0]].concat();
-    assert_eq!(request_flaw(rig.host.call(E1, ValuesClient::MID, &request)), Flaw::TypeMismatch);
+    assert_eq!(request_flaw(rig.host.call(E1, ValuesClient::MID, &request)), TypeMismatch);
     assert_eq!(ValuesClient(E1).withdraw(0).call(&mut rig.host), Ok(Ok(100)));
 }
 
@@ -121,20 +121,17 @@ fn max_len_limits_requests_and_replies_on_both_sides() {
     let mut rig = services();
     let most = MAX_LEN - rig.length(MAX_LEN).len();
     assert_eq!(GUARDED.take_bytes(&body(most)).call(&mut rig.host), Ok(most));
-    assert_eq!(
-        request_flaw(GUARDED.take_bytes(&body(most + 1)).start(&mut rig.host)),
-        Flaw::Oversized
-    );
+    assert_eq!(request_flaw(GUARDED.take_bytes(&body(most + 1)).start(&mut rig.host)), Oversized);
     assert_eq!(GUARDED.make_bytes(most).call(&mut rig.host), Ok(vec![7; most]));
-    assert_eq!(reply_flaw(GUARDED.make_bytes(most + 1).call(&mut rig.host)), Flaw::Oversized);
+    assert_eq!(reply_flaw(GUARDED.make_bytes(most + 1).call(&mut rig.host)), Oversized);
 
     let longest = rig.parts(LOOPED.take_bytes(&body(most))).concat();
     for more in [1, (1 << 20) - longest.len()] {
-        assert_eq!(rig.refusal(&[&longest, &vec![0; more]]), Flaw::Oversized);
+        assert_eq!(rig.refusal(&[&longest, &vec![0; more]]), Oversized);
     }
     let too_long =
         body(MAX_LEN + 1 + rig.reply_of(LOOPED.make_bytes(0)).len() - rig.length(0).len());
-    assert_eq!(reply_flaw(rig.answered(LOOPED.make_bytes(0), &too_long)), Flaw::Oversized);
+    assert_eq!(reply_flaw(rig.answered(LOOPED.make_bytes(0), &too_long)), Oversized);
 }
 
 #[on_every_enclave]
@@ -145,7 +142,7 @@ fn the_default_limit_is_a_mebibyte() {
         |eid, len| ValuesClient(eid).copy("", &zeros[..len], &[], &Point { x: 0, y: 0 }, None);
     let most = zeros.len() - (rig.parts(copy(HOST, 1_000_000))[1].len() - 1_000_000);
     assert_eq!(copy(E1, most).call(&mut rig.host).unwrap().1.len(), most);
-    assert_eq!(request_flaw(copy(E1, most + 1).call(&mut rig.host)), Flaw::Oversized);
+    assert_eq!(request_flaw(copy(E1, most + 1).call(&mut rig.host)), Oversized);
 }
 
 #[on_every_enclave]
@@ -164,12 +161,9 @@ fn values_nest_64_levels_deep_and_no_more() {
     // The list of arguments is a level too.
     assert_eq!(GUARDED.take_nest(&Nest::of(63)).call(&mut rig.host), Ok(63));
     for levels in [64, 250] {
-        assert_eq!(
-            request_flaw(GUARDED.take_nest(&Nest::of(levels)).call(&mut rig.host)),
-            Flaw::TooDeep
-        );
+        assert_eq!(request_flaw(GUARDED.take_nest(&Nest::of(levels)).call(&mut rig.host)), TooDeep);
     }
-    assert_eq!(reply_flaw(GUARDED.make_nest(65).call(&mut rig.host)), Flaw::TooDeep);
+    assert_eq!(reply_flaw(GUARDED.make_nest(65).call(&mut rig.host)), TooDeep);
     assert_eq!(GUARDED.make_nest(64).call(&mut rig.host), Ok(Nest::of(64)));
 }
 
@@ -178,20 +172,14 @@ fn collections_take_at_most_16_times_max_len() {
     let mut rig = services();
     let host = &mut rig.host;
     assert_eq!(GUARDED.take_units(vec![(); 8 * MAX_LEN]).call(host), Ok(8 * MAX_LEN));
-    assert_eq!(
-        request_flaw(GUARDED.take_units(vec![(); 8 * MAX_LEN + 1]).call(host)),
-        Flaw::Oversized
-    );
+    assert_eq!(request_flaw(GUARDED.take_units(vec![(); 8 * MAX_LEN + 1]).call(host)), Oversized);
     // Rows that each fit still add up.
     assert_eq!(GUARDED.take_rows(vec![vec![None; 10]; 2]).call(host), Ok(20));
-    assert_eq!(
-        request_flaw(GUARDED.take_rows(vec![vec![None; 10]; 4]).call(host)),
-        Flaw::Oversized
-    );
+    assert_eq!(request_flaw(GUARDED.take_rows(vec![vec![None; 10]; 4]).call(host)), Oversized);
     let map = |len| GUARDED.take_map((0..len).map(|key| (key, None)).collect());
     assert_eq!(map(20).call(host), Ok(20));
-    assert_eq!(request_flaw(map(40).call(host)), Flaw::Oversized);
-    assert_eq!(reply_flaw(GUARDED.make_row(MOST_SPARSE + 1).call(host)), Flaw::Oversized);
+    assert_eq!(request_flaw(map(40).call(host)), Oversized);
+    assert_eq!(reply_flaw(GUARDED.make_row(MOST_SPARSE + 1).call(host)), Oversized);
     assert_eq!(GUARDED.make_row(MOST_SPARSE).call(host), Ok(vec![None; MOST_SPARSE]));
 }
 
@@ -200,7 +188,7 @@ fn what_boxes_hold_counts_towards_their_collection() {
     let mut rig = services();
     let mut take = |len| GUARDED.take_boxes(&vec![Box::new(None); len]).call(&mut rig.host);
     assert_eq!(take(10), Ok(10));
-    assert_eq!(request_flaw(take(1000)), Flaw::Oversized);
+    assert_eq!(request_flaw(take(1000)), Oversized);
 }
 
 #[on_every_enclave]
@@ -210,10 +198,10 @@ fn a_length_that_is_merely_claimed_costs_neither_memory_nor_time() {
     let [rows, _] = rig.parts(LOOPED.take_rows(vec![]));
     let [map, _] = rig.parts(LOOPED.take_map([].into()));
     let first_row = [rows.clone(), rig.length(1)].concat();
-    assert_eq!(rig.refusal(&[&units, &ENDLESS]), Flaw::Oversized);
+    assert_eq!(rig.refusal(&[&units, &ENDLESS]), Oversized);
     // These elements need bytes, and there are too few.
     for head in [rows, first_row, map] {
-        assert_eq!(rig.refusal(&[&head, &ENDLESS]), Flaw::TypeMismatch);
+        assert_eq!(rig.refusal(&[&head, &ENDLESS]), TypeMismatch);
     }
 }
 
@@ -222,15 +210,14 @@ fn a_type_that_needs_a_self_describing_format_is_unsupported() {
     let mut rig = services();
     assert_eq!(
         request_flaw(GUARDED.take_untagged(Untagged::Number(1)).call(&mut rig.host)),
-        Flaw::Unsupported
+        Unsupported
     );
-    assert_eq!(reply_flaw(GUARDED.make_untagged().call(&mut rig.host)), Flaw::Unsupported);
+    assert_eq!(reply_flaw(GUARDED.make_untagged().call(&mut rig.host)), Unsupported);
     assert_eq!(GUARDED.take_bytes(&[]).call(&mut rig.host), Ok(0));
 }
 
 #[on_every_enclave]
 fn a_malformed_reply_is_refused() {
-    use Flaw::*;
     let mut rig = services();
     let (one, sound) = (rig.length(1), rig.reply_of(LOOPED.make_row(1)));
     let check = &sound[one.len() + 1..];

@@ -104,27 +104,19 @@ fn a_field_with_a_default_can_be_added_to_either_side_first() {
         struct Flat<T> { #[serde(flatten)] inner: T }
         #[serde(tag = "type")] enum Tagged<T> { Only(T) }
     }
+    use Tagged::Only;
+    fn flat<T>(inner: T) -> Flat<T> {
+        Flat { inner }
+    }
     let old = || Old { id: 1 };
     let new = || New { tags: vec!["a".into()], id: 1, limit: 5 };
     let filled = || New { tags: vec![], id: 1, limit: 0 };
     assert_eq!(carry!("cbor", old(), Old => New), Ok(filled()));
     assert_eq!(carry!("cbor", new(), New => Old), Ok(old()));
-    assert_eq!(
-        carry!("cbor", Flat { inner: old() }, Flat<Old> => Flat<New>),
-        Ok(Flat { inner: filled() })
-    );
-    assert_eq!(
-        carry!("cbor", Flat { inner: new() }, Flat<New> => Flat<Old>),
-        Ok(Flat { inner: old() })
-    );
-    assert_eq!(
-        carry!("cbor", Tagged::Only(old()), Tagged<Old> => Tagged<New>),
-        Ok(Tagged::Only(filled()))
-    );
-    assert_eq!(
-        carry!("cbor", Tagged::Only(new()), Tagged<New> => Tagged<Old>),
-        Ok(Tagged::Only(old()))
-    );
+    assert_eq!(carry!("cbor", flat(old()), Flat<Old> => Flat<New>), Ok(flat(filled())));
+    assert_eq!(carry!("cbor", flat(new()), Flat<New> => Flat<Old>), Ok(flat(old())));
+    assert_eq!(carry!("cbor", Only(old()), Tagged<Old> => Tagged<New>), Ok(Only(filled())));
+    assert_eq!(carry!("cbor", Only(new()), Tagged<New> => Tagged<Old>), Ok(Only(old())));
 }
 
 #[test]

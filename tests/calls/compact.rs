@@ -14,6 +14,12 @@ use crate::fixtures::*;
 
 const ID: Uuid = Uuid::from_u128(0x67e5_5044_10b1_426f_9247_bb68_0e5f_e0c8);
 
+macro_rules! assert_arrives {
+    ($value:expr, $sent:ty => $arrived:ty, $expected:expr) => {
+        assert_eq!(carry!("compact", $value, $sent => $arrived), Ok($expected))
+    };
+}
+
 macro_rules! assert_mismatch {
     ($($case:tt)*) => {
         assert_eq!(carry!("compact", $($case)*), Err(Flaw::TypeMismatch))
@@ -30,14 +36,8 @@ fn a_variant_that_is_inserted_behind_a_uuid_changes_no_other() {
     fn order<A>(action: A) -> Order<A> {
         Order { id: ID, action }
     }
-    assert_eq!(
-        carry!("compact", order(New::Delete), Order<New> => Order<Old>),
-        Ok(order(Old::Delete))
-    );
-    assert_eq!(
-        carry!("compact", order(Old::Delete), Order<Old> => Order<New>),
-        Ok(order(New::Delete))
-    );
+    assert_arrives!(order(New::Delete), Order<New> => Order<Old>, order(Old::Delete));
+    assert_arrives!(order(Old::Delete), Order<Old> => Order<New>, order(New::Delete));
     assert_mismatch!(order(New::List), Order<New> => Order<Old>);
 }
 
@@ -103,7 +103,7 @@ fn variants_go_by_name_whatever_their_order_and_aliases() {
     }
     let old = [Old::A(1), Old::B(2), Old::C(3), Old::D(4), Old::E(5)];
     let new = [New::A(1), New::B(2), New::Third(3), New::D(4), New::Last(5)];
-    assert_eq!(carry!("compact", old.clone(), [Old; 5] => [New; 5]), Ok(new.clone()));
+    assert_arrives!(old.clone(), [Old; 5] => [New; 5], new.clone());
     assert_eq!(carry!("compact", new.clone(), [New; 5]), Ok(new));
     assert_mismatch!(New::Last(5), New => Old);
 }
@@ -139,8 +139,8 @@ fn the_aliases_of_fields_do_not_count_and_hide_nothing() {
         enum Step { Move { #[serde(alias = "a")] from: u32, to: Aliased } }
     }
     let (plain, aliased) = (Plain { from: 1, to: 2 }, Aliased { from: 1, to: 2 });
-    assert_eq!(carry!("compact", plain.clone(), Plain => Aliased), Ok(aliased.clone()));
-    assert_eq!(carry!("compact", aliased.clone(), Aliased => Plain), Ok(plain.clone()));
+    assert_arrives!(plain.clone(), Plain => Aliased, aliased.clone());
+    assert_arrives!(aliased.clone(), Aliased => Plain, plain.clone());
     let step = |key| (key, (key % 2 == 0).then(|| Step::Move { from: key, to: aliased.clone() }));
     let steps = HashMap::from_iter((0..20).map(step));
     assert_eq!(carry!("compact", steps.clone(), HashMap<u32, Option<Step>>), Ok(steps));
@@ -176,21 +176,15 @@ fn a_difference_in_one_element_of_many_is_refused() {
     for at in [0, 500, 999] {
         assert_mismatch!(row(at), Vec<Option<u32>> => Vec<Option<i32>>);
     }
-    assert_eq!(
-        carry!("compact", row(1000), Vec<Option<u32>> => Vec<Option<i32>>),
-        Ok(vec![None; 1000])
-    );
+    assert_arrives!(row(1000), Vec<Option<u32>> => Vec<Option<i32>>, vec![None; 1000]);
 }
 
 #[test]
 fn a_newtype_a_box_and_the_kind_of_a_collection_do_not_count() {
     types! { struct Count(u64); }
-    assert_eq!(carry!("compact", Count(7), Count => Box<u64>), Ok(Box::new(7)));
-    assert_eq!(carry!("compact", [2, 1].into(), BTreeSet<u8> => VecDeque<u8>), Ok([1, 2].into()));
-    assert_eq!(
-        carry!("compact", [(1, 2)].into(), BTreeMap<u8, u8> => HashMap<u8, u8>),
-        Ok([(1, 2)].into())
-    );
+    assert_arrives!(Count(7), Count => Box<u64>, Box::new(7));
+    assert_arrives!([2, 1].into(), BTreeSet<u8> => VecDeque<u8>, [1, 2].into());
+    assert_arrives!([(1, 2)].into(), BTreeMap<u8, u8> => HashMap<u8, u8>, [(1, 2)].into());
 }
 
 #[test]

@@ -34,15 +34,9 @@ const POINT: Point = Point { x: 1, y: 2 };
 
 #[track_caller]
 fn assert_other_types<const N: usize>(mut rig: Rig, results: [Result<(), Error>; N]) {
-    for (case, result) in results.into_iter().enumerate() {
-        assert!(
-            matches!(result, Err(Error::BadRequest { flaw: Flaw::TypeMismatch, .. })),
-            "{case}: {result:?}"
-        );
-        assert_mentions(
-            result.unwrap_err(),
-            &["other arguments or another result", "one declaration"],
-        );
+    assert_eq!(results.map(request_flaw), [Flaw::TypeMismatch; N]);
+    for error in results.map(Result::unwrap_err) {
+        assert_mentions(error, &["other arguments or another result", "one declaration"]);
     }
     assert_eq!(ValuesClient(E1).withdraw(0).call(&mut rig.host), Ok(Ok(100)), "a method ran");
 }

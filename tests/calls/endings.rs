@@ -99,8 +99,7 @@ fn a_host_server_that_panics_fails_its_callers_until_another_starts() {
 fn a_call_waits_for_the_successor_of_a_server_that_was_stopped() {
     let (mut rig, [server]) = running(config(), Op::Answer);
     rig.host.call(E1, route(&[]), &[]).unwrap();
-    server.handle.stop();
-    server.handle.join().unwrap();
+    stop_and_join(server.handle);
     let reply = rig.host_asleep(|worker| bytes(worker.call(E1, route(&[]), b"ab")));
     rig.start(E1);
     assert_eq!(reply(), Ok(b"ba".to_vec()));

@@ -125,8 +125,7 @@ fn a_task_that_waits_does_not_block_its_thread() {
 
 #[on_every_enclave]
 fn receives_that_an_executor_times_out_lose_no_message() {
-    let mut rig = launch(config(), [ECHO]);
-    rig.runtime.new_worker(E1).unwrap();
+    let mut rig = with_echo(config());
     let worker = rig.runtime.async_worker().unwrap();
     let sender = std::thread::spawn(move || {
         for value in 0..200 {

@@ -14,21 +14,6 @@ pub const A_WHILE: Duration = Duration::from_millis(30);
 /// A length that travels inline, and one that needs a buffer.
 pub const LENS: [usize; 2] = [8, PAGE];
 
-/// Takes the next request, whatever it is.
-pub const TAKE: Op = Op::RecvRequest(None, None, Forever);
-
-/// Starts `N` enclaves, each with one worker that takes this step.
-pub fn running<const N: usize>(config: Config, op: Op) -> (Rig, [Actor; N]) {
-    let mut rig = launch(config, vec![script([op]); N]);
-    let actors = std::array::from_fn(|index| rig.start(Eid(index as u32 + 1)));
-    (rig, actors)
-}
-
-/// Starts `N` enclaves, each with one worker that does as it is told.
-pub fn serving_enclaves<const N: usize>(config: Config) -> (Rig, [Actor; N]) {
-    running(config, Op::Serve)
-}
-
 /// Starts an enclave that serves the services.
 pub fn services() -> Rig {
     running::<1>(config(), Op::Dispatch).0

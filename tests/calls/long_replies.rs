@@ -24,11 +24,7 @@ fn inflating(served: &Arc<AtomicUsize>) -> Enclave {
 }
 
 /// An enclave that sends long replies, with no worker yet, and one whose workers each make 50 long calls to it.
-fn inflater() -> (Rig, Arc<AtomicUsize>) {
-    inflater_with(config())
-}
-
-fn inflater_with(config: Config) -> (Rig, Arc<AtomicUsize>) {
+fn inflater(config: Config) -> (Rig, Arc<AtomicUsize>) {
     let served = Arc::default();
     let other = Enclave::native(|worker| {
         (0..50).try_for_each(|_| {
@@ -62,7 +58,7 @@ fn assert_inflated(replies: impl IntoIterator<Item = Payload>, count: usize) {
 #[test]
 fn a_hundred_replies_from_two_workers_or_a_pool_all_arrive() {
     for (is_pool, request_len) in [(false, 1), (true, 1), (false, LONG), (true, LONG)] {
-        let (mut rig, _) = inflater();
+        let (mut rig, _) = inflater(config());
         let _pool = is_pool.then(|| rig.runtime.new_pool(E1, 1..=4).unwrap());
         (0..if is_pool { 0 } else { 2 }).for_each(|_| drop(rig.runtime.new_worker(E1).unwrap()));
         let calls = start_many(&mut rig.host, 100, request_len);
@@ -83,7 +79,7 @@ fn a_hundred_long_requests_and_replies_pass_through_a_small_heap() {
 
 #[test]
 fn replies_arrive_in_whatever_order_they_are_asked_for() {
-    let (mut rig, _) = inflater();
+    let (mut rig, _) = inflater(config());
     rig.runtime.new_worker(E1).unwrap();
     let calls = start_many(&mut rig.host, 40, 1);
     let last_first = Vec::from_iter(calls.into_iter().rev().map(|call| rig.host.collect(call)));
@@ -102,7 +98,7 @@ fn replies_arrive_in_whatever_order_they_are_asked_for() {
 #[test]
 fn uncollected_replies_do_not_keep_another_workers_reply_out() {
     for count in [BUFFERS, BUFFERS + 1, 3 * BUFFERS] {
-        let (mut rig, served) = inflater();
+        let (mut rig, served) = inflater(config());
         rig.runtime.new_worker(E1).unwrap();
         let calls = start_many(&mut rig.host, count as u8, 1);
         eventually("the buffers are used up", || served.load(SeqCst) >= BUFFERS);
@@ -116,7 +112,7 @@ fn uncollected_replies_do_not_keep_another_workers_reply_out() {
 /// themselves here, so a callee that waited for it would hang.
 #[test]
 fn a_stopped_caller_delays_nobody_else_and_costs_its_callee_one_reply() {
-    let (mut rig, served) = inflater();
+    let (mut rig, served) = inflater(config());
     let calls = start_many(&mut rig.host, 100, 1);
     rig.runtime.new_worker(E1).unwrap();
     run_the_other_caller(&rig);
@@ -127,7 +123,7 @@ fn a_stopped_caller_delays_nobody_else_and_costs_its_callee_one_reply() {
 
 #[test]
 fn the_held_requests_of_a_stopped_caller_do_not_keep_other_requests_out() {
-    let (mut rig, served) = inflater();
+    let (mut rig, served) = inflater(config());
     rig.runtime.new_worker(E1).unwrap();
     let mut calls = start_many(&mut rig.host, BUFFERS as u8 + 2, 1);
     eventually("a reply is deferred", || served.load(SeqCst) == BUFFERS + 2);
@@ -145,7 +141,7 @@ fn a_stopped_caller_that_fills_its_callees_heap_too_has_its_further_calls_refuse
 
 fn refuses_a_stopped_caller(config: Config) {
     const KEPT: usize = BUFFERS + 1 + 2 * (16usize << 20).div_ceil(LONG);
-    let (mut rig, served) = inflater_with(config);
+    let (mut rig, served) = inflater(config);
     let mut calls = start_many(&mut rig.host, BUFFERS as u8 + 2, 1);
     rig.runtime.new_worker(E1).unwrap();
     while calls.len() < KEPT + BUFFERS {
@@ -169,7 +165,7 @@ fn refuses_a_stopped_caller(config: Config) {
 
 #[test]
 fn a_notification_does_not_stay_behind_its_domains_uncollected_replies() {
-    let (mut rig, served) = inflater();
+    let (mut rig, served) = inflater(config());
     rig.runtime.new_worker(E1).unwrap();
     let _calls = start_many(&mut rig.host, BUFFERS as u8 + 2, 1);
     eventually("a reply is deferred", || served.load(SeqCst) == BUFFERS + 2);
@@ -180,12 +176,11 @@ fn a_notification_does_not_stay_behind_its_domains_uncollected_replies() {
 
 #[test]
 fn replies_can_be_collected_after_their_callee_was_joined() {
-    let (mut rig, served) = inflater();
+    let (mut rig, served) = inflater(config());
     let callee = rig.runtime.new_worker(E1).unwrap();
     let calls = start_many(&mut rig.host, BUFFERS as u8 + 2, 1);
     eventually("a reply is deferred", || served.load(SeqCst) == BUFFERS + 2);
-    callee.stop();
-    callee.join().unwrap();
+    stop_and_join(callee);
     assert_inflated(calls.into_iter().map(|call| rig.host.collect(call).unwrap()), BUFFERS + 2);
 }
 
@@ -238,7 +233,7 @@ fn a_worker_that_ends_leaves_its_deferred_replies_to_the_next() {
 
 #[test]
 fn calls_that_are_dropped_leave_no_buffer_and_no_held_request_behind() {
-    let (mut rig, served) = inflater();
+    let (mut rig, served) = inflater(config());
     rig.runtime.new_worker(E1).unwrap();
     for round in 1..=3 {
         let calls = start_many(&mut rig.host, 40, 1);

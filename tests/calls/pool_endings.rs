@@ -20,19 +20,16 @@ fn a_bad_range_or_eid_is_refused() {
         for refused in
             [runtime.new_pool(E1, range.clone()), runtime.spawn_host_pool(range, |_| Ok(()))]
         {
-            assert!(matches!(refused, Err(HostError::Limit { .. })), "{refused:?}");
+            assert_matches!(refused, Err(HostError::Limit { .. }));
             assert_mentions(refused.unwrap_err(), &words);
         }
     }
     for eid in [HOST, E2] {
         let error = runtime.new_pool(eid, 1..=1).unwrap_err();
-        assert!(
-            matches!(error, HostError::Runtime(Error::NoSuchEnclave(it)) if it == eid),
-            "{error}"
-        );
+        assert_matches!(error, HostError::Runtime(Error::NoSuchEnclave(it)) if it == eid);
     }
     // A pool that cannot have its minimum gives back the workers that it got.
-    assert!(matches!(runtime.new_pool(E1, 3..=3), Err(HostError::TooManyWorkers { .. })));
+    assert_matches!(runtime.new_pool(E1, 3..=3), Err(HostError::TooManyWorkers { .. }));
     assert_eq!(runtime.new_pool(E1, 2..=usize::MAX).unwrap().size(), 2);
 }
 
@@ -46,8 +43,7 @@ fn workers_that_end_are_replaced_and_join_gives_the_first_failure() {
     assert_serves(&mut rig, E1);
     assert_eq!(pool.size(), 1);
     pool.stop();
-    let error = pool.join().unwrap_err();
-    assert!(matches!(error, HostError::Returned { error: Error::App(7), .. }), "{error}");
+    assert_matches!(pool.join(), Err(HostError::Returned { error: Error::App(7), .. }));
 }
 
 #[on_every_enclave]
@@ -56,10 +52,9 @@ fn a_panic_ends_the_pool() {
     let pool = rig.runtime.new_pool(E1, 3..=4).unwrap();
     BrokerClient(E1).panic().notify(&mut rig.host).unwrap();
     let error = pool.join().unwrap_err();
-    assert!(matches!(error, HostError::Panicked { .. }), "{error}");
+    assert_matches!(error, HostError::Panicked { .. });
     assert_mentions(error, &[test_enclave::PANIC_TEXT]);
-    let error = rig.runtime.new_pool(E1, 1..=1).unwrap_err();
-    assert!(matches!(error, HostError::Runtime(Error::PeerGone(E1))), "{error}");
+    assert_matches!(rig.runtime.new_pool(E1, 1..=1), Err(HostError::Runtime(Error::PeerGone(E1))));
 }
 
 #[test]

@@ -109,8 +109,7 @@ fn it_makes_do_with_the_tcss_that_are_free() {
     }
     pool.stop();
     pool.join().unwrap();
-    let error = rig.runtime.new_pool(E1, TCS_NUM + 1..=64).unwrap_err();
-    assert!(matches!(error, HostError::Sgx { .. }), "{error}");
+    assert_matches!(rig.runtime.new_pool(E1, TCS_NUM + 1..=64), Err(HostError::Sgx { .. }));
     assert_eq!(rig.runtime.new_pool(E1, TCS_NUM..=64).unwrap().size(), TCS_NUM);
 }
 

@@ -80,8 +80,7 @@ fn a_call_outlives_the_worker_that_started_it() {
 fn another_worker_of_the_callee_can_answer_later() {
     let (mut rig, [taker]) = serving_enclaves(config());
     let (answerer, call) = (rig.start(E1), rig.call_held_by(&taker, PAGE));
-    taker.handle.stop();
-    taker.handle.join().unwrap();
+    stop_and_join(taker.handle);
     assert!(!call.is_ready());
     rig.order(&answerer, Op::Reply(3));
     assert!(call.is_ready());

@@ -10,8 +10,7 @@ fn another_worker_answers_later_and_learns_who_still_waits() {
     let [kept, dropped, last] = [1, 2, 3].map(|n| BROKER.defer(n).start(&mut rig.host).unwrap());
     BROKER.defer(4).notify(&mut rig.host).unwrap();
     ValuesClient(E1).nothing().call(&mut rig.host).unwrap();
-    first.handle.stop();
-    first.handle.join().unwrap();
+    stop_and_join(first.handle);
     assert!(!kept.is_ready());
     drop(dropped);
     rig.start(E1);

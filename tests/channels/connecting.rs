@@ -3,13 +3,8 @@
 use std::thread;
 
 use fastsgx_trusted::Objection;
-use test_support::eventually;
 
 use crate::world::*;
-
-fn poll(worker: &mut Worker) -> Result<Channel, Error> {
-    Channel::accept_timeout(worker, PORT, &policy(), NOW)
-}
 
 /// Polls until a caller has finished its handshake, or `is_over` says that none will.
 fn accept_unless(worker: &mut Worker, is_over: impl Fn() -> bool) -> Option<Channel> {

@@ -3,7 +3,6 @@
 use std::thread;
 
 use fastsgx_common::internal::{Endpoint, Envelope};
-use test_support::eventually;
 
 use crate::heap::refusing_above;
 use crate::services::*;
@@ -47,8 +46,7 @@ fn callers_whose_domain_is_full_for_a_moment_all_connect() {
     assert_eq!(fill(&mut world.host(), E2), 1024);
     connect_at_once(&world, 250, || {
         while world.depth(E1) != 0 {
-            let accepted = Channel::accept_timeout(&mut acceptor, PORT, &policy(), NOW);
-            assert_eq!(accepted.map(drop), Err(Error::TimedOut));
+            assert_eq!(poll(&mut acceptor).map(drop), Err(Error::TimedOut));
         }
         assert_eq!(empty(&mut other), 1024);
         Vec::from_iter((0..250).map_while(|_| accept(&mut acceptor).ok()))
@@ -76,8 +74,7 @@ fn connect_in_vain(worker: &mut Worker) -> Result<(), Error> {
 
 #[test]
 fn a_full_domain_gets_no_new_channel_past_4096_frames_and_loses_none_of_an_old_one() {
-    let world = World::with(config().queue_capacity(64));
-    let (mut a, mut b) = world.pair();
+    let (world, mut a, mut b) = linked(config().queue_capacity(64));
     assert_eq!(fill(&mut world.host(), E1), 64);
     // Each leaves its first frame, and a frame that cancels it.
     (0..2048).for_each(|_| assert_eq!(connect_in_vain(&mut b.worker), Err(Error::TimedOut)));
@@ -107,8 +104,7 @@ fn a_full_domain_is_refused_a_new_channel_past_4096_frames() {
     let envelope = Envelope { to: E2, endpoint: Endpoint::Inbox(1), reply_to: 0 };
     (0..4096).for_each(|_| assert!(inbox.defer(envelope, vec![1])));
     let refuse = || {
-        let accepted = Channel::accept_timeout(&mut a, PORT, &policy(), NOW);
-        assert_eq!((accepted.map(drop), empty(&mut other)), (Err(Error::TimedOut), 8192));
+        assert_eq!((poll(&mut a).map(drop), empty(&mut other)), (Err(Error::TimedOut), 8192));
         idle(&mut a);
     };
     assert_eq!(world.asleep(E2, || connect(&mut b, E1).map(drop), refuse), failed(Fault::Busy));
@@ -117,8 +113,7 @@ fn a_full_domain_is_refused_a_new_channel_past_4096_frames() {
 
 #[test]
 fn a_frame_that_the_heap_cannot_keep_ends_its_channel() {
-    let world = World::with(config().queue_capacity(4));
-    let (_a, mut b) = world.pair();
+    let (world, _a, mut b) = linked(config().queue_capacity(4));
     assert_eq!(fill(&mut world.host(), E1), 4);
     // The list of these 512 channels has no room for another.
     (0..512).for_each(|_| assert_eq!(connect_in_vain(&mut b.worker), Err(Error::TimedOut)));

@@ -4,8 +4,7 @@ use crate::world::*;
 
 #[test]
 fn close_is_confirmed_once_the_peer_has_every_message() {
-    let world = World::new();
-    let (accepted, opened) = world.pair();
+    let (world, accepted, opened) = linked(config());
     for (mut a, mut b) in [world.pair(), (opened, accepted)] {
         a.send(b"last").unwrap();
         b.send(b"discarded").unwrap();
@@ -18,8 +17,7 @@ fn close_is_confirmed_once_the_peer_has_every_message() {
 
 #[test]
 fn after_a_close_that_timed_out_the_peer_still_gets_everything() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (_world, mut a, mut b) = linked(config());
     a.send(b"last").unwrap();
     assert_eq!(a.channel.close(&mut a.worker, NOW), Err(Error::TimedOut));
     b.send(b"too late").unwrap();
@@ -30,8 +28,7 @@ fn after_a_close_that_timed_out_the_peer_still_gets_everything() {
 
 #[test]
 fn closing_at_once_succeeds_for_the_side_whose_messages_all_arrived() {
-    let world = World::new();
-    let (a, b) = world.pair();
+    let (world, a, b) = linked(config());
     assert_eq!(both(|| a.close(TIMEOUT), || b.close(TIMEOUT)), (Ok(()), Ok(())));
     let (mut a, b) = world.pair();
     a.send(b"unread").unwrap();
@@ -54,8 +51,7 @@ fn close_after_the_peers_says_whether_all_was_received() {
 
 #[test]
 fn a_message_that_the_peer_only_came_across_while_sending_is_undelivered() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (_world, mut a, mut b) = linked(config());
     a.send(b"unread").unwrap();
     (0..2).for_each(|_| b.send(b"").unwrap());
     assert_eq!(b.close(NOW), Err(Error::TimedOut));
@@ -64,8 +60,7 @@ fn a_message_that_the_peer_only_came_across_while_sending_is_undelivered() {
 
 #[test]
 fn close_during_a_reset_confirms_nothing() {
-    let world = World::new();
-    let (mut a, _b) = world.pair();
+    let (_world, mut a, _b) = linked(config());
     a.send(b"unread").unwrap();
     assert_eq!(a.reset(NOW), Err(Error::TimedOut));
     assert_ne!(a.close(NOW), Ok(()));
@@ -73,8 +68,7 @@ fn close_during_a_reset_confirms_nothing() {
 
 #[test]
 fn a_side_that_only_sends_learns_of_a_close() {
-    let world = World::new();
-    let (mut a, b) = world.pair();
+    let (_world, mut a, b) = linked(config());
     a.send(b"unread").unwrap();
     assert_eq!(b.close(NOW), Err(Error::TimedOut));
     assert_eq!(a.send(b""), failed(Fault::Closed));
@@ -100,8 +94,7 @@ fn the_peer_learns_of_a_drop_when_a_worker_waits_or_ends() {
 #[test]
 fn the_last_frame_reaches_a_peer_that_was_full_while_its_sender_sleeps() {
     for fault in [Fault::Closed, Fault::Dropped] {
-        let world = World::with(config().queue_capacity(4));
-        let (mut a, mut b) = world.pair();
+        let (world, mut a, mut b) = linked(config().queue_capacity(4));
         assert_eq!(fill(&mut a.worker, E2), 4);
         match fault {
             Fault::Closed => assert_eq!(a.channel.close(&mut a.worker, NOW), Err(Error::TimedOut)),
@@ -119,8 +112,7 @@ fn the_last_frame_reaches_a_peer_that_was_full_while_its_sender_sleeps() {
 
 #[test]
 fn frames_for_a_dropped_channel_use_no_quota() {
-    let world = World::with(config().queue_capacity(8).buffer_quota(8 * 512));
-    let (mut a, mut b) = world.pair();
+    let (world, mut a, mut b) = linked(config().queue_capacity(8).buffer_quota(8 * 512));
     // Half are passed over before the drop, and half are still in the queue.
     (0..4).for_each(|_| b.send(&[0; 400]).unwrap());
     assert_eq!(empty(&mut a.worker), 0);
@@ -151,8 +143,7 @@ fn channels_that_come_and_go_leave_nothing_behind() {
 #[test]
 fn a_channel_may_outlive_its_runtime() {
     let (mut channel, _) = {
-        let world = World::new();
-        let (a, b) = world.pair();
+        let (_world, a, b) = linked(config());
         (a.channel, b.channel)
     };
     let world = World::new();
@@ -161,8 +152,7 @@ fn a_channel_may_outlive_its_runtime() {
 
 #[test]
 fn a_close_that_found_no_room_is_not_overtaken_by_a_bounce() {
-    let world = World::with(config().queue_capacity(4));
-    let (mut a, mut b) = world.pair();
+    let (_world, mut a, mut b) = linked(config().queue_capacity(4));
     assert_eq!(fill(&mut a.worker, E2), 4);
     assert_eq!(a.channel.close(&mut a.worker, NOW), Err(Error::TimedOut));
     assert_eq!(empty(&mut b.worker), 4);

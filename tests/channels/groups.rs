@@ -18,9 +18,11 @@ struct Listener {
 }
 
 impl Owner {
-    fn new(world: &World) -> Self {
+    /// Returns a new world, and an owner in its first enclave.
+    fn new(config: Config) -> (World, Self) {
+        let world = World::with(config);
         let worker = world.worker(E1);
-        Owner { group: Group::new(&worker), worker }
+        (world, Owner { group: Group::new(&worker), worker })
     }
 
     fn enrol(&mut self, accepted: Channel, End { channel, worker }: End) -> Listener {
@@ -72,8 +74,7 @@ fn heard(text: &str, then: impl Into<Error>) -> (String, Error) {
 
 #[test]
 fn each_member_gets_what_was_sent_while_it_belonged() {
-    let world = World::new();
-    let mut owner = Owner::new(&world);
+    let (world, mut owner) = Owner::new(config());
     assert_eq!(owner.send(b"0"), []);
     let [mut first, mut brief] = [E2, E2].map(|eid| owner.add(world.worker(eid)));
     assert!(owner.remove(&brief) && !owner.remove(&brief));
@@ -92,8 +93,7 @@ fn each_member_gets_what_was_sent_while_it_belonged() {
 
 #[test]
 fn members_learn_that_the_group_was_dropped() {
-    let world = World::new();
-    let mut owner = Owner::new(&world);
+    let (world, mut owner) = Owner::new(config());
     let mut listener = owner.add(world.worker(E2));
     assert_eq!(owner.send(b"1"), []);
     drop(owner);
@@ -104,8 +104,7 @@ fn members_learn_that_the_group_was_dropped() {
 #[test]
 fn a_frame_under_one_members_key_is_worthless_to_another() {
     for direction in [ACCEPTOR, CALLER] {
-        let world = World::new();
-        let mut owner = Owner::new(&world);
+        let (world, mut owner) = Owner::new(config());
         let (mut victim, mut to_victim) = owner.add_through(&world);
         let mut to_forger = Relay::on_pipes(&world);
         let (accepted, mut forger) = to_forger.pair(&world);
@@ -121,8 +120,7 @@ fn a_frame_under_one_members_key_is_worthless_to_another() {
 
 #[test]
 fn a_joiner_cannot_open_an_earlier_frame() {
-    let world = World::new();
-    let mut owner = Owner::new(&world);
+    let (world, mut owner) = Owner::new(config());
     let (_first, mut to_first) = owner.add_through(&world);
     owner.send(b"before");
     let (mut joiner, mut to_joiner) = owner.add_through(&world);
@@ -133,8 +131,7 @@ fn a_joiner_cannot_open_an_earlier_frame() {
 /// The relay withholds the close record of the removal.
 #[test]
 fn a_removed_member_cannot_open_the_next_frame() {
-    let world = World::new();
-    let mut owner = Owner::new(&world);
+    let (world, mut owner) = Owner::new(config());
     let [(mut leaver, mut to_leaver), (mut stayer, mut to_stayer)] =
         [0; 2].map(|_| owner.add_through(&world));
     owner.send(b"1");
@@ -155,8 +152,7 @@ fn the_next_send_reports_a_departure_and_reaches_the_others() {
         (|leaver| leaver.worker.crash(), Error::PeerGone(E3)),
     ];
     for (depart, cause) in departures {
-        let world = World::new();
-        let mut owner = Owner::new(&world);
+        let (world, mut owner) = Owner::new(config());
         let [leaver, mut stayer] = [E3, E2].map(|eid| owner.add(world.worker(eid)));
         assert_eq!(owner.send(b"1"), []);
         let id = leaver.id;
@@ -171,8 +167,7 @@ fn the_next_send_reports_a_departure_and_reaches_the_others() {
 
 #[test]
 fn a_message_takes_one_buffer_for_all_members_or_reaches_none() {
-    let world = World::new();
-    let mut owner = Owner::new(&world);
+    let (world, mut owner) = Owner::new(config());
     let mut listeners = [E2; 8].map(|eid| owner.add(world.worker(eid)));
     let message = payload(0, 100_000);
     let refusal = refusing_above(50_000, || owner.group.send(&mut owner.worker, &message));
@@ -184,8 +179,7 @@ fn a_message_takes_one_buffer_for_all_members_or_reaches_none() {
 
 #[test]
 fn a_member_that_spoke_before_it_joined_is_still_seen_to_leave() {
-    let world = World::new();
-    let mut owner = Owner::new(&world);
+    let (world, mut owner) = Owner::new(config());
     let (mut accepted, mut opened) = world.pair();
     opened.stream(b"half read");
     assert_eq!(accepted.peek(), b"half read");
@@ -198,20 +192,11 @@ fn a_member_that_spoke_before_it_joined_is_still_seen_to_leave() {
 #[test]
 fn any_frame_that_is_dropped_changed_or_repeated_is_noticed() {
     type Meddling = fn(Vec<u8>) -> Vec<Vec<u8>>;
-    let meddlings: [Meddling; 3] = [
-        |_| vec![],
-        |mut frame| {
-            vec![{
-                frame[8] ^= 1;
-                frame
-            }]
-        },
-        |frame| vec![frame.clone(), frame],
-    ];
+    let change: Meddling = |frame| vec![[&frame[..8], &[frame[8] ^ 1], &frame[9..]].concat()];
+    let meddlings: [Meddling; 3] = [|_| vec![], change, |frame| vec![frame.clone(), frame]];
     // The frames: "1", "2", "3", and the close.
     for (meddle, index) in meddlings.into_iter().flat_map(|m| (0..3).map(move |index| (m, index))) {
-        let world = World::new();
-        let mut owner = Owner::new(&world);
+        let (world, mut owner) = Owner::new(config());
         let (mut listener, mut relay) = owner.add_through(&world);
         assert_eq!([owner.send(b"1"), owner.send(b"2")].concat(), []);
         let mut other = owner.add(world.worker(E3));
@@ -231,8 +216,7 @@ fn any_frame_that_is_dropped_changed_or_repeated_is_noticed() {
 
 #[test]
 fn the_owner_learns_that_a_member_has_missed_a_frame() {
-    let world = World::new();
-    let mut owner = Owner::new(&world);
+    let (world, mut owner) = Owner::new(config());
     let (mut listener, mut relay) = owner.add_through(&world);
     assert_eq!([owner.send(b"1"), owner.send(b"2")].concat(), []);
     relay.take(ACCEPTOR);
@@ -244,8 +228,7 @@ fn the_owner_learns_that_a_member_has_missed_a_frame() {
 
 #[test]
 fn a_full_member_sets_the_pace_until_the_timeout() {
-    let world = World::with(config().queue_capacity(3));
-    let mut owner = Owner::new(&world);
+    let (world, mut owner) = Owner::new(config().queue_capacity(3));
     let [mut slow, mut quick] = [E2, E3].map(|eid| owner.add(world.worker(eid)));
     assert_eq!([owner.send(b"1"), owner.send(b"2"), owner.send(b"3")].concat(), []);
     assert_eq!(quick.hear(), heard("123", Error::TimedOut));
@@ -262,8 +245,7 @@ fn a_full_member_sets_the_pace_until_the_timeout() {
 
 #[test]
 fn a_message_that_is_refused_reaches_nobody_and_costs_no_member() {
-    let world = World::new();
-    let mut owner = Owner::new(&world);
+    let (world, mut owner) = Owner::new(config());
     let (mut wide, _narrow) = (owner.add(world.worker(E2)), owner.add_through(&world));
     let refusal = owner.group.send(&mut owner.worker, &[0; 489]);
     assert!(matches!(refusal, Err(Error::TooLarge { len: 489, limit: 488, .. })), "{refusal:?}");
@@ -274,8 +256,7 @@ fn a_message_that_is_refused_reaches_nobody_and_costs_no_member() {
 
 #[test]
 fn a_full_member_is_removed_without_a_wait_and_still_hears_all() {
-    let world = World::with(config().queue_capacity(2));
-    let mut owner = Owner::new(&world);
+    let (world, mut owner) = Owner::new(config().queue_capacity(2));
     let mut slow = owner.add(world.worker(E2));
     assert_eq!([owner.send(b"1"), owner.send(b"2")].concat(), []);
     assert!(world.depth(E2) == 2 && owner.remove(&slow));

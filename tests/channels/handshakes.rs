@@ -3,7 +3,6 @@
 use std::thread;
 
 use fastsgx_common::internal::{Endpoint, Envelope};
-use test_support::eventually;
 
 use crate::relay::*;
 use crate::world::*;
@@ -60,8 +59,7 @@ fn a_handshake_that_is_led_to_another_port_fails() {
     let mislead = || {
         let hello = host.recv_at_port(other.0, None, TIMEOUT).unwrap();
         relay.give(ACCEPTOR, &bytes_of(&hello));
-        let accepted = Channel::accept_timeout(&mut a, PORT, &policy(), NOW);
-        assert_eq!(accepted.map(drop), Err(Error::TimedOut));
+        assert_eq!(poll(&mut a).map(drop), Err(Error::TimedOut));
         let back = Envelope { to: E2, endpoint: Endpoint::Inbox(hello.reply_to), reply_to: 0 };
         host.send_frame(back, &relay.take(ACCEPTOR), NOW).unwrap();
     };

@@ -91,11 +91,10 @@ fn while_the_acceptor_accepts() {
 }
 
 fn flood_an_acceptor(limits: Config, bound: usize) {
-    let world = World::with(limits);
-    let (mut a, mut b) = world.pair();
+    let (world, mut a, mut b) = linked(limits);
     let answers = world.runtime.counters(E1).unwrap().sent;
     Flood::new(&world).run(bound, || {
-        exhaust(&world, || Channel::accept_timeout(&mut a.worker, PORT, &policy(), NOW).map(drop));
+        exhaust(&world, || poll(&mut a.worker).map(drop));
         assert_undisturbed(&world, &mut a, &mut b);
     });
     assert!(world.runtime.counters(E1).unwrap().sent - answers > 10_000, "it answered each hello");
@@ -105,8 +104,7 @@ fn flood_an_acceptor(limits: Config, bound: usize) {
 
 #[test]
 fn while_the_acceptor_is_busy_with_another_channel() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (world, mut a, mut b) = linked(config());
     Flood::new(&world).run(BOUND, || assert_undisturbed(&world, &mut a, &mut b));
     (a.channel, b.channel) = link(&mut a.worker, &mut b.worker);
     assert_works(&mut a, &mut b);
@@ -133,7 +131,7 @@ fn a_caller_whose_handshake_is_pushed_out_is_told() {
         for _ in 0..2 {
             relay.pass(CALLER);
             (0..3).for_each(|_| flood.round());
-            exhaust(&world, || Channel::accept_timeout(&mut a, PORT, &policy(), NOW).map(drop));
+            exhaust(&world, || poll(&mut a).map(drop));
             relay.pass(ACCEPTOR);
         }
     };

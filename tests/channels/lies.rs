@@ -1,40 +1,21 @@
 //! A transport, and with it the host, that reports errors which did not happen.
 
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::Duration;
+use std::sync::mpsc::Sender;
 
-use fastsgx_trusted::channel::{Session, Transport};
+use fastsgx_trusted::channel::Session;
 
+use crate::relay::{Arrival, Pipe};
 use crate::world::*;
-
-type Arrival = Result<Vec<u8>, Error>;
-
-/// Returns the frames that the peer has sent, and between them the errors that the test has.
-struct Liar(Sender<Arrival>, Receiver<Arrival>);
-
-impl Transport for Liar {
-    fn max_frame_len(&self) -> usize {
-        512
-    }
-
-    fn send(&mut self, _: &mut Worker, frame: &[u8], _: Duration) -> Result<(), Error> {
-        self.0.send(Ok(frame.into())).map_err(|_| Error::Full)
-    }
-
-    fn recv(&mut self, _: &mut Worker, frame: &mut Vec<u8>, wait: Duration) -> Result<(), Error> {
-        self.1.recv_timeout(wait).map_err(|_| Error::TimedOut)?.map(|next| *frame = next)
-    }
-}
 
 /// Returns two ends, and the sender that injects errors into the second's transport.
 fn pair(world: &World) -> (End, End, Sender<Arrival>) {
-    let (there, back) = (mpsc::channel(), mpsc::channel());
-    let (lies, mut a, mut b) = (there.0.clone(), world.worker(E1), world.worker(E2));
+    let (near, far) = Pipe::pair();
+    let (lies, mut a, mut b) = (near.0.clone(), world.worker(E1), world.worker(E2));
     let first = Session::initiate(&a, &policy(), b"").unwrap();
     let second = Session::respond(&b, &policy(), b"");
     let (first, second) = both(
-        || Channel::over(&mut a, Liar(there.0, back.1), first, TIMEOUT).unwrap(),
-        || Channel::over(&mut b, Liar(back.0, there.1), second, TIMEOUT).unwrap(),
+        || Channel::over(&mut a, near, first, TIMEOUT).unwrap(),
+        || Channel::over(&mut b, far, second, TIMEOUT).unwrap(),
     );
     (End { channel: first, worker: a }, End { channel: second, worker: b }, lies)
 }

@@ -6,23 +6,20 @@ use crate::world::*;
 
 #[test]
 fn every_length_up_to_the_limit_passes_and_one_more_is_refused() {
-    let world = World::with(config().max_buffer_len(5000));
-    let (mut a, mut b) = world.pair();
+    let (_world, mut a, mut b) = linked(config().max_buffer_len(5000));
     assert_eq!((a.channel.max_message_len(), b.channel.max_message_len()), (4976, 4976));
     assert_eq!([a.channel.peer(), b.channel.peer()], [&Identity::InsecureNative; 2]);
     for len in (0..=130).chain([4095, 4976, 0]) {
         a.send(&payload(1, len)).unwrap();
         assert_eq!(b.recv(), Ok(payload(1, len)));
     }
-    let refusal = a.send(&[0; 4977]);
-    assert!(matches!(refusal, Err(Error::TooLarge { len: 4977, limit: 4976, .. })), "{refusal:?}");
+    assert_matches!(a.send(&[0; 4977]), Err(Error::TooLarge { len: 4977, limit: 4976, .. }));
     assert_works(&mut a, &mut b);
 }
 
 #[test]
 fn messages_keep_their_order_across_a_change_of_keys() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (_world, mut a, mut b) = linked(config());
     for batch in (0..66_000u32).step_by(1000).map(|first| first..first + 1000) {
         batch.clone().for_each(|number| a.send(&number.to_le_bytes()).unwrap());
         batch.for_each(|number| assert_eq!(b.recv().unwrap(), number.to_le_bytes()));
@@ -73,8 +70,7 @@ fn the_workers_of_an_enclave_use_their_channels_at_once() {
 
 #[test]
 fn a_channel_moves_between_workers_with_its_messages() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (world, mut a, mut b) = linked(config());
     (0..4).for_each(|number| b.send(&[number]).unwrap());
     for number in 0..4 {
         assert_eq!(a.recv(), Ok(vec![number]));
@@ -87,8 +83,7 @@ fn a_channel_moves_between_workers_with_its_messages() {
 
 #[test]
 fn frames_messages_and_requests_never_pass_for_each_other() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (_world, mut a, mut b) = linked(config());
     b.send(b"sealed").unwrap();
     assert!(a.worker.try_recv(None, None).unwrap().is_none());
     assert!(a.worker.try_recv_request(None, None).unwrap().is_none());
@@ -98,8 +93,7 @@ fn frames_messages_and_requests_never_pass_for_each_other() {
     b.worker.send_bytes(E1, at_port, 1, b"plain").unwrap();
     b.worker.notify(E1, at_port, b"request").unwrap();
     assert_eq!(a.recv(), Err(Error::TimedOut));
-    let accepted = Channel::accept_timeout(&mut a.worker, PORT, &policy(), NOW);
-    assert_eq!(accepted.map(drop), Err(Error::TimedOut));
+    assert_eq!(poll(&mut a.worker).map(drop), Err(Error::TimedOut));
     assert!(a.worker.try_recv_request(None, None).unwrap().is_some());
     assert_eq!(empty(&mut a.worker), 1);
 
@@ -113,8 +107,7 @@ fn frames_messages_and_requests_never_pass_for_each_other() {
 
 #[test]
 fn a_receive_that_times_out_leaves_the_channel_working() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (world, mut a, mut b) = linked(config());
     for timeout in [NOW, Duration::from_nanos(1), Duration::from_millis(2)] {
         assert_eq!(a.channel.recv_timeout(&mut a.worker, timeout), Err(Error::TimedOut));
     }
@@ -127,8 +120,7 @@ fn a_receive_that_times_out_leaves_the_channel_working() {
 
 #[test]
 fn a_stopped_worker_leaves_the_channel_to_another() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (world, mut a, mut b) = linked(config());
     let stop = a.worker.stopper();
     assert_eq!(world.asleep(E1, || a.wait(), stop), Err(Error::Stopped));
     assert_eq!(accept(&mut a.worker).map(drop), Err(Error::Stopped));
@@ -138,8 +130,7 @@ fn a_stopped_worker_leaves_the_channel_to_another() {
 
 #[test]
 fn shutdown_ends_a_receive_after_the_messages_that_were_sent() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (world, mut a, mut b) = linked(config());
     b.send(b"last").unwrap();
     let ends = move || {
         assert_eq!(b.wait(), Err(Error::Stopped));
@@ -151,8 +142,7 @@ fn shutdown_ends_a_receive_after_the_messages_that_were_sent() {
 
 #[test]
 fn a_peer_that_fails_is_gone_after_its_messages() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (world, mut a, mut b) = linked(config());
     b.send(b"last").unwrap();
     let receive = || [a.wait(), a.wait()];
     let outcomes = world.asleep(E1, receive, || b.worker.crash());
@@ -174,8 +164,8 @@ fn a_worker_of_another_domain_is_refused_and_does_no_harm() {
 
 #[test]
 fn the_smallest_quotas_only_slow_it_down() {
-    let world = World::with(config().queue_capacity(1).buffer_quota(1).max_buffer_len(512));
-    let (mut a, mut b) = world.pair();
+    let (_world, mut a, mut b) =
+        linked(config().queue_capacity(1).buffer_quota(1).max_buffer_len(512));
     let messages = || (0..300).map(|len| payload(2, len));
     both(
         || messages().for_each(|message| a.send(&message).unwrap()),
@@ -186,12 +176,11 @@ fn the_smallest_quotas_only_slow_it_down() {
 
 #[test]
 fn unread_messages_that_fill_the_quota_are_reported_and_kept() {
-    let world = World::with(config().queue_capacity(8));
-    let (mut a, mut b) = world.pair();
+    let (_world, mut a, mut b) = linked(config().queue_capacity(8));
     let (mut other, _opened) = link(&mut a.worker, &mut b.worker);
     (0..8).for_each(|number| b.send(&[number]).unwrap());
     let outcome = other.recv_timeout(&mut a.worker, TIMEOUT);
-    assert!(matches!(outcome, Err(Error::Backlog { passed_over: 8, .. })), "{outcome:?}");
+    assert_matches!(outcome, Err(Error::Backlog { passed_over: 8, .. }));
     (0..8).for_each(|number| assert_eq!(a.recv(), Ok(vec![number])));
     assert_eq!(other.try_recv(&mut a.worker), Ok(None));
 }

@@ -25,11 +25,14 @@ impl Side {
     }
 }
 
+/// A frame, or an error that a test wants the transport to report.
+pub type Arrival = Result<Vec<u8>, Error>;
+
 /// A transport that has nothing to do with the runtime.
-pub struct Pipe(Sender<Vec<u8>>, Receiver<Vec<u8>>);
+pub struct Pipe(pub Sender<Arrival>, Receiver<Arrival>);
 
 impl Pipe {
-    fn pair() -> (Pipe, Pipe) {
+    pub fn pair() -> (Pipe, Pipe) {
         let (there, back) = (mpsc::channel(), mpsc::channel());
         (Pipe(there.0, back.1), Pipe(back.0, there.1))
     }
@@ -42,15 +45,15 @@ impl Transport for Pipe {
 
     fn send(&mut self, _: &mut Worker, frame: &[u8], _: Duration) -> Result<(), Error> {
         assert!(frame.len() <= self.max_frame_len());
-        self.0.send(frame.into()).map_err(|_| Error::PeerGone(HOST))
+        self.0.send(Ok(frame.into())).map_err(|_| Error::PeerGone(HOST))
     }
 
     fn recv(&mut self, _: &mut Worker, frame: &mut Vec<u8>, wait: Duration) -> Result<(), Error> {
-        self.1.recv_timeout(wait).map(|next| *frame = next).map_err(|_| Error::TimedOut)
+        self.1.recv_timeout(wait).map_err(|_| Error::TimedOut)?.map(|next| *frame = next)
     }
 
     fn send_later(&mut self, frame: Vec<u8>) -> bool {
-        self.0.send(frame).is_ok()
+        self.0.send(Ok(frame)).is_ok()
     }
 }
 
@@ -97,7 +100,7 @@ impl Relay {
 
     pub fn take_within(&mut self, from: Side, timeout: Duration) -> Option<Vec<u8>> {
         match &mut self.0[from.0] {
-            Leg::Pipe(pipe, _) => pipe.1.recv_timeout(timeout).ok(),
+            Leg::Pipe(pipe, _) => pipe.1.recv_timeout(timeout).ok().map(Result::unwrap),
             Leg::Queues(host, inbox, envelope) => {
                 let frame = match from {
                     CALLER => host.recv_at_port(PORT.0, Some(inbox), timeout).ok()?,
@@ -113,7 +116,7 @@ impl Relay {
 
     pub fn give(&mut self, to: Side, frame: &[u8]) {
         match &mut self.0[to.0] {
-            Leg::Pipe(pipe, _) => drop(pipe.0.send(frame.into())),
+            Leg::Pipe(pipe, _) => drop(pipe.0.send(Ok(frame.into()))),
             Leg::Queues(host, _, envelope) => host.send_frame(*envelope, frame, NOW).unwrap(),
         }
     }

@@ -3,7 +3,6 @@
 use std::process;
 
 use fastsgx_trusted::channel::{Group, Member};
-use test_support::{alone, is_in_a_region};
 
 use crate::services::{Serving, ACCOUNT};
 use crate::world::*;

@@ -7,7 +7,6 @@ use std::time::Duration;
 use fastsgx_common::internal::{Endpoint, Envelope, Inbox};
 use fastsgx_trusted::channel::{Server, Session, Transport};
 use fastsgx_trusted::service::Dispatcher;
-use test_support::eventually;
 
 use crate::heap::measure;
 use crate::services::*;
@@ -279,8 +278,7 @@ fn the_last_worker_sends_the_replies_that_wait_before_it_ends() {
 
 #[test]
 fn only_one_ending_worker_waits_for_a_domain_that_takes_nothing() {
-    let world = World::with(config().queue_capacity(4));
-    let (a, mut b) = world.pair();
+    let (world, a, mut b) = linked(config().queue_capacity(4));
     assert_eq!(fill(&mut world.host(), E2), 4);
     drop(a);
     let sleeps = || world.runtime.counters(E1).unwrap().sleeps;

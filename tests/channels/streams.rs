@@ -44,8 +44,8 @@ fn truncated(bytes: &[u8]) -> (Vec<u8>, Result<(), Error>) {
 #[test]
 fn whole_streams_arrive_whatever_their_length() {
     for (max_buffer_len, part) in [(512, 488), (1 << 20, 65_512)] {
-        let world = World::with(config().max_buffer_len(max_buffer_len).queue_capacity(2));
-        let (mut a, mut b) = world.pair();
+        let (_world, mut a, mut b) =
+            linked(config().max_buffer_len(max_buffer_len).queue_capacity(2));
         for len in [0, 1, part, part + 1, 3 * part + 7] {
             let bytes = payload(3, len);
             assert!(both(|| a.stream(&bytes), || b.read()).1 == (bytes, Ok(())), "{len} bytes");
@@ -56,8 +56,7 @@ fn whole_streams_arrive_whatever_their_length() {
 
 #[test]
 fn a_dropped_writer_truncates_its_stream_and_what_follows_is_whole() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (_world, mut a, mut b) = linked(config());
     for parts in [&[&b"one"[..], b"two"][..], &[b""], &[]] {
         a.begin(parts);
         a.send(b"a message").unwrap();
@@ -79,8 +78,7 @@ fn each_end_of_the_sender_truncates_its_stream() {
         (|a| a.worker.crash(), Error::PeerGone(E1)),
     ];
     for (end, cause) in endings {
-        let world = World::new();
-        let (mut a, mut b) = world.pair();
+        let (_world, mut a, mut b) = linked(config());
         a.begin(&[b"half"]);
         end(a);
         assert_eq!((b.read(), b.recv()), (truncated(b"half"), Err(cause)));
@@ -89,8 +87,7 @@ fn each_end_of_the_sender_truncates_its_stream() {
 
 #[test]
 fn a_reset_by_the_sender_truncates_its_stream() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (_world, mut a, mut b) = linked(config());
     a.begin(&[b"half"]);
     assert_eq!(both(|| a.reset(TIMEOUT), || b.read()), (Ok(()), truncated(b"half")));
     assert_works(&mut a, &mut b);
@@ -98,8 +95,7 @@ fn a_reset_by_the_sender_truncates_its_stream() {
 
 #[test]
 fn after_a_reset_by_the_reader_the_writer_can_finish_nothing() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (_world, mut a, mut b) = linked(config());
     let mut writer = a.channel.send_stream();
     writer.write(&mut a.worker, b"first").unwrap();
     assert_eq!((b.peek(), b.reset(NOW)), (b"first".into(), Err(Error::TimedOut)));
@@ -135,8 +131,7 @@ fn a_stream_with_any_frame_withheld_is_never_whole() {
 
 #[test]
 fn the_rest_of_a_stream_is_discarded_when_its_reader_is_dropped() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (_world, mut a, mut b) = linked(config());
     let long = payload(5, 70_000);
     for is_finished in [true, false] {
         match is_finished {
@@ -152,8 +147,7 @@ fn the_rest_of_a_stream_is_discarded_when_its_reader_is_dropped() {
 
 #[test]
 fn what_is_not_expected_stays_for_the_call_that_takes_it() {
-    let world = World::new();
-    let (mut a, mut b) = world.pair();
+    let (_world, mut a, mut b) = linked(config());
     a.send(b"a message").unwrap();
     a.stream(b"a stream");
     a.stream(b"");

@@ -7,8 +7,7 @@ use std::{mem, panic, thread};
 
 pub use fastsgx_trusted::channel::{Channel, Policy, Port};
 pub use fastsgx_trusted::{Fault, Identity};
-pub use test_support::{config, payload, Config, Eid, Error, Worker, A, E1, E2, E3, HOST, TIMEOUT};
-use test_support::{Enclave, Runtime, WorkerHandle};
+pub use test_support::*;
 
 pub const PORT: Port = Port(7);
 pub const NOW: Duration = Duration::ZERO;
@@ -33,6 +32,11 @@ pub fn accept(worker: &mut Worker) -> Result<Channel, Error> {
     Channel::accept_timeout(worker, PORT, &policy(), TIMEOUT)
 }
 
+/// Accepts a caller only if that needs no wait.
+pub fn poll(worker: &mut Worker) -> Result<Channel, Error> {
+    Channel::accept_timeout(worker, PORT, &policy(), NOW)
+}
+
 pub fn connect(worker: &mut Worker, to: Eid) -> Result<Channel, Error> {
     Channel::connect_timeout(worker, to, PORT, &policy(), TIMEOUT)
 }
@@ -50,7 +54,7 @@ pub fn fill(sender: &mut Worker, eid: Eid) -> usize {
 
 /// Takes the plain messages that are there, and returns their number.
 pub fn empty(worker: &mut Worker) -> usize {
-    test_support::drain(worker, None, None).len()
+    drain(worker, None, None).len()
 }
 
 /// Waits for a moment, and so sends the deferred frames of dropped channels.
@@ -123,11 +127,18 @@ impl World {
         let sleeps = || self.runtime.counters(eid).unwrap().sleeps;
         let before = sleeps();
         let wake = || {
-            test_support::eventually("the worker sleeps", || sleeps() > before);
+            eventually("the worker sleeps", || sleeps() > before);
             wake();
         };
         both(call, wake).0
     }
+}
+
+/// A new world, and a channel in it as [`World::pair`] makes it.
+pub fn linked(config: Config) -> (World, End, End) {
+    let world = World::with(config);
+    let (accepted, opened) = world.pair();
+    (world, accepted, opened)
 }
 
 /// Stops a worker while it is in use.

@@ -3,12 +3,11 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
-use fastsgx_common::internal::{
-    Control, Cpu, Layout, Limits, Memory, Platform, Reports, WorkerIndex, VERSION,
-};
+use fastsgx_common::internal::{Control, Layout, Limits, WorkerIndex, VERSION};
 use fastsgx_trusted::internal::{Ecall, Entry, Instance, Outcome, Refusal};
+use fastsgx_untrusted::internal::map_region;
+use switchless_common::NoExits;
 use test_support::*;
 
 use crate::simulator::{enclave_range, take_outcome, Simulated};
@@ -23,44 +22,15 @@ const LIMITS: Limits = Limits {
     ..Limits::DEFAULT
 };
 
-/// No worker here ever waits.
-struct NoPlatform;
-
-impl Platform for NoPlatform {
-    fn sleep(&self, _: WorkerIndex, _: Option<Duration>) -> Cpu {
-        unreachable!("a stopped worker does not sleep")
-    }
-
-    fn wake(&self, _: WorkerIndex) {}
-
-    fn now(&self) -> Duration {
-        Duration::ZERO
-    }
-
-    fn yield_now(&self) {}
-
-    fn fill_random(&self, _: &mut [u8]) -> bool {
-        unreachable!("a stopped worker draws no random bytes")
-    }
-
-    fn reports(&self) -> Option<&dyn Reports> {
-        None
-    }
-}
-
 /// The entry to a new, valid region that stays mapped. Its worker indices are not prepared, so a worker
 /// finds itself stopped.
 fn valid_entry() -> Entry {
     let layout = Layout::new(LIMITS).unwrap();
-    let (len, access) = (layout.bytes(), libc::PROT_READ | libc::PROT_WRITE);
-    let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
-    // SAFETY: the kernel picks addresses that are not in use.
-    let start = unsafe { libc::mmap(std::ptr::null_mut(), len, access, flags, -1, 0) };
-    assert_ne!(start, libc::MAP_FAILED);
-    // SAFETY: the bytes are new, and are never unmapped.
-    let memory = unsafe { Memory::new(start.cast(), len, Arc::new(())) };
-    Control::format(memory.unwrap(), layout, Arc::new(NoPlatform));
-    Entry { region: start as usize, len, eid: E1, worker_index: WorkerIndex(0) }
+    let len = layout.bytes();
+    let (memory, region) = map_region(len).unwrap();
+    std::mem::forget(memory.clone());
+    Control::format(memory, layout, Arc::new(NoExits));
+    Entry { region, len, eid: E1, worker_index: WorkerIndex(0) }
 }
 
 /// An enclave that has not been entered yet.
@@ -76,7 +46,7 @@ impl Subject {
         let is_outside = move |at, count| start + len <= at || at + count <= start;
         let enter = move |entry| {
             // SAFETY: each entry is malformed, inside, or within a mapping of `valid_entry`.
-            unsafe { instance.enter(entry, is_outside, Arc::new(NoPlatform)) }.map(drop)
+            unsafe { instance.enter(entry, is_outside, Arc::new(NoExits)) }.map(drop)
         };
         Subject { range: start..start + len, enter: Box::new(enter) }
     }

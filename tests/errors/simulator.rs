@@ -1,15 +1,15 @@
 //! A signed enclave that the test creates and calls through the SDK, without the runtime.
 
 use std::cell::Cell;
-use std::ffi::{c_char, c_int, c_void, CStr, CString};
+use std::ffi::{c_char, c_int, CStr, CString};
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 
 use fastsgx_trusted::internal::{Ocall, Outcome, Words};
 use fastsgx_untrusted::internal::{check_runtime, Sdk};
+use libloading::os::unix::Library;
 use test_support::*;
 
 /// A call in either direction.
@@ -47,26 +47,18 @@ pub fn take_outcome() -> Option<Outcome> {
     LAST_OUTCOME.take()
 }
 
-fn c_string(path: PathBuf) -> CString {
-    CString::new(path.into_os_string().into_vec()).unwrap()
-}
-
 /// A function of the simulator.
 ///
 /// # Safety
 ///
 /// `F` is its type.
-unsafe fn function<F>(name: &CStr) -> F {
+unsafe fn function<F: Copy>(name: &CStr) -> F {
     check_runtime(Mode::Simulation).unwrap();
-    let path = c_string(Sdk::find().unwrap().root.join("lib64/libsgx_urts_sim.so"));
-    // SAFETY: the path is a C string, and nothing new is loaded.
-    let library = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD) };
-    assert!(!library.is_null(), "the runtime has loaded another simulator");
-    // SAFETY: the library is open, and the name is a C string.
-    let address = unsafe { libc::dlsym(library, name.as_ptr()) };
-    assert!(!address.is_null(), "the simulator lacks {name:?}");
+    let path = Sdk::find().unwrap().root.join("lib64/libsgx_urts_sim.so");
+    // SAFETY: nothing new is loaded, and the runtime keeps its simulator for good.
+    let library = unsafe { Library::open(Some(path), libc::RTLD_NOW | libc::RTLD_NOLOAD) };
     // SAFETY: the caller vouches for the type.
-    unsafe { std::mem::transmute_copy::<*mut c_void, F>(&address) }
+    *unsafe { library.expect("the runtime's simulator").get(name.to_bytes()) }.unwrap()
 }
 
 /// An instance of the running test's image, by its `sgx_enclave_id_t`.
@@ -78,7 +70,8 @@ impl Simulated {
         type Create = extern "C" fn(*const c_char, c_int, usize, usize, &mut u64, usize) -> u32;
         // SAFETY: this is the signature in `sgx_urts.h`, with numbers for the optional pointers.
         let create = unsafe { function::<Create>(c"sgx_create_enclave") };
-        let (image, mut id) = (c_string(Kind::current().image()), 0);
+        let image = CString::new(Kind::current().image().into_os_string().into_vec()).unwrap();
+        let mut id = 0;
         assert_eq!(create(image.as_ptr(), 1, 0, 0, &mut id, 0), 0);
         Simulated(id)
     }

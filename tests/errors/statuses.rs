@@ -12,10 +12,7 @@ const LOST_WORDS: &[&str] = &["lost", "suspended", "start a new runtime"];
 
 #[track_caller]
 fn assert_status(error: HostError, expected: u32, words: &[&str]) {
-    assert!(
-        matches!(error, HostError::Sgx { eid: E1, status, .. } if status == expected),
-        "{error:?}"
-    );
+    assert_matches!(error, HostError::Sgx { eid: E1, status, .. } if status == expected);
     assert_mentions(&error, words);
     assert_mentions(&error, &[&format!("{expected:#06x}")]);
 }
@@ -23,7 +20,7 @@ fn assert_status(error: HostError, expected: u32, words: &[&str]) {
 #[track_caller]
 fn assert_refuses(rig: &Rig, words: &[&str]) {
     let error = rig.runtime.new_worker(E1).unwrap_err();
-    assert!(matches!(error, HostError::Refused { eid: E1, .. }), "{error:?}");
+    assert_matches!(error, HostError::Refused { eid: E1, .. });
     assert_mentions(error, words);
 }
 

@@ -1,9 +1,9 @@
 //! A runtime fits in the addresses that `ulimit -v` leaves it, and keeps all its limits.
 
-use libc::RLIMIT_AS;
+use rustix::process::Resource;
 use test_support::*;
 
-use crate::process::{die_if_hung, status_bytes, with_limit};
+use crate::process::{status_bytes, with_limit};
 
 const LONG: usize = 1 << 20;
 
@@ -16,7 +16,7 @@ fn fill(worker: &mut Worker, to: Eid, len: usize) -> usize {
 #[on_every_enclave(alone)]
 fn sixteen_enclaves_run_with_the_defaults_in_four_gib() {
     die_if_hung();
-    with_limit(RLIMIT_AS, 4 << 30, || {
+    with_limit(Resource::As, 4 << 30, || {
         let mut rig = launch(config(), [ECHO; 16]);
         for eid in (1..=16).map(Eid) {
             rig.runtime.new_worker(eid).unwrap();
@@ -71,12 +71,10 @@ fn a_few_buffers_of_many_sizes_borrow_only_what_they_need() {
     }
 }
 
-#[test]
+#[in_own_process]
 fn eight_enclaves_take_a_quarter_of_the_addresses_that_are_allowed() {
-    alone(&[], || {
-        let idle = std::iter::repeat_n(Enclave::native(|_| Ok(())), 8);
-        let before = status_bytes("VmSize");
-        let _runtime = with_limit(RLIMIT_AS, 4 << 30, || config().initialize(idle).unwrap());
-        assert!(status_bytes("VmSize") - before <= (1024 + 8) << 20);
-    });
+    let idle = std::iter::repeat_n(Enclave::native(|_| Ok(())), 8);
+    let before = status_bytes("VmSize");
+    let _runtime = with_limit(Resource::As, 4 << 30, || config().initialize(idle).unwrap());
+    assert!(status_bytes("VmSize") - before <= (1024 + 8) << 20);
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use test_support::*;
 
 use crate::fixtures::{echo, echoing, round_trips, send_one};
-use crate::process::{in_own_process, status_bytes};
+use crate::process::status_bytes;
 
 const WORKERS: usize = 2000;
 const RUNTIMES: usize = 1000;
@@ -41,90 +41,75 @@ fn once_threads_are(threads: usize) -> Resources {
     Resources::now()
 }
 
-#[test]
+#[in_own_process]
 fn the_gauges_see_a_runtime_that_is_kept() {
-    in_own_process(|| {
-        let (before, heap) = (Resources::now(), HEAP_BYTES.load(SeqCst));
-        let (_runtime, mut host) = echoing(config());
-        host.send_bytes(HOST, A, 0, &vec![0; 1 << 20]).unwrap();
-        let now = Resources::now();
-        assert_eq!((now.threads, now.descriptors), (before.threads + 1, before.descriptors + 1));
-        assert!(now.mappings > before.mappings && HEAP_BYTES.load(SeqCst) > heap);
-        assert!(status_bytes("RssShmem") >= WORKERS * PAGE / 16);
-    });
+    let (before, heap) = (Resources::now(), HEAP_BYTES.load(SeqCst));
+    let (_runtime, mut host) = echoing(config());
+    host.send_bytes(HOST, A, 0, &vec![0; 1 << 20]).unwrap();
+    let now = Resources::now();
+    assert_eq!((now.threads, now.descriptors), (before.threads + 1, before.descriptors + 1));
+    assert!(now.mappings > before.mappings && HEAP_BYTES.load(SeqCst) > heap);
+    assert!(status_bytes("RssShmem") >= WORKERS * PAGE / 16);
 }
 
-#[test]
+#[in_own_process]
 fn workers_that_end_in_every_way() {
-    in_own_process(|| {
-        let once = Enclave::native(|worker| worker.send(HOST, B, 0));
-        let failing = Enclave::native(|_| Err(Error::App(1)));
-        let (runtime, mut host) =
-            config().initialize([Enclave::native(echo), once, failing]).unwrap();
-        let threads = Resources::now().threads;
-        let round = |round| match round % 5 {
-            0 => {
-                let stopped = runtime.new_worker(E1).unwrap();
-                round_trips(&mut runtime.host_worker().unwrap(), A, 0..2);
-                stopped.stop();
-                stopped.join().unwrap();
-            }
-            1 => {
-                drop(runtime.new_worker(E2).unwrap());
-                host.recv(E2, B).unwrap();
-            }
-            2 => assert_eq!(exit_code(runtime.new_worker(E3).unwrap()), 1),
-            3 => runtime.spawn_host_worker(|_| Ok(())).unwrap().join().unwrap(),
-            _ => drop(
-                runtime
-                    .spawn_host_worker(|_| resume_unwind(Box::new(())))
-                    .unwrap()
-                    .join()
-                    .unwrap_err(),
-            ),
-        };
-        // A thread whose handle was dropped is joined when the next one starts.
-        let settle = || {
-            once_threads_are(threads);
-            runtime.spawn_host_worker(|_| Ok(())).unwrap().join().unwrap();
-            once_threads_are(threads)
-        };
-        assert_no_leak(WORKERS, round, settle);
-    });
+    let once = Enclave::native(|worker| worker.send(HOST, B, 0));
+    let failing = Enclave::native(|_| Err(Error::App(1)));
+    let (runtime, mut host) = config().initialize([Enclave::native(echo), once, failing]).unwrap();
+    let threads = Resources::now().threads;
+    let round = |round| match round % 5 {
+        0 => {
+            let stopped = runtime.new_worker(E1).unwrap();
+            round_trips(&mut runtime.host_worker().unwrap(), A, 0..2);
+            stop_and_join(stopped);
+        }
+        1 => {
+            drop(runtime.new_worker(E2).unwrap());
+            host.recv(E2, B).unwrap();
+        }
+        2 => assert_eq!(exit_code(runtime.new_worker(E3).unwrap()), 1),
+        3 => runtime.spawn_host_worker(|_| Ok(())).unwrap().join().unwrap(),
+        _ => drop(
+            runtime.spawn_host_worker(|_| resume_unwind(Box::new(()))).unwrap().join().unwrap_err(),
+        ),
+    };
+    // A thread whose handle was dropped is joined when the next one starts.
+    let settle = || {
+        once_threads_are(threads);
+        runtime.spawn_host_worker(|_| Ok(())).unwrap().join().unwrap();
+        once_threads_are(threads)
+    };
+    assert_no_leak(WORKERS, round, settle);
 }
 
-#[test]
+#[in_own_process]
 fn runtimes_that_end_in_every_way() {
-    in_own_process(|| {
-        let threads = Resources::now().threads;
-        let round = |round| {
-            let panicking = Enclave::native(|_| resume_unwind(Box::new(())));
-            let (runtime, mut host) =
-                config().initialize([Enclave::native(echo), panicking]).unwrap();
-            // One buffer stays in the backlog, one in a queue, and one outlives the runtime.
-            for (to, mid) in [(HOST, A), (E2, A), (HOST, B)] {
-                send_one(&mut host, to, mid, 1).unwrap();
-            }
-            let _held = host.recv(None, B).unwrap();
-            host.shared(|| vec![0u8; PAGE]);
-            let _handle = (round % 4 < 2).then(|| runtime.new_worker([E1, E2][round % 4]).unwrap());
-            match round % 3 {
-                0 => assert_eq!(runtime.shutdown().unwrap().unreceived, 2),
-                1 => drop((runtime, host)),
-                _ => drop((host, runtime)),
-            }
-        };
-        assert_no_leak(RUNTIMES, round, || once_threads_are(threads));
-    });
+    let threads = Resources::now().threads;
+    let round = |round| {
+        let panicking = Enclave::native(|_| resume_unwind(Box::new(())));
+        let (runtime, mut host) = config().initialize([Enclave::native(echo), panicking]).unwrap();
+        // One buffer stays in the backlog, one in a queue, and one outlives the runtime.
+        for (to, mid) in [(HOST, A), (E2, A), (HOST, B)] {
+            send_one(&mut host, to, mid, 1).unwrap();
+        }
+        let _held = host.recv(None, B).unwrap();
+        host.shared(|| vec![0u8; PAGE]);
+        let _handle = (round % 4 < 2).then(|| runtime.new_worker([E1, E2][round % 4]).unwrap());
+        match round % 3 {
+            0 => assert_eq!(runtime.shutdown().unwrap().unreceived, 2),
+            1 => drop((runtime, host)),
+            _ => drop((host, runtime)),
+        }
+    };
+    assert_no_leak(RUNTIMES, round, || once_threads_are(threads));
 }
 
-#[test]
+#[in_own_process]
 fn runtimes_that_fail_to_start() {
-    in_own_process(|| {
-        let round = |_| {
-            let too_long = Enclave::native(echo).startup_bytes(vec![0; 65_537]);
-            config().initialize([Enclave::native(echo), too_long]).unwrap_err();
-        };
-        assert_no_leak(RUNTIMES, round, Resources::now);
-    });
+    let round = |_| {
+        let too_long = Enclave::native(echo).startup_bytes(vec![0; 65_537]);
+        config().initialize([Enclave::native(echo), too_long]).unwrap_err();
+    };
+    assert_no_leak(RUNTIMES, round, Resources::now);
 }

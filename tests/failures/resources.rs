@@ -1,11 +1,11 @@
 //! Under a resource limit a call fails with an error that names the cause, keeps nothing, and
 //! works again once the limit is lifted.
 
-use libc::{RLIMIT_AS, RLIMIT_FSIZE, RLIMIT_NOFILE, RLIMIT_NPROC};
+use rustix::process::Resource;
 use test_support::*;
 
 use crate::fixtures::{echoing, round_trips, try_echoing};
-use crate::process::{in_own_process, status_bytes, with_limit};
+use crate::process::{status_bytes, with_limit};
 
 /// More often than the runtimes here have worker indices.
 const ATTEMPTS: usize = 10;
@@ -24,7 +24,7 @@ fn assert_os_error(error: HostError, errno: i32, cause: &str) {
 
 fn initialize_fails(
     config: Config,
-    resource: libc::__rlimit_resource_t,
+    resource: Resource,
     limit: fn() -> usize,
     errno: i32,
     cause: &str,
@@ -44,44 +44,38 @@ fn initialize_fails(
     runtime.shutdown().unwrap();
 }
 
-#[test]
+#[in_own_process]
 fn no_addresses_for_the_region() {
-    in_own_process(|| {
-        initialize_fails(config(), RLIMIT_AS, few_addresses, libc::ENOMEM, "ulimit -v")
-    });
+    initialize_fails(config(), Resource::As, few_addresses, libc::ENOMEM, "ulimit -v");
 }
 
-#[test]
+#[in_own_process]
 fn no_file_as_large_as_a_region_for_clients() {
-    in_own_process(|| {
-        let config = config().max_clients(1);
-        initialize_fails(config, RLIMIT_FSIZE, || 1 << 20, libc::EFBIG, "ulimit -f");
-    });
+    let config = config().max_clients(1);
+    initialize_fails(config, Resource::Fsize, || 1 << 20, libc::EFBIG, "ulimit -f");
 }
 
-#[test]
+#[in_own_process]
 fn a_runtime_without_clients_needs_no_file() {
-    in_own_process(|| {
-        for limit in [16 << 20, 0] {
-            let (runtime, mut host) = with_limit(RLIMIT_FSIZE, limit, || {
-                let (runtime, mut host) = echoing(Config::default());
-                round_trips(&mut host, A, 0..1000);
-                (runtime, host)
-            });
-            let refusal = runtime.listen(fastsgx_untrusted::Listener::new("unused")).unwrap_err();
-            assert!(matches!(refusal, HostError::Limit { name: "max_clients", .. }), "{refusal}");
-            round_trips(&mut host, A, 0..10);
-            runtime.shutdown().unwrap();
-        }
-    });
+    for limit in [16 << 20, 0] {
+        let (runtime, mut host) = with_limit(Resource::Fsize, limit, || {
+            let (runtime, mut host) = echoing(Config::default());
+            round_trips(&mut host, A, 0..1000);
+            (runtime, host)
+        });
+        let refusal = runtime.listen(fastsgx_untrusted::Listener::new("unused")).unwrap_err();
+        assert!(matches!(refusal, HostError::Limit { name: "max_clients", .. }), "{refusal}");
+        round_trips(&mut host, A, 0..10);
+        runtime.shutdown().unwrap();
+    }
 }
 
-#[test]
+#[in_own_process]
 fn no_descriptor_for_the_region() {
-    in_own_process(|| initialize_fails(config(), RLIMIT_NOFILE, || 0, libc::EMFILE, "open files"));
+    initialize_fails(config(), Resource::Nofile, || 0, libc::EMFILE, "open files");
 }
 
-fn threads_fail(resource: libc::__rlimit_resource_t, limit: fn() -> usize, cause: &str) {
+fn threads_fail(resource: Resource, limit: fn() -> usize, cause: &str) {
     let (runtime, mut host) = echoing(config().max_workers(4));
     let holdings = Resources::now();
     for _ in 0..ATTEMPTS {
@@ -102,57 +96,49 @@ fn threads_fail(resource: libc::__rlimit_resource_t, limit: fn() -> usize, cause
     assert_eq!(with_limit(resource, limit(), || runtime.shutdown()).unwrap().unreceived, 0);
 }
 
-#[test]
+#[in_own_process]
 fn no_addresses_for_a_stack() {
-    in_own_process(|| threads_fail(RLIMIT_AS, few_addresses, "ulimit -v"));
+    threads_fail(Resource::As, few_addresses, "ulimit -v");
 }
 
-#[test]
+#[in_own_process]
 fn no_more_threads() {
-    in_own_process(|| {
-        // The limit does not bind root, so root becomes `nobody`. For others this call fails.
-        // SAFETY: it takes only a number.
-        unsafe { libc::setuid(65_534) };
-        threads_fail(RLIMIT_NPROC, || 0, "ulimit -u");
-    });
+    // The limit does not bind root, so root becomes `nobody`. For others this call fails.
+    // SAFETY: it takes only a number.
+    unsafe { libc::setuid(65_534) };
+    threads_fail(Resource::Nproc, || 0, "ulimit -u");
 }
 
-#[test]
+#[in_own_process]
 fn no_heap_for_the_longest_buffer() {
-    in_own_process(|| {
-        let (runtime, mut host) = try_echoing(config().max_buffer_len(256 << 20)).unwrap();
-        let room_for_a_stack = status_bytes("VmSize") + (32 << 20);
-        let error = with_limit(RLIMIT_AS, room_for_a_stack, || runtime.new_worker(E1)).unwrap_err();
-        assert!(matches!(error, HostError::Refused { eid: E1, .. }), "{error:?}");
-        assert!(error.to_string().contains("max_buffer_len"), "{error}");
-        runtime.new_worker(E1).unwrap();
-        round_trips(&mut host, A, 0..10);
-    });
+    let (runtime, mut host) = try_echoing(config().max_buffer_len(256 << 20)).unwrap();
+    let room_for_a_stack = status_bytes("VmSize") + (32 << 20);
+    let error = with_limit(Resource::As, room_for_a_stack, || runtime.new_worker(E1)).unwrap_err();
+    assert!(matches!(error, HostError::Refused { eid: E1, .. }), "{error:?}");
+    assert!(error.to_string().contains("max_buffer_len"), "{error}");
+    runtime.new_worker(E1).unwrap();
+    round_trips(&mut host, A, 0..10);
 }
 
-#[test]
+#[in_own_process]
 fn no_heap_for_passed_over_messages() {
-    in_own_process(|| {
-        let (_runtime, mut host) = try_echoing(config()).unwrap();
-        host.send_batch(HOST, &batch(A, 0..60_000)).unwrap();
-        let error = with_limit(RLIMIT_AS, few_addresses(), || {
-            let error = host.try_recv(None, B).unwrap_err();
-            (0..60_000).for_each(|value| assert_eq!(host.recv(None, None).unwrap().value, value));
-            error
-        });
-        assert_eq!(error, Error::OutOfMemory);
-        assert_eq!(drain(&mut host, None, None), []);
+    let (_runtime, mut host) = try_echoing(config()).unwrap();
+    host.send_batch(HOST, &batch(A, 0..60_000)).unwrap();
+    let error = with_limit(Resource::As, few_addresses(), || {
+        let error = host.try_recv(None, B).unwrap_err();
+        (0..60_000).for_each(|value| assert_eq!(host.recv(None, None).unwrap().value, value));
+        error
     });
+    assert_eq!(error, Error::OutOfMemory);
+    assert!(drain(&mut host, None, None).is_empty());
 }
 
-#[test]
+#[in_own_process]
 fn a_worker_that_cannot_start_does_not_make_calls_wait_for_it() {
-    in_own_process(|| {
-        let answers_once = Enclave::native(|worker| worker.recv_request(None, None).map(drop));
-        let (runtime, mut host) = config().initialize([answers_once]).unwrap();
-        host.notify(E1, A, &[]).unwrap();
-        runtime.new_worker(E1).unwrap().join().unwrap();
-        with_limit(RLIMIT_AS, few_addresses(), || runtime.new_worker(E1)).unwrap_err();
-        assert_eq!(host.call_timeout(E1, A, &[], TIMEOUT).unwrap_err(), Error::PeerGone(E1));
-    });
+    let answers_once = Enclave::native(|worker| worker.recv_request(None, None).map(drop));
+    let (runtime, mut host) = config().initialize([answers_once]).unwrap();
+    host.notify(E1, A, &[]).unwrap();
+    runtime.new_worker(E1).unwrap().join().unwrap();
+    with_limit(Resource::As, few_addresses(), || runtime.new_worker(E1)).unwrap_err();
+    assert_eq!(host.call_timeout(E1, A, &[], TIMEOUT).unwrap_err(), Error::PeerGone(E1));
 }

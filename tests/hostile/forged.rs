@@ -5,6 +5,8 @@ use std::time::Duration;
 use fastsgx_common::internal::{WorkerIndex, INLINE_LEN};
 use fastsgx_common::{Call, Eid, Error, Invariant, Request};
 
+use test_support::assert_matches;
+
 use crate::harness::map::{self, Indexed, NO_REPLY_SLOT, TAG_BUFFER, TAG_ERROR, TAG_RESERVED};
 use crate::harness::region::SMALL;
 use crate::invariants::{Victim, A, ENCLAVE};
@@ -142,9 +144,7 @@ fn reply_slots_that_all_seem_locked_end_a_start() {
     let reply_slots = victim.map.reply_slots;
     (0..reply_slots.total()).for_each(|reply| victim.set(reply_slots.nth(reply), 1));
     let refused = victim.worker.try_start_call(ENCLAVE, A, &[]);
-    assert!(
-        matches!(refused, Err(Error::TooManyCalls { limit, .. }) if limit == reply_slots.total())
-    );
+    assert_matches!(refused, Err(Error::TooManyCalls { limit, .. }) if limit == reply_slots.total());
 }
 
 #[test]

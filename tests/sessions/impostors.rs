@@ -7,6 +7,8 @@ use fastsgx_trusted::channel::{Policy, Session};
 use fastsgx_trusted::{Error, Fault, Identity, Objection};
 use hostile_harness::processor::{Image, Processor};
 
+use test_support::assert_matches;
+
 use crate::foreign::{report_data, Foreign, Last};
 use crate::pair::{fault, policy, responder, Pair, ALICE, BOB};
 
@@ -22,6 +24,10 @@ fn show(policy: &Policy, forge: impl FnOnce(&Foreign) -> Vec<u8>) -> Result<Iden
     outcome.map(|_| *bob.peer().unwrap())
 }
 
+fn rejected<T>(why: Objection) -> Result<T, Error> {
+    Err(Fault::PeerNotAccepted(why).into())
+}
+
 fn report(by: Image, target: Image, hash: &[u8], role: &str) -> Vec<u8> {
     by.create(&target.target(), &report_data(hash, role)).unwrap().into()
 }
@@ -29,9 +35,7 @@ fn report(by: Image, target: Image, hash: &[u8], role: &str) -> Vec<u8> {
 #[test]
 fn only_a_report_for_this_enclave_role_and_handshake_passes() {
     let genuine = |foreign: &Foreign| report(ALICE, BOB, &foreign.hash, "initiator");
-    assert!(
-        matches!(show(&policy(), genuine), Ok(Identity::Sgx(peer)) if peer.mr_enclave == [0xa1; 32])
-    );
+    assert_matches!(show(&policy(), genuine), Ok(Identity::Sgx(peer)) if peer.mr_enclave == [0xa1; 32]);
 
     let other_machine = Image { machine: 1, ..ALICE };
     let forgeries: [(&str, Forge<'_>); 7] = [
@@ -45,11 +49,7 @@ fn only_a_report_for_this_enclave_role_and_handshake_passes() {
     ];
     for (what, forge) in forgeries {
         let outcome = show(&policy().allow_insecure_native().allow_debug(), forge);
-        assert_eq!(
-            outcome,
-            Err(Fault::PeerNotAccepted(Objection::BadReport).into()),
-            "a report {what}"
-        );
+        assert_eq!(outcome, rejected(Objection::BadReport), "a report {what}");
     }
 }
 
@@ -59,18 +59,12 @@ fn a_relay_cannot_pass_a_report_on() {
     let mut alice = responder(Some(ALICE), &policy(), 2);
     let stolen = Foreign::hello(&mut alice, &BOB.target(), None).evidence;
     assert!(BOB.verify(stolen[..].try_into().unwrap()));
-    assert_eq!(
-        show(&policy(), |_| stolen),
-        Err(Fault::PeerNotAccepted(Objection::BadReport).into())
-    );
+    assert_eq!(show(&policy(), |_| stolen), rejected(Objection::BadReport));
 }
 
 #[test]
 fn a_peer_with_no_report_is_never_more_than_the_stand_in() {
-    assert_eq!(
-        show(&policy(), |_| Vec::new()),
-        Err(Fault::PeerNotAccepted(Objection::NotAttested).into())
-    );
+    assert_eq!(show(&policy(), |_| Vec::new()), rejected(Objection::NotAttested));
     assert_eq!(
         show(&policy().allow_insecure_native(), |_| Vec::new()),
         Ok(Identity::InsecureNative)
@@ -83,10 +77,7 @@ fn a_native_side_believes_no_report() {
     let mut foreign = Foreign::hello(&mut native, &ALICE.target(), None);
     assert!(foreign.evidence.is_empty());
     let evidence = report(ALICE, BOB, &foreign.hash, "initiator");
-    assert_eq!(
-        foreign.prove(&mut native, &evidence),
-        Err(Fault::PeerNotAccepted(Objection::BadReport).into())
-    );
+    assert_eq!(foreign.prove(&mut native, &evidence), rejected(Objection::BadReport));
 }
 
 #[test]
@@ -125,10 +116,7 @@ fn a_reset_cannot_change_the_peer() {
     let (carol, known) = (Image::new(0xca), bob.peer().copied());
     let mut reset = Foreign::hello(&mut bob, &carol.target(), Some(&last));
     let evidence = report(carol, BOB, &reset.hash, "initiator");
-    assert_eq!(
-        reset.prove(&mut bob, &evidence),
-        Err(Fault::PeerNotAccepted(Objection::UnknownEnclave).into())
-    );
+    assert_eq!(reset.prove(&mut bob, &evidence), rejected(Objection::UnknownEnclave));
     assert_eq!(bob.peer().copied(), known);
 }
 

@@ -1,13 +1,14 @@
 //! Whom each rule accepts, on either side of a handshake.
 
 use fastsgx_trusted::channel::Policy;
-use fastsgx_trusted::{Fault, Identity, Objection};
+use fastsgx_trusted::{Fault, Identity, Objection, Objection::*};
 use hostile_harness::processor::Image;
 
 use crate::pair::{initiator, responder, Pair};
 
 const JUDGE: Image = Image { mr_signer: 9, ..Image::new(2) };
 const PEER: Image = Image { mr_signer: 3, product: 0x102, version: 0x304, ..Image::new(1) };
+const SIBLING: Image = Image { mr_signer: JUDGE.mr_signer, ..PEER };
 const DEBUG_PEER: Image = Image { is_debug: true, ..PEER };
 
 /// What `JUDGE` makes of `peer`. It must be the same in both roles, and the peer must be told.
@@ -36,31 +37,23 @@ fn judge(policy: &Policy, peer: Option<Image>) -> Result<Identity, Objection> {
 fn each_rule_accepts_only_what_it_names() {
     let new = Policy::new;
     let cases = [
-        (new(), PEER, Err(Objection::UnknownEnclave)),
-        (new().allow_debug().allow_insecure_native(), DEBUG_PEER, Err(Objection::UnknownEnclave)),
+        (new(), PEER, Err(UnknownEnclave)),
+        (new().allow_debug().allow_insecure_native(), DEBUG_PEER, Err(UnknownEnclave)),
         (new().enclave([1; 32]), PEER, Ok(())),
-        (new().enclave([3; 32]), PEER, Err(Objection::UnknownEnclave)),
-        (new().enclave([1; 32]), DEBUG_PEER, Err(Objection::DebugEnclave)),
+        (new().enclave([3; 32]), PEER, Err(UnknownEnclave)),
+        (new().enclave([1; 32]), DEBUG_PEER, Err(DebugEnclave)),
         (new().enclave([1; 32]).allow_debug(), DEBUG_PEER, Ok(())),
         (new().signer([3; 32], 0x102, 0x304), PEER, Ok(())),
         (new().signer([3; 32], 0x102, 0), PEER, Ok(())),
-        (new().signer([3; 32], 0x102, 0x305), PEER, Err(Objection::OldVersion)),
-        (new().signer([3; 32], 0x201, 0), PEER, Err(Objection::UnknownEnclave)),
-        (new().signer([1; 32], 0x102, 0), PEER, Err(Objection::UnknownEnclave)),
-        (new().signer([3; 32], 0x102, 0), DEBUG_PEER, Err(Objection::DebugEnclave)),
+        (new().signer([3; 32], 0x102, 0x305), PEER, Err(OldVersion)),
+        (new().signer([3; 32], 0x201, 0), PEER, Err(UnknownEnclave)),
+        (new().signer([1; 32], 0x102, 0), PEER, Err(UnknownEnclave)),
+        (new().signer([3; 32], 0x102, 0), DEBUG_PEER, Err(DebugEnclave)),
         (new().signer([3; 32], 0x102, 0x305).enclave([1; 32]), PEER, Ok(())),
-        (
-            new().signer([3; 32], 7, 0).signer([4; 32], 0x102, 0),
-            PEER,
-            Err(Objection::UnknownEnclave),
-        ),
-        (new().own_signer(0x102, 0), PEER, Err(Objection::UnknownEnclave)),
-        (new().own_signer(0x102, 0x304), Image { mr_signer: 9, ..PEER }, Ok(())),
-        (
-            new().own_signer(0x102, 0x305),
-            Image { mr_signer: 9, ..PEER },
-            Err(Objection::OldVersion),
-        ),
+        (new().signer([3; 32], 7, 0).signer([4; 32], 0x102, 0), PEER, Err(UnknownEnclave)),
+        (new().own_signer(0x102, 0), PEER, Err(UnknownEnclave)),
+        (new().own_signer(0x102, 0x304), SIBLING, Ok(())),
+        (new().own_signer(0x102, 0x305), SIBLING, Err(OldVersion)),
     ];
     for (policy, peer, expected) in cases {
         assert_eq!(judge(&policy, Some(peer)).map(drop), expected, "{policy:?} and {peer:?}");
@@ -74,7 +67,7 @@ fn no_rule_accepts_an_enclave_with_unsafe_attributes() {
     let policy = Policy::new().enclave([1; 32]).any_enclave().allow_debug().allow_insecure_native();
     let verdict = |attributes| judge(&policy, Some(Image { attributes, ..PEER })).map(drop);
     for attributes in [init, mode64bit, usual | provision_key, usual | launch_key] {
-        assert_eq!(verdict(attributes), Err(Objection::BadAttributes), "{attributes:#x}");
+        assert_eq!(verdict(attributes), Err(BadAttributes), "{attributes:#x}");
     }
     assert_eq!([verdict(usual), verdict(usual | kss)], [Ok(()); 2]);
 }
@@ -95,6 +88,6 @@ fn the_identity_is_the_reports_and_survives_as_bytes() {
 #[test]
 fn a_native_peer_passes_no_rule_but_its_own() {
     let all_zeros = Policy::new().enclave([0; 32]).signer([0; 32], 0, 0).allow_debug();
-    assert_eq!(judge(&all_zeros, None), Err(Objection::NotAttested));
+    assert_eq!(judge(&all_zeros, None), Err(NotAttested));
     assert_eq!(judge(&Policy::new().allow_insecure_native(), None), Ok(Identity::InsecureNative));
 }

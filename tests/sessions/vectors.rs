@@ -21,11 +21,7 @@ fn cacophony() -> Value {
 }
 
 fn hex(value: &Value) -> Vec<u8> {
-    let text = value.as_str().unwrap();
-    (0..text.len())
-        .step_by(2)
-        .map(|at| u8::from_str_radix(&text[at..at + 2], 16).unwrap())
-        .collect()
+    hex::decode(value.as_str().unwrap()).unwrap()
 }
 
 fn run_noise_vector(vector: &Value) {

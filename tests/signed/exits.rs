@@ -4,8 +4,7 @@ use test_support::*;
 
 #[on_signed_enclaves]
 fn a_million_messages_cause_no_exit() {
-    let mut rig = launch(config().idle(Idle::Spin), [ECHO]);
-    rig.runtime.new_worker(E1).unwrap();
+    let mut rig = with_echo(config().idle(Idle::Spin));
     for _ in 0..100 {
         rig.post(E1, A, 0..9999);
         rig.post_bytes(E1, A, 9999..10_000, PAGE);
@@ -18,8 +17,7 @@ fn a_million_messages_cause_no_exit() {
 /// It also shows that the count of exits can move in this mode.
 #[on_signed_enclaves]
 fn a_timeout_exits_to_read_the_clock() {
-    let mut rig = launch(config().idle(Idle::Spin), [serving()]);
-    let worker = rig.start(E1);
+    let (mut rig, [worker]) = serving_enclaves(config().idle(Idle::Spin));
     assert_eq!(rig.counters(E1).exits, 0);
     assert_eq!(rig.ask(&worker, &Op::Recv(None, Some(A), Millis(2))), Failed(Fault::TimedOut));
     let now = rig.counters(E1);

@@ -42,8 +42,7 @@ fn a_heap_too_small_for_the_longest_buffer_is_refused() {
 #[on_signed_enclaves]
 fn a_heap_that_is_accepted_holds_the_longest_buffer() {
     let len = HEAP / 8 * 7;
-    let mut rig = launch(config().max_buffer_len(len), [ECHO]);
-    rig.runtime.new_worker(E1).unwrap();
+    let mut rig = with_echo(config().max_buffer_len(len));
     rig.post_bytes(E1, A, 0..1, len);
     assert!(rig.recv(E1, A).buffer.unwrap().to_vec() == payload(0, len));
 }

@@ -25,7 +25,7 @@ fn every_worker_of_two_enclaves_may_panic_at_once() {
         rig.post(E3, A, 0..1);
         for workers in enclaves {
             let texts = Vec::from_iter(workers.into_iter().filter_map(panic_text));
-            assert!(matches!(&texts[..], [first] if first.ends_with(PANIC_TEXT)), "{texts:?}");
+            assert_matches!(&texts[..], [first] if first.ends_with(PANIC_TEXT));
         }
         rig.runtime.new_worker(E3).unwrap();
         assert_eq!(rig.recv(E3, A).value, 1);
@@ -47,15 +47,11 @@ fn a_sibling_that_never_returns_holds_up_nothing_else() {
     for rig in [&mut rig, &mut launch(config(), [ECHO, ECHO])] {
         let worker = rig.runtime.new_worker(E2).unwrap();
         rig.ping(E2);
-        worker.stop();
-        worker.join().unwrap();
+        stop_and_join(worker);
     }
 
     let error = rig.runtime.shutdown().unwrap_err();
-    assert!(
-        matches!(&error, HostError::Stuck { workers, .. } if *workers == [sibling.id()]),
-        "{error:?}"
-    );
+    assert_matches!(&error, HostError::Stuck { workers, .. } if *workers == [sibling.id()]);
     rig.host.recv(HOST, A).unwrap();
     sibling.join().unwrap();
 }
@@ -69,7 +65,7 @@ fn a_panic_inside_the_init_of_shared_state_ends_those_that_wait_for_it() {
     rig.await_counters(E1, |now| now.exits > 100);
     rig.post(E2, A, 0..1);
     let texts = Vec::from_iter(workers.into_iter().filter_map(panic_text));
-    assert!(matches!(&texts[..], [first] if first.ends_with(PANIC_TEXT)), "{texts:?}");
+    assert_matches!(&texts[..], [first] if first.ends_with(PANIC_TEXT));
     assert_failed(&mut rig, E1);
     rig.runtime.shutdown().unwrap();
 }

@@ -12,10 +12,7 @@ const OUT_OF_TCS: u32 = 0x1003;
 #[track_caller]
 fn assert_every_tcs_taken(rig: &Rig, eid: Eid) {
     let error = rig.runtime.new_worker(eid).unwrap_err();
-    assert!(
-        matches!(error, HostError::Sgx { eid: named, status: OUT_OF_TCS, .. } if named == eid),
-        "{error:?}"
-    );
+    assert_matches!(error, HostError::Sgx { eid: named, status: OUT_OF_TCS, .. } if named == eid);
     assert_mentions(error, &[&format!("TCSNum is {TCS_NUM}"), "join a worker", "`threads`"]);
 }
 
@@ -78,8 +75,7 @@ fn each_worker_of_a_full_enclave_can_be_stopped() {
         let mut rig = launch(config().idle(idle), [script([Op::Echo(None)])]);
         for worker in fill(&mut rig, E1, Rig::start) {
             rig.ping(E1);
-            worker.handle.stop();
-            worker.handle.join().unwrap();
+            stop_and_join(worker.handle);
         }
     }
 }
@@ -118,8 +114,7 @@ fn one_worker_too_many_fails_until_one_is_joined() {
         assert_every_tcs_taken(&rig, E1);
         rig.ping(E1);
         let leaving = workers.swap_remove(round % TCS_NUM);
-        leaving.stop();
-        leaving.join().unwrap();
+        stop_and_join(leaving);
         workers.push(rig.runtime.new_worker(E1).unwrap_or_else(|error| panic!("{round}: {error}")));
     }
 }

@@ -62,7 +62,6 @@ impl Port for Worker {
 
 impl BatchPort for Worker {
     type Outgoing = (Mid, u64);
-    type Incoming = ();
 
     fn send_requests(&mut self, numbers: Range<u64>, scratch: &mut Vec<(Mid, u64)>) {
         let requests = numbers.map(Packet::request);
@@ -70,7 +69,7 @@ impl BatchPort for Worker {
         self.send_batch(ENCLAVE, scratch).expect("send_batch");
     }
 
-    fn recv_some(&mut self, max: usize, _: &mut Vec<()>, each: impl FnMut(Packet)) {
+    fn recv_some(&mut self, max: usize, each: impl FnMut(Packet)) {
         self.recv_batch(None, None, &mut Each(each), max).expect("recv_batch");
     }
 }

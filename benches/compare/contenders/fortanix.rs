@@ -91,7 +91,6 @@ impl Port for Fortanix {
 
 impl BatchPort for Fortanix {
     type Outgoing = Identified<u64>;
-    type Incoming = ();
 
     fn send_requests(&mut self, numbers: Range<u64>, scratch: &mut Vec<Self::Outgoing>) {
         scratch.extend(numbers.map(Packet::request).map(encode));
@@ -101,7 +100,7 @@ impl BatchPort for Fortanix {
         }
     }
 
-    fn recv_some(&mut self, max: usize, _: &mut Vec<()>, mut each: impl FnMut(Packet)) {
+    fn recv_some(&mut self, max: usize, mut each: impl FnMut(Packet)) {
         each(self.recv());
         self.receiver.try_iter().take(max - 1).map(decode).for_each(each);
     }

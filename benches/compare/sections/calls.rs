@@ -7,20 +7,12 @@ use bench_support::rounds::Contender;
 use fastsgx_untrusted::service::{Dispatcher, Pending};
 use fastsgx_untrusted::{service, Eid, Mid, Worker};
 
-use super::{Findings, Section};
-use crate::field::Role;
+use super::Findings;
 use crate::heap::allocations_during;
 use crate::pair::Work;
 use crate::report::{print_table, Figure};
 use crate::work::RoundTrip;
 use crate::Bench;
-
-pub const SECTION: Section = Section {
-    name: "calls",
-    about: "calls with word-sized arguments, one at a time and 32 in flight",
-    spins: true,
-    run,
-};
 
 const ENCLAVE: Eid = Eid(1);
 const IN_FLIGHT: usize = 32;
@@ -120,14 +112,13 @@ impl Work<Worker> for Untyped {
     }
 }
 
-fn run(bench: &Bench) -> Findings {
-    let enter = |name, setting| bench.enter(name, Role::FastSgx, [setting]);
+pub fn run(bench: &Bench) -> Findings {
     let outcomes = bench.compare(&mut [
-        enter("send and recv, one word", bench.fastsgx("default", None, RoundTrip)),
-        enter("call and reply, 16 bytes", bench.fastsgx("default", None, Untyped)),
-        enter("typed call, two words", bench.fastsgx("default", None, Typed::OneAtATime)),
-        enter("typed calls, 32 in flight", bench.fastsgx("default", None, Typed::Window)),
-        enter("typed calls, bursts of 32", bench.fastsgx("default", None, Typed::Bursts)),
+        bench.fastsgx("send and recv, one word", None, RoundTrip),
+        bench.fastsgx("call and reply, 16 bytes", None, Untyped),
+        bench.fastsgx("typed call, two words", None, Typed::OneAtATime),
+        bench.fastsgx("typed calls, 32 in flight", None, Typed::Window),
+        bench.fastsgx("typed calls, bursts of 32", None, Typed::Bursts),
     ]);
     let (raw, typed, many) = (&outcomes[0], &outcomes[2], &outcomes[3]);
     print_table("ns a call", &outcomes, raw);

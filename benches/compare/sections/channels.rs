@@ -13,19 +13,12 @@ use curve25519_dalek::MontgomeryPoint;
 use fastsgx_trusted::channel::{Channel, Policy, Port};
 use fastsgx_untrusted::{Eid, Fault, Idle, Mid, Worker};
 
-use super::{Findings, Section};
+use super::Findings;
 use crate::field::Role;
 use crate::heap::allocations_during;
 use crate::pair::Work;
 use crate::report::{print_table, Figure};
 use crate::Bench;
-
-pub const SECTION: Section = Section {
-    name: "channels",
-    about: "attested channels: a round trip, a stream and a handshake",
-    spins: true,
-    run,
-};
 
 const ENCLAVE: Eid = Eid(1);
 const PORT: Port = Port(1);
@@ -191,28 +184,27 @@ fn bare_agreement() -> impl Contender {
     })
 }
 
-fn run(bench: &Bench) -> Findings {
-    let ours = |name, setting| bench.enter(name, Role::FastSgx, [setting]);
+pub fn run(bench: &Bench) -> Findings {
     let floor = |name, setting| bench.enter(name, Role::Floor, [setting]);
 
     let trips = bench.compare(&mut [
-        ours("send_bytes and recv", bench.fastsgx("default", None, Echo::Messages)),
-        ours("call and reply", bench.fastsgx("default", None, Echo::Call)),
-        ours("channel", bench.fastsgx("default", None, Echo::Sealed)),
+        bench.fastsgx("send_bytes and recv", None, Echo::Messages),
+        bench.fastsgx("call and reply", None, Echo::Call),
+        bench.fastsgx("channel", None, Echo::Sealed),
     ]);
     let (plain, call, sealed) = (&trips[0], &trips[1], &trips[2]);
     print_table("ns, 64 bytes", &trips, plain);
 
     let flows = bench.compare(&mut [
         floor("AES-256-GCM alone", Setting::new(&bench.plan, "one thread", bare_cipher)),
-        ours("channel", bench.fastsgx("default", None, Flow)),
+        bench.fastsgx("channel", None, Flow),
     ]);
     print_table("ns, 64 KiB", &flows, &flows[0]);
 
     let setups = bench.compare(&mut [
         floor("X25519 alone", Setting::new(&bench.plan, "one thread", bare_agreement)),
-        ours("connect and accept", bench.fastsgx("default", None, Handshake)),
-        ours("connect and accept", bench.fastsgx("Idle::Spin", Some(Idle::Spin), Handshake)),
+        bench.fastsgx("connect and accept", None, Handshake),
+        bench.fastsgx("connect and accept", Some(Idle::Spin), Handshake),
     ]);
     print_table("ns a channel", &setups, &setups[0]);
 

@@ -8,17 +8,10 @@ use std::time::{Duration, Instant};
 use bench_support::rounds::{alternate, Contender, Plan, Turn};
 use fastsgx_untrusted::{initialize, Eid, Mid, Runtime, Worker};
 
-use super::{Findings, Section};
+use super::Findings;
 use crate::contenders::combinations;
 use crate::report::Figure;
 use crate::Bench;
-
-pub const SECTION: Section = Section {
-    name: "filter",
-    about: "a filtered receive behind 50,000 other messages, and behind 50",
-    spins: false,
-    run,
-};
 
 const FEW: u64 = 50;
 /// Receives between two readings of the clock.
@@ -58,7 +51,7 @@ enum Place {
     Backlog,
 }
 
-fn run(bench: &Bench) -> Findings {
+pub fn run(bench: &Bench) -> Findings {
     let many = bench.size(50_000, 500);
     // Sending is off the clock, and takes several times as long as the part that is on it.
     let plan = Plan { turn: bench.plan.turn / 2, ..bench.plan };

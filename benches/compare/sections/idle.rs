@@ -5,16 +5,13 @@ use std::time::Duration;
 use bench_support::cpus::{load_over, Pinned};
 use fastsgx_untrusted::{initialize, Eid, Enclave, Error, Mid, Worker};
 
-use super::{Findings, Section};
+use super::Findings;
 use crate::report::Figure;
 use crate::Bench;
 
-pub const SECTION: Section =
-    Section { name: "idle", about: "the CPU that eight waiting workers use", spins: false, run };
-
 const WORKERS: u32 = 8;
 
-fn run(bench: &Bench) -> Findings {
+pub fn run(bench: &Bench) -> Findings {
     let _confined = Pinned::to(&[bench.cpus.leader, bench.cpus.follower]);
     let enclaves = (0..WORKERS).map(|_| Enclave::native(answer));
     let (runtime, mut main) = initialize(enclaves).expect("initialize");

@@ -7,7 +7,7 @@ use std::{fs, thread};
 use bench_support::rounds::Contender;
 use fastsgx_untrusted::{initialize, Config, Eid, Enclave, Worker};
 
-use super::{Findings, Section};
+use super::Findings;
 use crate::contenders::fastsgx;
 use crate::heap::allocations_during;
 use crate::pair::Work;
@@ -15,19 +15,12 @@ use crate::report::Figure;
 use crate::work::{RoundTrip, Stream};
 use crate::Bench;
 
-pub const SECTION: Section = Section {
-    name: "memory",
-    about: "resident memory at the start and over 100 million messages; heap allocations",
-    spins: false,
-    run,
-};
-
 /// The default capacity of a queue.
 const CAPACITY: usize = 65_536;
 /// Readings of the resident size during the long stream.
 const READINGS: u64 = 100;
 
-fn run(bench: &Bench) -> Findings {
+pub fn run(bench: &Bench) -> Findings {
     let at_start = resident_at_start();
     let messages = bench.size(100_000_000, 10_000);
     let (growth, streaming) = long_stream(bench, messages);

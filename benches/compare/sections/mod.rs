@@ -27,28 +27,50 @@ impl From<Vec<Figure>> for Findings {
     }
 }
 
-pub struct Section {
-    pub name: &'static str,
-    pub about: &'static str,
-    /// Whether both its threads spin, and so need a CPU each.
-    pub spins: bool,
-    /// Called on a thread that is pinned to the leader's CPU.
-    pub run: fn(&Bench) -> Findings,
+// In running order. Memory comes first, while the process has no freed pages to reuse.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Section {
+    /// resident memory at the start and over 100 million messages; heap allocations
+    Memory,
+    /// one word there and back, spinning and with the default idle policy
+    RoundTrip,
+    /// words one way, one a call and in batches
+    Stream,
+    /// a token going round five domains, unpinned within the two CPUs
+    Token,
+    /// the CPU that eight waiting workers use
+    Idle,
+    /// a filtered receive behind 50,000 other messages, and behind 50
+    Filter,
+    /// 32 KiB there and back, copied in and out on each side
+    Buffer,
+    /// calls with word-sized arguments, one at a time and 32 in flight
+    Calls,
+    /// bursts of calls with pauses: a pool of 1 to 8 workers against fixed numbers
+    Pool,
+    /// attested channels: a round trip, a stream and a handshake
+    Channels,
 }
 
-/// The sections that give the chart a panel.
-pub const CHARTED: [&str; 2] = [round_trip::SECTION.name, stream::SECTION.name];
+impl Section {
+    /// Whether both its threads spin, and so need a CPU each.
+    pub fn spins(self) -> bool {
+        !matches!(self, Self::Memory | Self::Token | Self::Idle | Self::Filter | Self::Pool)
+    }
 
-/// In running order. Memory comes first, while the process has no freed pages to reuse.
-pub static ALL: [Section; 10] = [
-    memory::SECTION,
-    round_trip::SECTION,
-    stream::SECTION,
-    token::SECTION,
-    idle::SECTION,
-    filter::SECTION,
-    buffer::SECTION,
-    calls::SECTION,
-    pool::SECTION,
-    channels::SECTION,
-];
+    /// Called on a thread that is pinned to the leader's CPU.
+    pub fn run(self, bench: &Bench) -> Findings {
+        match self {
+            Self::Memory => memory::run(bench),
+            Self::RoundTrip => round_trip::run(bench),
+            Self::Stream => stream::run(bench),
+            Self::Token => token::run(bench),
+            Self::Idle => idle::run(bench),
+            Self::Filter => filter::run(bench),
+            Self::Buffer => buffer::run(bench),
+            Self::Calls => calls::run(bench),
+            Self::Pool => pool::run(bench),
+            Self::Channels => channels::run(bench),
+        }
+    }
+}

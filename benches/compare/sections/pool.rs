@@ -11,16 +11,9 @@ use fastsgx_untrusted::service::Dispatcher;
 use fastsgx_untrusted::{service, Config, Eid, Enclave, Runtime, Worker};
 use serde::{Deserialize, Serialize};
 
-use super::{Findings, Section};
+use super::Findings;
 use crate::report::Figure;
 use crate::Bench;
-
-pub const SECTION: Section = Section {
-    name: "pool",
-    about: "bursts of calls with pauses: a pool of 1 to 8 workers against fixed numbers",
-    spins: false,
-    run,
-};
 
 const ENCLAVE: Eid = Eid(1);
 const SIZES: [usize; 4] = [1, 2, 4, 8];
@@ -77,7 +70,7 @@ fn burst(worker: &mut Worker, job: Job, time: Duration) -> Turn {
     }
 }
 
-fn run(bench: &Bench) -> Findings {
+pub fn run(bench: &Bench) -> Findings {
     let _confined = Pinned::to(&[bench.cpus.leader, bench.cpus.follower]);
     let [time, pause, gap] = [200, 500, 20].map(|full| Duration::from_millis(bench.size(full, 1)));
     let (pooled, mut client) = start();

@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
-use bench_support::rounds::IdleCounts;
+use bench_support::rounds::{IdleCounts, Turn};
 use bench_support::stats::Distribution;
 use fastsgx_untrusted::Idle;
 
-use super::{Findings, Section};
+use super::Findings;
 use crate::chart::Panel;
 use crate::contenders::{floor::Floor, peers, wait::Wait};
 use crate::field::{Outcome, Role};
@@ -14,21 +14,12 @@ use crate::report::{lead, print_table, Figure};
 use crate::work::RoundTrip;
 use crate::Bench;
 
-pub const SECTION: Section = Section {
-    name: "round-trip",
-    about: "one word there and back, spinning and with the default idle policy",
-    spins: true,
-    run,
-};
-
-fn run(bench: &Bench) -> Findings {
+pub fn run(bench: &Bench) -> Findings {
     let floors = Wait::TIGHT.map(|wait| bench.linked(wait, RoundTrip, || Floor::link(wait)));
-    let spinning = bench.fastsgx("Idle::Spin", Some(Idle::Spin), RoundTrip);
-    let default = bench.fastsgx("default", None, RoundTrip);
     let mut entrants = vec![
         bench.enter("floor: one cache line each way", Role::Floor, floors),
-        bench.enter("FastSGX, spinning", Role::FastSgx, [spinning]),
-        bench.enter("FastSGX", Role::FastSgx, [default]),
+        bench.fastsgx("FastSGX, spinning", Some(Idle::Spin), RoundTrip),
+        bench.fastsgx("FastSGX", None, RoundTrip),
     ];
     entrants.extend(peers(bench, RoundTrip));
     let outcomes = bench.compare_and_sample(&mut entrants);
@@ -48,10 +39,7 @@ fn run(bench: &Bench) -> Findings {
             "Round trip, default idle policy: time over spinning",
             default.over(spinning),
         ),
-        Figure::count(
-            "Round trip, default idle policy: sleeps and exits",
-            (idle.sleeps + idle.exits) as f64,
-        ),
+        Figure::count("Round trip, default idle policy: sleeps and exits", idle as f64),
     ];
     Findings {
         figures,
@@ -59,22 +47,18 @@ fn run(bench: &Bench) -> Findings {
     }
 }
 
-/// Prints and returns what was counted in the timed parts.
-fn report_idling(outcome: &Outcome) -> IdleCounts {
+/// Prints what was counted in the timed parts, and returns the sum of the sleeps and exits.
+fn report_idling(outcome: &Outcome) -> u64 {
     let turns = &outcome.series.0;
-    let total = IdleCounts {
-        sleeps: turns.iter().map(|turn| turn.idle.sleeps).sum(),
-        exits: turns.iter().map(|turn| turn.idle.exits).sum(),
-    };
+    let sum = |count: fn(&Turn) -> u64| turns.iter().map(count).sum::<u64>();
+    let (sleeps, exits) = (sum(|turn| turn.idle.sleeps), sum(|turn| turn.idle.exits));
     println!(
-        "  Default idle policy: {} sleeps, {} exits in {} timed trips; none in {} of {} rounds.",
-        total.sleeps,
-        total.exits,
-        turns.iter().map(|turn| turn.count).sum::<u64>(),
+        "  Default idle policy: {sleeps} sleeps, {exits} exits in {} timed trips; none in {} of {} rounds.",
+        sum(|turn| turn.count),
         turns.iter().filter(|turn| turn.idle == IdleCounts::default()).count(),
         turns.len(),
     );
-    total
+    sleeps + exits
 }
 
 /// What a sample of no work at all comes to, in nanoseconds.

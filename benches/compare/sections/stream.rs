@@ -2,7 +2,7 @@
 
 use fastsgx_untrusted::Idle;
 
-use super::{Findings, Section};
+use super::Findings;
 use crate::chart::Panel;
 use crate::contenders::{combinations, fortanix::Fortanix, peers, wait::Wait, CAPACITIES};
 use crate::field::Role;
@@ -10,15 +10,9 @@ use crate::report::{lead, print_table};
 use crate::work::{Batches, Stream};
 use crate::Bench;
 
-pub const SECTION: Section =
-    Section { name: "stream", about: "words one way, one a call and in batches", spins: true, run };
-
 const BATCH: usize = 256;
 
-fn run(bench: &Bench) -> Findings {
-    let batched = bench.fastsgx(format!("default, {BATCH} a call"), None, Batches(BATCH));
-    let spinning = bench.fastsgx("Idle::Spin", Some(Idle::Spin), Stream);
-    let single = bench.fastsgx("default", None, Stream);
+pub fn run(bench: &Bench) -> Findings {
     // No other peer has a call that sends several messages.
     let rings = combinations(&CAPACITIES, &Wait::SPINNING);
     let fortanix = rings.into_iter().map(|(capacity, wait)| {
@@ -26,9 +20,9 @@ fn run(bench: &Bench) -> Findings {
         bench.linked(label, Batches(BATCH), || Fortanix::link(capacity, wait))
     });
     let mut entrants = vec![
-        bench.enter("FastSGX, batched", Role::FastSgx, [batched]),
-        bench.enter("FastSGX, spinning", Role::FastSgx, [spinning]),
-        bench.enter("FastSGX", Role::FastSgx, [single]),
+        bench.fastsgx("FastSGX, batched", None, Batches(BATCH)),
+        bench.fastsgx("FastSGX, spinning", Some(Idle::Spin), Stream),
+        bench.fastsgx("FastSGX", None, Stream),
         bench.enter("Fortanix ipc-queue, batched", Role::Peer, fortanix),
     ];
     entrants.extend(peers(bench, Stream));

@@ -2,7 +2,10 @@
 
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
-use std::{fs, io, mem, thread};
+use std::{fs, thread};
+
+use rustix::thread::{sched_getaffinity, sched_setaffinity, CpuSet};
+use rustix::time::{clock_gettime, ClockId};
 
 /// The CPUs of the two measured threads. They are the same if only one is allowed.
 #[derive(Clone, Copy, Debug)]
@@ -67,31 +70,16 @@ impl Drop for Pinned {
     }
 }
 
-fn empty_set() -> libc::cpu_set_t {
-    // SAFETY: the set is an array of integers, and all zeroes is the empty set.
-    unsafe { mem::zeroed() }
-}
-
 /// The CPUs that this thread may run on.
 pub fn affinity() -> Vec<usize> {
-    let mut set = empty_set();
-    // SAFETY: the size is that of the set which the call fills.
-    let status = unsafe { libc::sched_getaffinity(0, mem::size_of_val(&set), &mut set) };
-    check(status, "read the allowed CPUs");
-    // SAFETY: each index is below the size of the set.
-    let is_allowed = |&cpu: &usize| unsafe { libc::CPU_ISSET(cpu, &set) };
-    (0..libc::CPU_SETSIZE as usize).filter(is_allowed).collect()
+    let set = sched_getaffinity(None).expect("read the allowed CPUs");
+    (0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).collect()
 }
 
 fn set_affinity(cpus: &[usize]) {
-    let mut set = empty_set();
-    for &cpu in cpus {
-        // SAFETY: this only indexes the set's array, with a bounds check.
-        unsafe { libc::CPU_SET(cpu, &mut set) };
-    }
-    // SAFETY: the size is that of the set which the call reads.
-    let status = unsafe { libc::sched_setaffinity(0, mem::size_of_val(&set), &set) };
-    check(status, "pin a thread");
+    let mut set = CpuSet::new();
+    cpus.iter().for_each(|&cpu| set.set(cpu));
+    sched_setaffinity(None, &set).expect("pin a thread");
 }
 
 /// Sleeps for `window`, and returns the share of one core that the process used meanwhile.
@@ -102,13 +90,5 @@ pub fn load_over(window: Duration) -> f64 {
 }
 
 fn process_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the call fills `time`, which outlives it.
-    let status = unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    check(status, "read the CPU time");
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}
-
-fn check(status: libc::c_int, action: &str) {
-    assert!(status == 0, "cannot {action}: {}", io::Error::last_os_error());
+    clock_gettime(ClockId::ProcessCPUTime).try_into().expect("the CPU time is not negative")
 }

@@ -14,35 +14,20 @@ use test_support::{Process, Signal};
 
 use crate::Work;
 
-/// The library's own counts over the timed calls.
-#[derive(Clone, Copy, Default)]
-pub struct Counts {
-    pub processed: u64,
-    pub missed: u64,
-}
+/// The library's own counts of the timed calls that it has processed and missed.
+pub type Counts = Rc<Cell<[u64; 2]>>;
 
 pub struct Host {
     running: Option<(Process, ChildStdin)>,
     answers: BufReader<ChildStdout>,
-    counts: Rc<Cell<Counts>>,
+    counts: Counts,
 }
 
 impl Host {
     /// Starts the host in `folder`. It has `retries` before both a fall-back and a sleep.
-    pub fn start(
-        folder: &Path,
-        work: Work,
-        retries: u32,
-        cpus: Cpus,
-        counts: Rc<Cell<Counts>>,
-    ) -> Self {
-        let numbers = [
-            work.is_ocall.into(),
-            work.payload as usize,
-            retries as usize,
-            cpus.leader,
-            cpus.follower,
-        ];
+    pub fn start(folder: &Path, work: Work, retries: u32, cpus: Cpus, counts: Counts) -> Self {
+        let numbers =
+            [work.is_ocall.into(), work.payload, retries as usize, cpus.leader, cpus.follower];
         let mut command = Command::new(folder.join("host"));
         command
             .arg(folder.join("enclave.signed.so"))
@@ -83,9 +68,7 @@ impl Contender for Host {
         };
         process.freeze();
         assert_eq!(processed + missed, count, "the library has miscounted");
-        let total = self.counts.get();
-        self.counts
-            .set(Counts { processed: total.processed + processed, missed: total.missed + missed });
+        self.counts.update(|total| [total[0] + processed, total[1] + missed]);
         Turn::new(count, Duration::from_nanos(nanos))
     }
 }

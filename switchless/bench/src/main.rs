@@ -5,11 +5,9 @@
 
 mod host;
 
-use std::cell::Cell;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::rc::Rc;
 use std::time::Duration;
 
 use bench_support::cpus::{self, Cpus};
@@ -19,22 +17,15 @@ use bench_support::tuning::{winner, Setting};
 use fastsgx_untrusted::internal::Sdk;
 use host::{Counts, Host};
 
-/// As `enum payload` of the application.
-#[derive(Clone, Copy)]
-enum Payload {
-    None,
-    In,
-    InOut,
-}
-
 #[derive(Clone, Copy)]
 struct Work {
     is_ocall: bool,
-    payload: Payload,
+    /// An index into [`PAYLOADS`].
+    payload: usize,
 }
 
-const PAYLOADS: [(Payload, &str); 3] =
-    [(Payload::None, "empty"), (Payload::In, "1 KiB [in]"), (Payload::InOut, "1 KiB [in, out]")];
+/// In the order of the application's `enum payload`.
+const PAYLOADS: [&str; 3] = ["empty", "1 KiB [in]", "1 KiB [in, out]"];
 
 /// Retries before a fall-back and before a sleep. Intel's side gets the better of these.
 const DEFAULTS: (u32, &str) = (0, "default retries");
@@ -49,25 +40,25 @@ struct Bench {
 }
 
 impl Bench {
-    fn start(&self, library: &str, work: Work, retries: u32, counts: Rc<Cell<Counts>>) -> Host {
+    fn start(&self, library: &str, work: Work, retries: u32, counts: Counts) -> Host {
         Host::start(&self.folder.join(library), work, retries, self.cpus, counts)
     }
 
     /// Prints both contenders' rows, and returns FastSGX's speed over Intel's.
     fn compare(&self, name: &str, work: Work) -> f64 {
         let setting = |library, (retries, label): (u32, &str)| {
-            let counts = Rc::new(Cell::default());
-            let start = || self.start(library, work, retries, Rc::clone(&counts));
+            let counts = Counts::default();
+            let start = || self.start(library, work, retries, counts.clone());
             let setting = Setting::new(&self.plan, format_args!("{library}, {label}"), start);
             (counts, setting)
         };
         let intel = winner(&self.plan, [DEFAULTS, NEVER].map(|retries| setting("intel", retries)));
         let mut both = [intel, setting("fastsgx", DEFAULTS)];
-        both.iter().for_each(|(counts, _)| counts.set(Counts::default()));
+        both.iter().for_each(|(counts, _)| counts.set([0; 2]));
         let [(_, intel), (_, ours)] = &mut both;
         let series = alternate(&self.plan, &mut [intel, ours]);
         for ((counts, setting), series) in both.iter().zip(&series) {
-            let (Counts { processed, missed }, nanos) = (counts.get(), series.nanos());
+            let ([processed, missed], nanos) = (counts.get(), series.nanos());
             println!("  {name:<23}{nanos:>7.0}{processed:>11}{missed:>8}  {}", setting.label);
         }
         series[0].over(&series[1]).median()
@@ -90,15 +81,10 @@ fn build(sdk: &Path) -> Result<PathBuf, String> {
 }
 
 fn run() -> Result<(), String> {
-    let is_quick = match &env::args().skip(1).collect::<Vec<_>>()[..] {
-        [] => false,
-        [option] if option == "--quick" => true,
-        _ => {
-            return Err(
-                "the only option is --quick, which runs all the code and measures nothing".into()
-            )
-        }
-    };
+    let is_quick = env::args().len() > 1;
+    if env::args().skip(1).any(|option| option != "--quick") {
+        return Err("the only option is --quick, which runs all code and measures nothing".into());
+    }
     let (sdk, cpus) = (Sdk::find()?.root, Cpus::choose());
     if !cpus.are_distinct() && !is_quick {
         return Err("a caller and a worker need a CPU each; allow two, or pass --quick".into());
@@ -109,7 +95,7 @@ fn run() -> Result<(), String> {
     println!("Simulation with {}, on {}\n", sdk.display(), cpus::model());
     println!("  {:<23}{:>7}{:>11}{:>8}  library", "call", "ns", "processed", "missed");
     let mut figures = Vec::new();
-    for (payload, size) in PAYLOADS {
+    for (payload, size) in PAYLOADS.into_iter().enumerate() {
         for (is_ocall, direction) in [(false, "ECALL"), (true, "OCALL")] {
             let name = format!("{size} {direction}");
             let lead = bench.compare(&name, Work { is_ocall, payload });
@@ -120,8 +106,8 @@ fn run() -> Result<(), String> {
     for (library, (retries, label)) in
         [("intel", DEFAULTS), ("fastsgx", DEFAULTS), ("fastsgx", MANY)]
     {
-        let work = Work { is_ocall: true, payload: Payload::None };
-        let load = bench.start(library, work, retries, Rc::default()).idle_load(window);
+        let work = Work { is_ocall: true, payload: 0 };
+        let load = bench.start(library, work, retries, Counts::default()).idle_load(window);
         let what = format!("idle, {library}, {label}: share of a core");
         figures.push(Figure::percent(what, 100.0 * load));
     }

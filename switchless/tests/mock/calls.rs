@@ -7,13 +7,12 @@ use std::thread;
 use fastsgx_uswitchless::Kind::{Trusted, Untrusted};
 use switchless_common::Status;
 
-use crate::sdk::{Enclave, Process};
+use crate::sdk::{start, Enclave, Process};
 use crate::support::{config, only, wait_until, KINDS, NEVER};
 
 #[test]
 fn a_worker_runs_the_call_and_its_status_comes_back() {
-    let process = Process::new();
-    let enclave = process.create(config([1, 1], [NEVER, NEVER]));
+    let (_process, enclave) = start([1, 1], [NEVER, NEVER]);
     for kind in KINDS {
         assert!(enclave.call(kind, || ()));
         for status in [0, 1, 0x400a, u32::MAX].map(Status) {
@@ -25,8 +24,7 @@ fn a_worker_runs_the_call_and_its_status_comes_back() {
 
 #[test]
 fn a_worker_refuses_what_the_edl_does_not_offer() {
-    let process = Process::new();
-    let enclave = process.create(config([1, 1], [NEVER, NEVER]));
+    let (_process, enclave) = start([1, 1], [NEVER, NEVER]);
     let refusals = [
         (Trusted, 1, Status::ECALL_NOT_ALLOWED),
         (Trusted, 2, Status::ECALL_NOT_ALLOWED),
@@ -49,10 +47,8 @@ fn descend(enclave: &Enclave, depth: usize) -> u64 {
 
 #[test]
 fn nested_calls_take_further_workers_and_then_fall_back() {
-    let process = Process::new();
-    assert_eq!(descend(&process.create(config([2, 2], [NEVER, NEVER])), 4), 4);
-    let process = Process::new();
-    let enclave = process.create(config([1, 1], [0, 0]));
+    assert_eq!(descend(&start([2, 2], [NEVER, NEVER]).1, 4), 4);
+    let (_process, enclave) = start([1, 1], [0, 0]);
     assert!(descend(&enclave, 6) <= 2);
     assert_eq!(KINDS.map(|kind| enclave.counts(kind).iter().sum::<u64>()), [3, 3]);
 }
@@ -79,8 +75,7 @@ fn each_call_runs_once_although_callers_and_workers_race_for_it() {
     const CALLERS: usize = 80;
     const CALLS: usize = 100;
     for (kind, retries) in KINDS.into_iter().flat_map(|kind| [(kind, 1), (kind, 40)]) {
-        let process = Process::new();
-        let enclave = process.create(config(only(kind, 2), [retries, 2000]));
+        let (process, enclave) = start(only(kind, 2), [retries, 2000]);
         let runs = Vec::from_iter((0..CALLERS * CALLS).map(|_| AtomicU8::new(0)));
         let by_workers = AtomicU64::new(0);
         enclave.start();
@@ -121,8 +116,7 @@ fn callers_beyond_the_pool_fall_back_at_once() {
 #[test]
 fn a_queue_full_of_withdrawn_calls_drains_and_runs_none_of_them() {
     for kind in KINDS {
-        let process = Process::new();
-        let enclave = process.create(config(only(kind, 1), [20, NEVER]));
+        let (_process, enclave) = start(only(kind, 1), [20, NEVER]);
         let runs = AtomicU64::new(0);
         enclave.with_busy_worker(kind, |_| {
             (0..2000).for_each(|_| assert!(!enclave.call(kind, || _ = runs.fetch_add(1, SeqCst))));

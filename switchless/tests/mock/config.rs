@@ -5,19 +5,8 @@ use std::mem::transmute_copy;
 use fastsgx_uswitchless::{Kind, RawConfig};
 use switchless_common::{Settings, Status, Width};
 
-use crate::sdk::Process;
-use crate::support::config;
-
-fn raw<N: Copy>([pool, untrusted, trusted, fallback, sleep]: [N; 5]) -> RawConfig<N> {
-    RawConfig {
-        pool_qwords: pool,
-        untrusted_workers: untrusted,
-        trusted_workers: trusted,
-        retries_before_fallback: fallback,
-        retries_before_sleep: sleep,
-        callbacks: [None; 4],
-    }
-}
+use crate::sdk::start;
+use crate::support::raw;
 
 #[test]
 fn both_widths_have_intels_layout_and_defaults() {
@@ -82,8 +71,7 @@ fn a_mistake_in_both_widths_draws_no_advice_about_the_width() {
 #[test]
 fn an_enclave_from_an_sdk_of_the_other_width_draws_a_warning() {
     for (width, is_wrong) in [(Width::Narrow, true), (Width::Wide, false)] {
-        let process = Process::new();
-        let enclave = process.create(config([1, 0], [0, 0]));
+        let (process, enclave) = start([1, 0], [0, 0]);
         enclave.sdk_width.set(width).unwrap();
         enclave.start();
         let warnings = process.machine.warnings.lock().unwrap();
@@ -96,8 +84,7 @@ fn an_enclave_that_does_not_attach_draws_a_warning_and_gets_ordinary_calls() {
     let cases =
         [(Status::SUCCESS, "another switchless library"), (Status::OUT_OF_MEMORY, "HeapMaxSize")];
     for (status, words) in cases {
-        let process = Process::new();
-        let enclave = process.create(config([1, 1], [0, 0]));
+        let (process, enclave) = start([1, 1], [0, 0]);
         enclave.foreign_init.set(status).unwrap();
         assert!(!enclave.call(Kind::Trusted, || ()));
         assert!(process.machine.warnings.lock().unwrap().contains(words));

@@ -8,14 +8,13 @@ use fastsgx_uswitchless::Kind::{Trusted, Untrusted};
 use fastsgx_uswitchless::RawConfig;
 use switchless_common::Status;
 
-use crate::sdk::Process;
+use crate::sdk::{start, Process};
 use crate::support::{config, only, wait_until, KINDS, NEVER};
 
 #[test]
 fn destroying_lets_the_accepted_call_finish_and_makes_waiting_ones_fall_back() {
     for kind in KINDS {
-        let process = Process::new();
-        let enclave = process.create(config(only(kind, 1), [NEVER, NEVER]));
+        let (process, enclave) = start(only(kind, 1), [NEVER, NEVER]);
         thread::scope(|scope| {
             enclave.with_busy_worker(kind, |_| {
                 let waiting = scope.spawn(|| enclave.call(kind, || ()));
@@ -49,8 +48,7 @@ fn a_session_is_freed_only_once_its_enclave_is_gone() {
 
 #[test]
 fn a_worker_may_destroy_its_own_enclave() {
-    let process = Process::new();
-    let enclave = process.create(config([1, 1], [NEVER, NEVER]));
+    let (process, enclave) = start([1, 1], [NEVER, NEVER]);
     assert!(enclave.call(Untrusted, || process.destroy(&enclave)));
     assert!(!enclave.call(Trusted, || ()));
 }
@@ -58,8 +56,7 @@ fn a_worker_may_destroy_its_own_enclave() {
 #[test]
 fn after_a_crash_no_call_waits_for_a_worker() {
     for kind in KINDS {
-        let process = Process::new();
-        let enclave = process.create(config(only(kind, 1), [NEVER, NEVER]));
+        let (_process, enclave) = start(only(kind, 1), [NEVER, NEVER]);
         assert!(enclave.call(kind, || ()));
         enclave.has_crashed.store(true, SeqCst);
         wait_until(|| enclave.free_tcs.load(SeqCst) == 1000);
@@ -69,8 +66,7 @@ fn after_a_crash_no_call_waits_for_a_worker() {
 
 #[test]
 fn a_call_that_crashes_the_enclave_gives_that_status() {
-    let process = Process::new();
-    let enclave = process.create(config([0, 1], [NEVER, NEVER]));
+    let (_process, enclave) = start([0, 1], [NEVER, NEVER]);
     enclave.may_fault.store(true, SeqCst);
     let status = enclave.call_at(Trusted, 0, || {
         enclave.has_crashed.store(true, SeqCst);
@@ -84,8 +80,7 @@ fn a_call_that_crashes_the_enclave_gives_that_status() {
 #[test]
 fn a_call_that_ends_its_thread_gives_that_status_and_later_ones_fall_back() {
     const PTHREAD_EXIT: Status = Status(9);
-    let process = Process::new();
-    let enclave = process.create(config([1, 1], [NEVER, NEVER]));
+    let (process, enclave) = start([1, 1], [NEVER, NEVER]);
     enclave.may_fault.store(true, SeqCst);
     let inside = Arc::clone(&enclave);
     let caller = thread::spawn(move || {

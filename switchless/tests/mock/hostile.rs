@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::Arc;
 use std::{ptr, slice, thread};
 
+use fastrand::Rng;
 use fastsgx_common::internal::{Control, Domain, Layout, Limits, WorkerIndex};
 use fastsgx_common::{Error, Mid, Worker};
 use fastsgx_tswitchless::{Ecall, Library, Trts};
@@ -141,20 +142,11 @@ impl Host {
     }
 }
 
-struct Dice(u64);
-
-impl Dice {
-    fn roll(&mut self) -> u64 {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        self.0.rotate_right(29)
-    }
-
-    fn scribble(&mut self, targets: &[&AtomicU64]) {
-        let word = targets[self.roll() as usize % targets.len()];
-        let (old, roll) = (word.load(Relaxed), self.roll());
-        let values = [0, u64::MAX, roll, roll % 8, old ^ 1 << (roll % 64), INSIDE.start as u64];
-        word.store(values[self.roll() as usize % values.len()], Relaxed);
-    }
+fn scribble(rng: &mut Rng, targets: &[&AtomicU64]) {
+    let word = rng.choice(targets).unwrap();
+    let (old, roll) = (word.load(Relaxed), rng.u64(..));
+    let values = [0, u64::MAX, roll, roll % 8, old ^ 1 << (roll % 64), INSIDE.start as u64];
+    word.store(rng.choice(values).unwrap(), Relaxed);
 }
 
 #[test]
@@ -234,10 +226,10 @@ fn busy_enclave(runtime: Runtime) -> (Host, Library<Runtime>) {
 fn rewritten_words_neither_hold_the_enclave_nor_run_a_forbidden_ecall() {
     for seed in 0..40 {
         let (mut host, library) = busy_enclave(Runtime::default());
-        let (targets, mut dice) = (host.targets(), Dice(seed));
+        let (targets, mut rng) = (host.targets(), Rng::with_seed(seed));
         for _ in 0..100 {
-            host.post(dice.roll() as u32, dice.roll(), dice.roll() % 7);
-            dice.scribble(&targets);
+            host.post(rng.u32(..), rng.u64(..), rng.u64(..7));
+            scribble(&mut rng, &targets);
             let status = library.run_worker();
             assert!(matches!(status, Status::SUCCESS | Status::UNEXPECTED), "{seed}: {status:?}");
             assert_eq!(library.ocall(0, 0), FELL_BACK, "seed {seed}");
@@ -251,7 +243,7 @@ fn words_that_change_during_calls_run_no_forbidden_ecall() {
     for seed in 0..10 {
         let has_crashed = Arc::new(AtomicBool::new(false));
         let (mut host, library) = busy_enclave(Runtime { has_crashed: Arc::clone(&has_crashed) });
-        let (targets, mut dice) = (host.targets(), Dice(seed));
+        let (targets, mut rng) = (host.targets(), Rng::with_seed(seed));
         thread::scope(|scope| {
             scope.spawn(|| {
                 while !has_crashed.load(SeqCst) {
@@ -263,9 +255,9 @@ fn words_that_change_during_calls_run_no_forbidden_ecall() {
             for sequence in 20..20_000 {
                 let status = host.post(0, sequence, 0);
                 // The index changes while a worker may be checking it.
-                words(ptr::from_ref(status).wrapping_sub(2), 8)[0].store(dice.roll() % 7, SeqCst);
+                words(ptr::from_ref(status).wrapping_sub(2), 8)[0].store(rng.u64(..7), SeqCst);
                 if sequence % 100 == 0 {
-                    dice.scribble(&targets);
+                    scribble(&mut rng, &targets);
                 }
             }
             has_crashed.store(true, SeqCst);

@@ -251,3 +251,10 @@ impl Drop for Process {
         enclaves.iter().for_each(|enclave| self.destroy(enclave));
     }
 }
+
+/// A new process with one enclave, whose settings are as for [`support::config`].
+pub fn start(workers: [u64; 2], retries: [u64; 2]) -> (Process, Arc<Enclave>) {
+    let process = Process::new();
+    let enclave = process.create(support::config(workers, retries));
+    (process, enclave)
+}

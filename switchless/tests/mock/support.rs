@@ -38,13 +38,17 @@ pub fn events(counts: &Counts, kind: Kind, event: Event) -> Vec<[u64; 2]> {
 
 /// Untrusted and trusted workers, and retries before a fall-back and before a sleep.
 pub fn config([untrusted, trusted]: [u64; 2], [fallback, sleep]: [u64; 2]) -> RawConfig<u64> {
+    RawConfig { callbacks: [Some(on_event); 4], ..raw([0, untrusted, trusted, fallback, sleep]) }
+}
+
+pub fn raw<N: Copy>([pool, untrusted, trusted, fallback, sleep]: [N; 5]) -> RawConfig<N> {
     RawConfig {
-        pool_qwords: 0,
+        pool_qwords: pool,
         untrusted_workers: untrusted,
         trusted_workers: trusted,
         retries_before_fallback: fallback,
         retries_before_sleep: sleep,
-        callbacks: [Some(on_event); 4],
+        callbacks: [None; 4],
     }
 }
 

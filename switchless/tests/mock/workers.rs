@@ -7,13 +7,12 @@ use std::time::Duration;
 use fastsgx_uswitchless::Event;
 use fastsgx_uswitchless::Kind::{Trusted, Untrusted};
 
-use crate::sdk::Process;
-use crate::support::{config, only, wait_until, KINDS, NEVER};
+use crate::sdk::start;
+use crate::support::{only, wait_until, KINDS, NEVER};
 
 #[test]
 fn each_worker_reports_its_start_and_its_exit_with_the_final_counts() {
-    let process = Process::new();
-    let enclave = process.create(config([2, 3], [NEVER, NEVER]));
+    let (process, enclave) = start([2, 3], [NEVER, NEVER]);
     enclave.call(Trusted, || (0..2).for_each(|_| _ = enclave.call(Untrusted, || ())));
     process.destroy(&enclave);
     assert_eq!(KINDS.map(|kind| enclave.events(kind, Event::Start).len()), [2, 3]);
@@ -25,8 +24,7 @@ fn each_worker_reports_its_start_and_its_exit_with_the_final_counts() {
 #[test]
 fn with_no_workers_of_a_kind_each_call_is_reported_as_missed() {
     for (kind, other) in [(Trusted, Untrusted), (Untrusted, Trusted)] {
-        let process = Process::new();
-        let enclave = process.create(config(only(other, 1), [NEVER, 0]));
+        let (_process, enclave) = start(only(other, 1), [NEVER, 0]);
         (0..3).for_each(|_| assert!(!enclave.call(kind, || ())));
         assert_eq!(enclave.events(kind, Event::Miss), [[0, 1], [0, 2], [0, 3]]);
     }
@@ -34,8 +32,7 @@ fn with_no_workers_of_a_kind_each_call_is_reported_as_missed() {
 
 #[test]
 fn an_idle_worker_stays_out_of_the_enclave_until_a_call_wakes_it() {
-    let process = Process::new();
-    let enclave = process.create(config([0, 1], [NEVER, 100]));
+    let (_process, enclave) = start([0, 1], [NEVER, 100]);
     enclave.start();
     for round in 1..=3 {
         let naps = || enclave.events(Trusted, Event::Idle).len() as u64;
@@ -50,8 +47,7 @@ fn an_idle_worker_stays_out_of_the_enclave_until_a_call_wakes_it() {
 
 #[test]
 fn an_ocall_that_finds_the_workers_asleep_falls_back_and_wakes_one() {
-    let process = Process::new();
-    let enclave = process.create(config([1, 0], [999_999, 0]));
+    let (_process, enclave) = start([1, 0], [999_999, 0]);
     enclave.start();
     wait_until(|| enclave.events(Untrusted, Event::Idle).len() == 1);
     assert!(!enclave.call(Untrusted, || ()));
@@ -61,8 +57,7 @@ fn an_ocall_that_finds_the_workers_asleep_falls_back_and_wakes_one() {
 
 #[test]
 fn an_ocall_that_never_falls_back_waits_for_a_sleeping_worker() {
-    let process = Process::new();
-    let enclave = process.create(config([1, 0], [NEVER, 0]));
+    let (_process, enclave) = start([1, 0], [NEVER, 0]);
     enclave.start();
     for round in 1..=3 {
         wait_until(|| enclave.events(Untrusted, Event::Idle).len() >= round);
@@ -73,8 +68,7 @@ fn an_ocall_that_never_falls_back_waits_for_a_sleeping_worker() {
 #[test]
 fn no_wake_up_is_lost_while_a_worker_falls_asleep() {
     for kind in KINDS {
-        let process = Process::new();
-        let enclave = process.create(config(only(kind, 1), [NEVER, 1]));
+        let (_process, enclave) = start(only(kind, 1), [NEVER, 1]);
         (0..300).for_each(|_| assert!(enclave.call(kind, || ())));
         assert!(!enclave.events(kind, Event::Idle).is_empty());
     }
@@ -83,8 +77,7 @@ fn no_wake_up_is_lost_while_a_worker_falls_asleep() {
 #[test]
 fn a_spare_worker_wakes_when_the_other_is_busy() {
     for (kind, retries) in [(Trusted, NEVER), (Untrusted, NEVER), (Untrusted, 0)] {
-        let process = Process::new();
-        let enclave = process.create(config(only(kind, 2), [retries, 0]));
+        let (_process, enclave) = start(only(kind, 2), [retries, 0]);
         enclave.start();
         wait_until(|| enclave.events(kind, Event::Idle).len() == 2);
         enclave.with_busy_worker(kind, |_| while !enclave.call(kind, || ()) {});
@@ -94,8 +87,7 @@ fn a_spare_worker_wakes_when_the_other_is_busy() {
 
 #[test]
 fn workers_that_find_no_tcs_at_first_serve_once_there_is_one() {
-    let process = Process::new();
-    let enclave = process.create(config([0, 1], [NEVER, 0]));
+    let (_process, enclave) = start([0, 1], [NEVER, 0]);
     enclave.free_tcs.store(0, SeqCst);
     enclave.start();
     enclave.free_tcs.store(2, SeqCst);
@@ -115,8 +107,7 @@ fn workers_that_find_no_tcs_at_first_serve_once_there_is_one() {
 #[test]
 fn too_few_tcss_draw_one_warning() {
     for (workers, free_tcs) in [([1, 0], 0), ([0, 4], 1)] {
-        let process = Process::new();
-        let enclave = process.create(config(workers, [NEVER, NEVER]));
+        let (process, enclave) = start(workers, [NEVER, NEVER]);
         enclave.free_tcs.store(free_tcs, SeqCst);
         enclave.start();
         wait_until(|| enclave.events(Trusted, Event::Idle).len() as u64 + 1 >= workers[1]);

@@ -1,10 +1,10 @@
 //! Attributes that take the place of `#[test]` on a test that launches enclaves.
 //!
-//! The function `name` becomes the tests `name::native`, `name::bound` and `name::unbound`, or some
-//! of them. The last two run signed images in simulation, one for each TCS policy, and are ignored
-//! unless asked for.
+//! With an `on_` attribute, the function `name` becomes the tests `name::native`, `name::bound` and
+//! `name::unbound`, or some of them. The last two run signed images in simulation, one for each TCS
+//! policy, and are ignored unless asked for.
 
-use proc_macro::{TokenStream, TokenTree};
+use proc_macro::{Delimiter, Group, TokenStream, TokenTree};
 
 const NATIVE: &[&str] = &["Native"];
 const SIGNED: &[&str] = &["Bound", "Unbound"];
@@ -26,6 +26,18 @@ pub fn on_signed_enclaves(arguments: TokenStream, function: TokenStream) -> Toke
 pub fn on_native_enclaves(reason: TokenStream, function: TokenStream) -> TokenStream {
     assert!(reason.to_string().starts_with('"'), "say why the test cannot use signed enclaves");
     expand(NATIVE, false, function)
+}
+
+/// Runs a test of native enclaves in a process of its own, which is ended if it hangs.
+#[proc_macro_attribute]
+pub fn in_own_process(_: TokenStream, function: TokenStream) -> TokenStream {
+    let mut signature = Vec::from_iter(function);
+    let body = signature.pop().expect("the attribute goes on a function");
+    let prologue = "test_support::alone_or_die".parse::<TokenStream>().unwrap();
+    let closure = "||".parse::<TokenStream>().unwrap().into_iter().chain([body]).collect();
+    let call = prologue.into_iter().chain([Group::new(Delimiter::Parenthesis, closure).into()]);
+    signature.push(Group::new(Delimiter::Brace, call.collect()).into());
+    "#[test]".parse::<TokenStream>().unwrap().into_iter().chain(signature).collect()
 }
 
 fn is_alone(arguments: TokenStream) -> bool {

@@ -14,9 +14,7 @@ impl Input<'_> {
     }
 
     pub fn byte(&mut self) -> u8 {
-        let Some((&byte, rest)) = self.0.split_first() else { return 0 };
-        self.0 = rest;
-        byte
+        self.0.split_off_first().map_or(0, |&byte| byte)
     }
 
     pub fn word(&mut self) -> u64 {

@@ -35,6 +35,20 @@ pub fn alone(variables: &[(&str, &str)], body: impl FnOnce()) {
     assert!(report.contains("ok. 1 passed"), "the test did not run:\n{report}");
 }
 
+/// Runs `body` [`alone`], in a process that cannot hang.
+pub fn alone_or_die(body: impl FnOnce()) {
+    alone(&[], || {
+        die_if_hung();
+        body();
+    });
+}
+
+/// Has `SIGALRM` end this process if it takes far too long.
+pub fn die_if_hung() {
+    // SAFETY: the call has no precondition.
+    unsafe { libc::alarm(3 * TIMEOUT.as_secs() as u32) };
+}
+
 /// A forked child, which is killed on drop. No other thread may hold a lock that the child needs,
 /// so its test usually runs [`alone`].
 pub struct Fork(pub libc::pid_t);
@@ -50,8 +64,7 @@ impl Fork {
         let pid = unsafe { libc::fork() };
         assert!(pid >= 0, "fork failed");
         if pid == 0 {
-            // SAFETY: the call has no precondition. Its signal ends a child that hangs.
-            unsafe { libc::alarm(2 * TIMEOUT.as_secs() as u32) };
+            die_if_hung();
             let failed = catch_unwind(AssertUnwindSafe(|| body(state))).is_err();
             // SAFETY: the child ends here, without running the parent's exit handlers.
             unsafe { libc::_exit(failed.into()) };

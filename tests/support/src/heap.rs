@@ -13,6 +13,18 @@ unsafe impl GlobalAlloc for Observed {
         unsafe { System.alloc(layout) }
     }
 
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        self.0(layout.size() as isize);
+        // SAFETY: as in `alloc`.
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        [size as isize, -(layout.size() as isize)].into_iter().for_each(self.0);
+        // SAFETY: as in `alloc` and `dealloc`.
+        unsafe { System.realloc(block, layout, size) }
+    }
+
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         self.0(-(layout.size() as isize));
         // SAFETY: `block` came from `System`, with this layout.

@@ -21,6 +21,17 @@ pub use runtime::*;
 pub use rustix::process::Signal;
 pub use {builds::*, fork::*, heap::*, process::*, programs::*, regions::*, wait::*};
 
+/// Checks that a value matches a pattern, and prints the value if it does not.
+#[macro_export]
+macro_rules! assert_matches {
+    ($value:expr, $pattern:pat $(if $guard:expr)? $(,)?) => {
+        match $value {
+            $pattern $(if $guard)? => {}
+            ref other => panic!("{other:?} does not match {}", stringify!($pattern)),
+        }
+    };
+}
+
 /// Checks that `text` contains each of `words`.
 #[track_caller]
 pub fn assert_mentions(text: impl std::fmt::Display, words: &[&str]) {

@@ -1,8 +1,5 @@
 //! A caller or a callee that freezes at any access holds nobody up, and generations may wrap.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-
 use crate::dialogue::{
     answer, ask, assert_free_buffers, collect_now, for_calls, hand_on, round_trip, take, LARGE,
     SMALL,
@@ -104,15 +101,14 @@ fn a_frozen_replier_does_not_hold_up_its_own_caller() {
         let mut rig = Rig::new(SHAPE);
         let (mut pair, mut slow) = (Pair::new(&mut rig), rig.receiver());
         let (call, request) = (ask(&mut pair.caller, len), take(&mut slow));
-        let ended = Rc::new(RefCell::new(None));
-        let (note, mut is_delivered) = (Rc::clone(&ended), false);
+        let mut is_delivered = false;
         let give_up = move || {
             let outcome = collect_now(&mut pair.caller, call);
             pair.go_on();
-            note.replace(Some((pair, outcome)));
+            (pair, outcome)
         };
-        words::freeze_at(step, || is_delivered = answer(&mut slow, request), give_up);
-        let Some((mut pair, outcome)) = ended.take() else { return false };
+        let ended = words::during(step, || is_delivered = answer(&mut slow, request), give_up);
+        let Some((mut pair, outcome)) = ended else { return false };
         assert_eq!(outcome, if is_delivered { Ok(len + 1) } else { Err(Error::TimedOut) });
         pair.go_on();
         pair.assert_nothing_leaks();

@@ -9,6 +9,7 @@ use crate::layout::{block, header::ALIVE};
 use crate::ledger::{Receiver, Sender};
 use crate::raw::WORDS;
 use crate::rig::{shape, Rig, ENCLAVE};
+use crate::stalls::naming;
 use crate::tuning::RETRY_BUDGET;
 use crate::types::Offset;
 use crate::{watch, words, Eid, Error, Invariant, Message, Mid, Worker};
@@ -111,16 +112,16 @@ pub(crate) fn bounded<T>(what: impl FnOnce() -> T) -> T {
     result
 }
 
-pub(crate) fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("FASTSGX_HOSTILE_SEEDS").map_or(3000, |seeds| seeds.parse().unwrap())
+/// Runs `trial` with the dice of one seed in `step`. A panic names the seed.
+pub(crate) fn for_seeds(step: usize, mut trial: impl FnMut(Dice)) {
+    let seeds = std::env::var("FASTSGX_HOSTILE_SEEDS").map_or(3000, |seeds| seeds.parse().unwrap());
+    (0..seeds).step_by(step).for_each(|seed| naming(("seed", seed), || trial(Dice::new(seed))));
 }
 
 #[test]
 fn no_lie_breaks_a_call() {
     let mut broken = BTreeSet::new();
-    for seed in seeds() {
-        let _name_on_panic = Seed(seed);
-        let mut dice = Dice::new(seed);
+    for_seeds(1, |mut dice| {
         let mut rig = Rig::new(shape(1 + dice.below(8) as usize, 2 << dice.below(3)));
         watch::stop();
         let mut workers = [rig.sender(), rig.sender(), rig.receiver(), rig.receiver()];
@@ -139,18 +140,8 @@ fn no_lie_breaks_a_call() {
         }
         bounded(|| rig.region.shut_down());
         bounded(|| drop((workers, held)));
-    }
+    });
     assert_eq!(Vec::from_iter(broken), ["Buffer", "Header", "Progress", "Quota", "Segment"]);
-}
-
-pub(crate) struct Seed(pub(crate) u64);
-
-impl Drop for Seed {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("the seed was {}", self.0);
-        }
-    }
 }
 
 #[test]
@@ -199,13 +190,8 @@ fn a_faked_fork_neither_resets_shared_state_nor_shortens_a_buffer() {
 #[test]
 fn a_long_batch_that_is_always_closed_is_bounded_too() {
     let mut rig = Rig::new(shape(200, 256));
-    let (mut sender, base) = (Sender::new(&mut rig, 1), rig.region.block(ENCLAVE).unwrap());
-    let first_slot = base + rig.region.layout().resident.segments.start;
-    words::set_liar(Some(Box::new(move |at, truth| match at {
-        _ if at == first_slot => 1,
-        _ if at == base + block::HEAD || at == base + block::TAIL => 0,
-        _ => truth,
-    })));
+    let mut sender = Sender::new(&mut rig, 1);
+    close_every_slot(&rig, ENCLAVE);
     assert_eq!(bounded(|| sender.batch(200)), Err(Invariant::Progress.into()));
 }
 
@@ -231,9 +217,9 @@ fn a_pool_that_never_yields_a_segment_is_bounded_too() {
     }
 }
 
-/// Makes every push to the host's queue use up its bound, as in the test of a long batch.
-fn close_the_hosts_queue(rig: &Rig) {
-    let base = rig.region.block(Eid::HOST).unwrap();
+/// Makes every push to a domain's queue use up its bound.
+fn close_every_slot(rig: &Rig, eid: Eid) {
+    let base = rig.region.block(eid).unwrap();
     let first_slot = base + rig.region.layout().resident.segments.start;
     words::set_liar(Some(Box::new(move |at, truth| match at {
         _ if at == first_slot => 1,
@@ -248,7 +234,7 @@ fn answers_to_junk_share_the_bound_of_a_receive() {
     let (mut host, mut enclave) = (rig.worker(Eid::HOST), rig.worker(ENCLAVE));
     let junk = Envelope { to: ENCLAVE, endpoint: Endpoint::Inbox(1), reply_to: 1 };
     (0..200).for_each(|_| host.send_frame(junk, b"junk", Duration::ZERO).unwrap());
-    close_the_hosts_queue(&rig);
+    close_every_slot(&rig, Eid::HOST);
     assert_eq!(bounded(|| enclave.try_recv(None, None)).err(), Some(Invariant::Progress.into()));
 }
 
@@ -259,7 +245,7 @@ fn deferred_frames_share_one_bound() {
     let inbox = enclave.open_inbox(1).unwrap();
     let envelope = Envelope { to: Eid::HOST, endpoint: Endpoint::Inbox(1), reply_to: 1 };
     (0..200).for_each(|_| assert!(inbox.defer(envelope, vec![1])));
-    close_the_hosts_queue(&rig);
+    close_every_slot(&rig, Eid::HOST);
     let outcome = bounded(|| enclave.recv_frame(&inbox, Eid::HOST, Duration::ZERO));
     assert_eq!(outcome.err(), Some(Error::TimedOut));
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::dialogue::{for_calls, SECOND};
-use crate::hostile::{bounded, is_known, liar, seeds, Dice, Seed};
+use crate::hostile::{bounded, for_seeds, is_known, liar, Dice};
 use crate::layout::WorkerIndex;
 use crate::rig::{Rig, ENCLAVE};
 use crate::tuning::RETRY_BUDGET;
@@ -110,9 +110,7 @@ impl Party {
 #[test]
 fn no_lie_breaks_a_caller_or_a_callee() {
     let mut errors = BTreeSet::new();
-    for seed in seeds() {
-        let _name_on_panic = Seed(seed);
-        let mut dice = Dice::new(seed);
+    for_seeds(1, |mut dice| {
         let mut rig = Rig::new(for_calls(1 + dice.below(8) as usize, 2 << dice.below(3)));
         watch::stop();
         let mut parties = [(0, Eid::HOST), (1, ENCLAVE), (2, ENCLAVE), (3, SECOND)]
@@ -131,7 +129,7 @@ fn no_lie_breaks_a_caller_or_a_callee() {
         }
         bounded(|| rig.region.shut_down());
         parties.into_iter().for_each(Party::leave);
-    }
+    });
     for kind in ["Header", "Buffer", "Progress", "PeerGone", "Unanswered", "TooManyCalls"] {
         assert!(errors.iter().any(|error| error.contains(kind)), "no lie led to {kind}");
     }

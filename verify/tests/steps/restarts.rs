@@ -1,9 +1,11 @@
 //! A peer freezes at every step of a send, a call or a reply to an enclave. Meanwhile that enclave
 //! is restarted, and its new instance must get nothing that was meant for the old one.
 
+use itertools::iproduct;
+
 use crate::audit::{assert_all_is_back, assert_full_quota, assert_gets_nothing, for_clients};
 use crate::dialogue::{answer, body, collect_now, serve, take, LARGE, SMALL};
-use crate::eviction::scene::{at_each_step, pairs, start, warm_up, FORMS, NAP};
+use crate::eviction::scene::{at_each_step, start, warm_up, FORMS, NAP};
 use crate::layout::Health;
 use crate::ledger::MID;
 use crate::rig::{Rig, Shape, ENCLAVE};
@@ -70,7 +72,7 @@ fn restart_during<T>(
 #[test]
 fn a_sender() {
     let starts = [(0, 0), (1, 0), (2, 0), (3, 0), (4, 0), (6, 0), (0, SHAPE.capacity)];
-    for (form, (before, waiting)) in pairs(FORMS, starts) {
+    for (form, (before, waiting)) in iproduct!(FORMS, starts) {
         at_each_step((form, before, waiting), |step| {
             let (rig, mut peer, mut old) = scene();
             warm_up(&mut peer, &mut old, before);
@@ -84,7 +86,7 @@ fn a_sender() {
 
 #[test]
 fn a_caller() {
-    for (len, before) in pairs([SMALL, LARGE], [0, 2, 3]) {
+    for (len, before) in iproduct!([SMALL, LARGE], [0, 2, 3]) {
         at_each_step((len, before), |step| {
             let (rig, mut peer, mut old) = scene();
             warm_up(&mut peer, &mut old, before);

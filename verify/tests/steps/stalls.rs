@@ -1,7 +1,11 @@
 //! A thread that freezes at any access holds nobody up, and pins only a few segments.
 
 use std::cell::RefCell;
+use std::fmt::Debug;
+use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe};
 use std::rc::Rc;
+
+use itertools::iproduct;
 
 use crate::layout::block;
 use crate::ledger::{audit, Receiver, Sender};
@@ -72,11 +76,15 @@ pub(crate) fn each_step(mut trial: impl FnMut(usize) -> bool) -> usize {
     (0..).take_while(|&step| trial(step)).count()
 }
 
+/// Runs `trial`, and names its case if it panics.
+pub(crate) fn naming<T>(case: impl Debug, trial: impl FnOnce() -> T) -> T {
+    let outcome = catch_unwind(AssertUnwindSafe(trial));
+    outcome.inspect_err(|_| eprintln!("the case was {case:?}")).unwrap_or_else(|p| resume_unwind(p))
+}
+
 #[test]
 fn one_frozen_thread() {
-    for (call, before) in
-        SENDS.iter().chain(&RECEIVES).flat_map(|call| (0..12).map(move |before| (call, before)))
-    {
+    for (call, before) in iproduct!(SENDS.iter().chain(&RECEIVES), 0..12) {
         let steps = each_step(|step| {
             let world = World::new(before);
             let frozen = Rc::clone(&world);
@@ -90,29 +98,18 @@ fn one_frozen_thread() {
 
 #[test]
 fn a_frozen_sender_and_a_frozen_receiver() {
-    for (send, receive) in
-        SENDS.into_iter().flat_map(|send| RECEIVES.map(|receive| (send, receive)))
-    {
-        for before in [0, 2, 3, 4, 9] {
-            each_step(|first| {
-                let trial = |second| {
-                    let world = World::new(before);
-                    let (outer, inner) = (Rc::clone(&world), Rc::clone(&world));
-                    let both = Rc::new(std::cell::Cell::new(false));
-                    let note = Rc::clone(&both);
-                    let receive = move || {
-                        note.set(words::freeze_at(
-                            second,
-                            || receive(&outer),
-                            move || inner.others_go_on(),
-                        ))
-                    };
-                    words::freeze_at(first, || send(&world), receive);
-                    both.get().then(|| world.check()).is_some()
-                };
-                each_step(trial) != 0
-            });
-        }
+    for (send, receive, before) in iproduct!(SENDS, RECEIVES, [0, 2, 3, 4, 9]) {
+        each_step(|first| {
+            let trial = |second| {
+                let world = World::new(before);
+                let (outer, inner) = (Rc::clone(&world), Rc::clone(&world));
+                let meanwhile = move || inner.others_go_on();
+                let receive = move || words::freeze_at(second, || receive(&outer), meanwhile);
+                let both = words::during(first, || send(&world), receive) == Some(true);
+                both.then(|| world.check()).is_some()
+            };
+            each_step(trial) != 0
+        });
     }
 }
 

@@ -2,14 +2,13 @@
 
 use alloc::boxed::Box;
 use core::arch::asm;
-use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
 use core::slice;
-use core::sync::atomic::{AtomicBool, Ordering};
 
 use maps_enclave::maps::{ChainedMap, Directory, Key, Map, Slots, TreeMap};
 use maps_enclave::protocol::{Value, VALUE_LEN};
 use maps_enclave::{Role, Setup, Structure};
+use spin::mutex::SpinMutex;
 
 use crate::{Aligned, DONE, MISSING, REFUSED};
 
@@ -25,26 +24,9 @@ enum State {
 }
 
 /// The host may call on several threads at once. All but one are refused.
-struct Guarded {
-    is_busy: AtomicBool,
-    state: UnsafeCell<State>,
-}
-
-// SAFETY: the state is `Send`, and only the thread that set `is_busy` reaches it.
-unsafe impl Sync for Guarded {}
-
-static GUARDED: Guarded =
-    Guarded { is_busy: AtomicBool::new(false), state: UnsafeCell::new(State::Empty) };
-
 fn with_state(call: impl FnOnce(&mut State) -> Option<u64>) -> u64 {
-    // Acquire pairs with the store below.
-    if GUARDED.is_busy.swap(true, Ordering::Acquire) {
-        return REFUSED;
-    }
-    // SAFETY: this thread set `is_busy`.
-    let answer = call(unsafe { &mut *GUARDED.state.get() });
-    GUARDED.is_busy.store(false, Ordering::Release);
-    answer.unwrap_or(REFUSED)
+    static STATE: SpinMutex<State> = SpinMutex::new(State::Empty);
+    STATE.try_lock().and_then(|mut state| call(&mut state)).unwrap_or(REFUSED)
 }
 
 /// The host's buffer, if it is aligned and lies outside the enclave.

@@ -40,8 +40,8 @@ impl Kit {
         if !status.success() {
             return Err("their enclaves were not built; see the error above".into());
         }
-        let stubs = Box::leak(Box::new(Stubs::load(&folder.join("libstubs.so"))?));
-        Ok(Self { mode, sdk, stubs, folder, _lock })
+        let stubs = Stubs::load(&folder.join("libstubs.so")).map_err(|error| error.to_string())?;
+        Ok(Self { mode, sdk, stubs: Box::leak(Box::new(stubs)), folder, _lock })
     }
 
     pub fn image(&self, name: &str) -> PathBuf {

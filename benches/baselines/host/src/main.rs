@@ -11,40 +11,40 @@ mod player;
 mod report;
 mod round_trip;
 
-use std::env;
 use std::process::ExitCode;
 
 use bench_support::cpus::{self, Cpus, Pinned};
-use bench_support::figures::{print_figures, Figure};
+use bench_support::figures::print_figures;
 use bench_support::rounds::Plan;
+use clap::{Parser, ValueEnum};
 use fastsgx_untrusted::Mode;
 use kit::Kit;
 
-const USAGE: &str = "\
-Compares FastSGX in signed enclaves with Intel's ECALLs and switchless calls.
-It needs Intel's SDK (see SGX_SDK), cc, openssl and two CPUs.
+/// Compares FastSGX in signed enclaves with Intel's ECALLs and switchless calls.
+///
+/// It needs Intel's SDK (see SGX_SDK), cc, openssl and two CPUs. A wrong result fails the run.
+#[derive(Parser)]
+#[command(bin_name = "cargo run --release -p baselines --")]
+struct Options {
+    /// Run in the SDK's simulator; otherwise SGX_MODE decides, and the default is hardware
+    #[arg(long)]
+    sim: bool,
+    /// Run each part once with tiny counts; it checks the results and measures nothing
+    #[arg(long)]
+    quick: bool,
+    #[arg(default_values = ["round-trip", "one-enclave", "two-enclaves"])]
+    sections: Vec<Section>,
+}
 
-Usage: cargo run --release -p baselines -- [OPTIONS] [SECTION]...
-
-Sections (all of them by default):
-  round-trip    one word there and back, and the exits in a million of them
-  one-enclave   the hashmap and the treemap, at every mix of gets and puts
-  two-enclaves  the same, with the keys in one enclave and the values in another
-
-Options:
-  --sim       run in the SDK's simulator; otherwise SGX_MODE decides, and the default is hardware
-  --quick     run each part once with tiny counts; it checks the results and measures nothing
-  -h, --help  print this
-
-A wrong result fails the run.";
-
-type Section = fn(&Bench) -> Vec<Figure>;
-
-const SECTIONS: [(&str, Section); 3] = [
-    ("round-trip", round_trip::run),
-    ("one-enclave", maps::one_enclave),
-    ("two-enclaves", maps::two_enclaves),
-];
+#[derive(Clone, Copy, ValueEnum)]
+enum Section {
+    /// One word there and back, and the exits in a million of them
+    RoundTrip,
+    /// The hashmap and the treemap, at every mix of gets and puts
+    OneEnclave,
+    /// The same, with the keys in one enclave and the values in another
+    TwoEnclaves,
+}
 
 /// What every section runs with.
 pub struct Bench {
@@ -57,36 +57,13 @@ pub struct Bench {
 }
 
 fn main() -> ExitCode {
-    let (mut simulate, mut quick, mut names) = (false, false, Vec::new());
-    for argument in env::args_os().skip(1) {
-        match &*argument.to_string_lossy() {
-            "-h" | "--help" => {
-                println!("{USAGE}");
-                return ExitCode::SUCCESS;
-            }
-            "--sim" => simulate = true,
-            "--quick" => quick = true,
-            name if SECTIONS.iter().any(|section| section.0 == name) => names.push(name.to_owned()),
-            other => {
-                eprintln!("error: there is no option or section '{other}'; see --help");
-                return ExitCode::from(2);
-            }
-        }
-    }
+    let Options { sim, quick, sections } = Options::parse();
     if quick && !Cpus::choose().are_distinct() {
         println!("Skipped: Intel's workers need a CPU beside the host's, and only one is allowed.");
         return ExitCode::SUCCESS;
     }
-    match prepare(simulate, quick) {
-        Ok(bench) => {
-            run(&bench, &names);
-            ExitCode::SUCCESS
-        }
-        Err(missing) => {
-            eprintln!("error: the baselines cannot run: {missing}");
-            ExitCode::FAILURE
-        }
-    }
+    let outcome = prepare(sim, quick).map(|bench| run(&bench, &sections));
+    bench_support::exit_code(outcome.map_err(|cause| format!("the baselines cannot run: {cause}")))
 }
 
 fn prepare(simulate: bool, quick: bool) -> Result<Bench, String> {
@@ -102,7 +79,7 @@ fn prepare(simulate: bool, quick: bool) -> Result<Bench, String> {
     Ok(Bench { kit, cpus, allowed: cpus::affinity(), plan, quick })
 }
 
-fn run(bench: &Bench, names: &[String]) {
+fn run(bench: &Bench, sections: &[Section]) {
     let Bench { kit, plan, .. } = bench;
     let (cpus, model) = (bench.allowed.len(), cpus::model());
     println!("In {}, with the SDK in {}, on {cpus} CPUs of {model}.", kit.mode, kit.sdk.display());
@@ -113,9 +90,11 @@ fn run(bench: &Bench, names: &[String]) {
     }
 
     let _pinned = Pinned::to(&[bench.cpus.leader]);
-    let is_named = |name: &str| names.is_empty() || names.iter().any(|named| named == name);
-    let chosen = SECTIONS.into_iter().filter(|(name, _)| is_named(name));
-    let figures = Vec::from_iter(chosen.flat_map(|(_, section)| section(bench)));
+    let figures = Vec::from_iter(sections.iter().flat_map(|section| match section {
+        Section::RoundTrip => round_trip::run(bench),
+        Section::OneEnclave => maps::one_enclave(bench),
+        Section::TwoEnclaves => maps::two_enclaves(bench),
+    }));
     println!("\nSummary ({})", kit.mode);
     print_figures(&figures);
 }

@@ -34,28 +34,13 @@ pub struct Counts {
 }
 
 impl Counts {
-    fn zip(self, other: Self, join: fn(u64, u64) -> u64) -> Self {
+    /// Joins each count with the other's.
+    pub fn zip(self, other: Self, join: fn(u64, u64) -> u64) -> Self {
         Self {
             exits: join(self.exits, other.exits),
             processed: join(self.processed, other.processed),
             missed: join(self.missed, other.missed),
         }
-    }
-}
-
-impl Add for Counts {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        self.zip(other, u64::add)
-    }
-}
-
-impl Sub for Counts {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        self.zip(other, u64::sub)
     }
 }
 
@@ -160,7 +145,7 @@ impl<J: Job> Contender for Player<J> {
         let start = Instant::now();
         self.job.run(&timed);
         let elapsed = start.elapsed();
-        self.tally.set(self.tally.get() + (self.job.counts() - before));
+        self.tally.set(self.tally.get().zip(self.job.counts().zip(before, u64::sub), u64::add));
         self.await_rest();
         Turn::new(count, elapsed)
     }

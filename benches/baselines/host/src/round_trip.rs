@@ -8,7 +8,7 @@ use bench_support::tuning::{winner, Setting};
 use fastsgx_untrusted::{initialize, Eid, Enclave, Runtime, Worker};
 use ping_pong_enclave::{start_routine, PING, PONG};
 
-use crate::intel::{Crossing, Heap, IntelEnclave};
+use crate::intel::{Crossing, IntelEnclave};
 use crate::player::{Counted, Counts, Job, Placement, Player, Tally};
 use crate::report::{print_idle_load, ratio, ratio_cell, served, ECALL, SWITCHLESS};
 use crate::Bench;
@@ -23,7 +23,7 @@ trait Ping: Counted {
 impl Ping for IntelEnclave {
     #[inline(always)]
     fn ping(&mut self, number: u64) -> u64 {
-        IntelEnclave::ping(self, number)
+        self.ask(self.calls.ping, number)
     }
 }
 
@@ -98,7 +98,7 @@ fn setting<P: Ping + 'static>(
 /// The best of Intel's settings, without the counts from tuning.
 fn best_of(bench: &Bench, crossings: &[Crossing]) -> (Tally, Setting) {
     let settings = crossings.iter().map(|&crossing| {
-        setting(bench, crossing, || IntelEnclave::create(&bench.kit, crossing, Heap::Small))
+        setting(bench, crossing, || IntelEnclave::create(&bench.kit, crossing, 0))
     });
     let (tally, setting) = winner(&bench.plan, settings);
     tally.take();

@@ -193,22 +193,15 @@ impl Store for Remote {
 
     fn put(&mut self, key: Key, value: &Value) -> Result<(), Failure> {
         self.wait_while(|keys| keys.len() == WINDOW || keys.contains(&key))?;
+        let is_counted = matches!(self.tracking, Tracking::Counted { .. });
+        self.host.send_bytes(FRONT, if is_counted { PUT } else { PUT_AND_ACK }, key, value)?;
         match &mut self.tracking {
-            Tracking::Counted { sent } => {
-                self.host.send_bytes(FRONT, PUT, key, value)?;
-                *sent += 1;
-            }
-            Tracking::InFlight(keys) => {
-                self.host.send_bytes(FRONT, PUT_AND_ACK, key, value)?;
-                keys.insert(key);
-            }
-            Tracking::Awaited => {
-                self.host.send_bytes(FRONT, PUT_AND_ACK, key, value)?;
-                let mid = self.answer()?.mid;
-                if mid != STORED {
-                    return Err(Failure::Unexpected(mid));
-                }
-            }
+            Tracking::Counted { sent } => *sent += 1,
+            Tracking::InFlight(keys) => _ = keys.insert(key),
+            Tracking::Awaited => match self.answer()?.mid {
+                STORED => {}
+                mid => return Err(Failure::Unexpected(mid)),
+            },
         }
         Ok(())
     }

@@ -84,10 +84,7 @@ impl Operation {
                     (Some(found), Some(stamp)) => *found == stamp.value(),
                     (found, expected) => found.is_none() && expected.is_none(),
                 };
-                match right {
-                    true => Ok(()),
-                    false => Err(Failure::WrongAnswer(self.key)),
-                }
+                right.then_some(()).ok_or(Failure::WrongAnswer(self.key))
             }
         }
     }

@@ -18,22 +18,10 @@ use zruntime::spawn;
 const PATH: &str = "/org/fastsgx/Bench";
 const INTERFACE: &str = "org.fastsgx.Bench";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Method {
-    /// Takes an array, and returns a number.
-    Put,
-    /// Takes an array, and returns it.
-    Echo,
-}
-
-impl Method {
-    pub fn name(self) -> &'static str {
-        match self {
-            Method::Put => "Put",
-            Method::Echo => "Echo",
-        }
-    }
-}
+/// A method that takes an array, and returns a number.
+pub const PUT: &str = "Put";
+/// A method that takes an array, and returns it.
+pub const ECHO: &str = "Echo";
 
 /// Depends on the length and on both ends. Reading every byte would hide some of the overhead.
 fn digest(bytes: &[u8]) -> u64 {
@@ -48,7 +36,7 @@ async fn serve_clear(mut stream: MessageStream) -> zbus::Result<()> {
         if message.message_type() == Type::MethodCall {
             let (header, body) = (message.header(), message.body());
             let bytes: &Bytes = body.deserialize()?;
-            match header.member().is_some_and(|member| member == Method::Echo.name()) {
+            match header.member().is_some_and(|member| member == ECHO) {
                 true => connection.reply(&header, &bytes).await?,
                 false => connection.reply(&header, &digest(bytes)).await?,
             }
@@ -61,7 +49,7 @@ async fn serve_sealed(connection: Connection) -> Result<(), Error> {
     while let Incoming::Call(call) = connection.receive().await? {
         let body = call.body().clone();
         let bytes: &Bytes = body.deserialize()?;
-        match call.member() == Method::Echo.name() {
+        match call.member() == ECHO {
             true => call.reply(bytes).await?,
             false => call.reply(&digest(bytes)).await?,
         }
@@ -110,32 +98,18 @@ impl Clients {
     pub async fn call(
         &self,
         contender: Contender,
-        method: Method,
+        method: &str,
         bytes: &[u8],
     ) -> Result<(), Error> {
-        let (name, argument) = (method.name(), Bytes::new(bytes));
-        let answer = match contender {
-            Contender::Clear => {
-                let server = Some(self.clear_server.as_str());
-                let body = self
-                    .clear
-                    .call_method(server, PATH, Some(INTERFACE), name, &argument)
-                    .await?
-                    .body();
-                if method == Method::Echo {
-                    digest(body.deserialize()?)
-                } else {
-                    body.deserialize()?
-                }
-            }
-            Contender::Sealed => {
-                let body = self.sealed.call(PATH, INTERFACE, name, argument).await?;
-                if method == Method::Echo {
-                    digest(body.deserialize()?)
-                } else {
-                    body.deserialize()?
-                }
-            }
+        let argument = Bytes::new(bytes);
+        let server = Some(self.clear_server.as_str());
+        let clear = || self.clear.call_method(server, PATH, Some(INTERFACE), method, &argument);
+        let sealed = || self.sealed.call(PATH, INTERFACE, method, argument);
+        let answer = match (contender, method) {
+            (Contender::Clear, ECHO) => digest(clear().await?.body().deserialize()?),
+            (Contender::Clear, _) => clear().await?.body().deserialize()?,
+            (Contender::Sealed, ECHO) => digest(sealed().await?.deserialize()?),
+            (Contender::Sealed, _) => sealed().await?.deserialize()?,
         };
         assert_eq!(answer, digest(bytes), "{contender:?} gave a wrong answer");
         Ok(())

@@ -5,7 +5,7 @@
 use std::env;
 use std::time::{Duration, Instant};
 
-use contenders::{Clients, Contender, Method};
+use contenders::{Clients, Contender, ECHO, PUT};
 use fastsgx_dbus::Error;
 use fastsgx_untrusted::Enclave;
 use futures::future::try_join_all;
@@ -19,19 +19,19 @@ const TURN: Duration = Duration::from_millis(4);
 
 /// A method, the bytes of its array, and how many calls are open at once.
 #[derive(Clone, Copy)]
-struct Work(Method, usize, usize);
+struct Work(&'static str, usize, usize);
 
 const WORK: [Work; 10] = [
-    Work(Method::Put, 8, 1),
-    Work(Method::Put, 256, 1),
-    Work(Method::Put, 1 << 10, 1),
-    Work(Method::Put, 4 << 10, 1),
-    Work(Method::Echo, 1 << 10, 1),
-    Work(Method::Echo, 4 << 10, 1),
-    Work(Method::Put, 64 << 10, 1),
-    Work(Method::Put, 1 << 20, 1),
-    Work(Method::Put, 64 << 10, 4),
-    Work(Method::Put, 1 << 20, 4),
+    Work(PUT, 8, 1),
+    Work(PUT, 256, 1),
+    Work(PUT, 1 << 10, 1),
+    Work(PUT, 4 << 10, 1),
+    Work(ECHO, 1 << 10, 1),
+    Work(ECHO, 4 << 10, 1),
+    Work(PUT, 64 << 10, 1),
+    Work(PUT, 1 << 20, 1),
+    Work(PUT, 64 << 10, 4),
+    Work(PUT, 1 << 20, 4),
 ];
 
 /// The lower quartile, the median and the upper quartile.
@@ -80,8 +80,7 @@ async fn measure(address: String, enclave: Enclave, rounds: usize) -> Result<(),
         let ratios = quartiles(times.iter().map(|[clear, sealed]| sealed / clear));
         let [low, median, high] = ratios.map(|ratio| (ratio - 1.0) * 100.0);
         print!(
-            "{:6} {len:9} {at_once:8} {clear:10.1} {sealed:10.1} {median:+6.1}% ({low:+4.0} to {high:+4.0})",
-            method.name()
+            "{method:6} {len:9} {at_once:8} {clear:10.1} {sealed:10.1} {median:+6.1}% ({low:+4.0} to {high:+4.0})"
         );
         if len >= 64 << 10 {
             let [clear, sealed] = [clear, sealed].map(|micros| len as f64 / micros);

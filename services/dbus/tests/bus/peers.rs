@@ -86,17 +86,10 @@ async fn an_ordinary_service_is_no_peer(bus: &PrivateBus) {
     for expected in ["UnknownMethod", "no frame"] {
         let answer = async {
             let call = next_plain(&mut received, Type::MethodCall).await;
+            let unknown = "org.freedesktop.DBus.Error.UnknownMethod";
             match expected {
                 "no frame" => service.reply(&call.header(), &"hello").await,
-                _ => {
-                    service
-                        .reply_error(
-                            &call.header(),
-                            "org.freedesktop.DBus.Error.UnknownMethod",
-                            &"?",
-                        )
-                        .await
-                }
+                _ => service.reply_error(&call.header(), unknown, &"?").await,
             }
         };
         let (opened, answered) = join(client.open(NAME), answer).await;

@@ -2,6 +2,8 @@
 
 use fastsgx_untrusted::Mode;
 
+use test_support::assert_matches;
+
 use crate::support::*;
 
 tests![two_enclaves_attest_each_other_and_refuse_others];
@@ -13,9 +15,7 @@ async fn two_enclaves_attest_each_other_and_refuse_others(bus: &PrivateBus) {
 
     let pair = Pair::of(signed(false), signed(false)).await;
     let end = pair.ping().await;
-    assert!(
-        matches!(end.peer(), Identity::Sgx(peer) if (peer.product, peer.version, peer.is_debug) == (7, 1, false))
-    );
+    assert_matches!(end.peer(), Identity::Sgx(peer) if (peer.product, peer.version, peer.is_debug) == (7, 1, false));
     assert_eq!(end.peer(), pair.channel.peer());
     end.reset().await.unwrap();
 

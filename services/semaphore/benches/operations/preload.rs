@@ -2,17 +2,17 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_uint, c_void, CStr, CString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{c_int, c_uint};
 use std::path::Path;
 use std::{env, fs};
 
 use libc::sem_t;
+use libloading::Library;
 
 type Operation = unsafe extern "C" fn(*mut sem_t) -> c_int;
 
 /// A copy of the library, with a connection of its own.
-pub struct Posix(*mut c_void);
+pub struct Posix(&'static Library);
 
 #[derive(Clone, Copy)]
 pub struct Semaphore {
@@ -26,29 +26,23 @@ impl Posix {
         let copy = socket.with_extension("so");
         fs::copy(env::current_exe().unwrap().with_file_name("libfastsgx_sem.so"), &copy).unwrap();
         env::set_var("FASTSGX_SEM_SOCKET", socket);
-        let copy = CString::new(copy.as_os_str().as_bytes()).unwrap();
-        // SAFETY: the path is a C string, and names our own library.
-        let library = unsafe { libc::dlopen(copy.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
-        assert!(!library.is_null(), "cannot load {copy:?}");
-        Posix(library)
+        // SAFETY: it is our own library, and is never unloaded.
+        Posix(Box::leak(Box::new(unsafe { Library::new(copy) }.unwrap())))
     }
 
-    fn function<F>(&self, name: &CStr) -> F {
-        // SAFETY: the library is loaded, and the name is a C string.
-        let function = unsafe { libc::dlsym(self.0, name.as_ptr()) };
-        assert!(!function.is_null());
+    fn function<F: Copy>(&self, name: &str) -> F {
         // SAFETY: the three callers below give POSIX's types.
-        unsafe { std::mem::transmute_copy(&function) }
+        *unsafe { self.0.get(name.as_bytes()) }.unwrap()
     }
 
     /// Creates a semaphore with the value zero.
     pub fn semaphore(&self) -> Semaphore {
         let init: unsafe extern "C" fn(*mut sem_t, c_int, c_uint) -> c_int =
-            self.function(c"sem_init");
+            self.function("sem_init");
         let object = Box::into_raw(Box::new([0_u64; 4])).cast();
         // SAFETY: the object has the size of a `sem_t`, and is never freed.
         assert_eq!(unsafe { init(object, 1, 0) }, 0);
-        Semaphore { object, wait: self.function(c"sem_wait"), post: self.function(c"sem_post") }
+        Semaphore { object, wait: self.function("sem_wait"), post: self.function("sem_post") }
     }
 }
 

@@ -1,8 +1,9 @@
 //! The program `fastsgx-semd`.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read};
-use std::process::{Command, Stdio};
+use std::process::Command;
+
+use test_support::{assert_mentions, Process, Signal};
 
 use crate::*;
 
@@ -14,15 +15,11 @@ fn semd() -> Command {
 fn it_serves_until_sigterm_and_removes_its_socket() {
     let folder = tempfile::tempdir().unwrap();
     let socket = folder.path().join("two\nlines");
-    let mut server = semd()
-        .args(["--native", "-v", "--socket"])
-        .arg(&socket)
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let (mut log, mut text) = (BufReader::new(server.stderr.take().unwrap()), String::new());
-    log.read_line(&mut text).unwrap();
-    assert!(text.contains(r"two\nlines") && text.contains("protects nothing"), "{text}");
+    let mut command = semd();
+    command.args(["-v", "--socket"]).arg(&socket);
+    let server = Process::start_service(&mut command, None, Signal::TERM);
+    let text = server.errors();
+    assert_mentions(text.lines().next().unwrap(), &[r"two\nlines", "protects nothing"]);
 
     let client = Client::connect(&socket).unwrap();
     client.post(client.create_unnamed(0).unwrap()).unwrap();
@@ -30,18 +27,9 @@ fn it_serves_until_sigterm_and_removes_its_socket() {
     let expected = "clients 1\nsemaphores 1\nwaiters 0\nwaits 0\nblocked 0\nposts 1\nrefused 0\n";
     assert_eq!(String::from_utf8(stats).unwrap(), expected);
 
-    #[allow(unsafe_code)]
-    // SAFETY: the process is this test's child.
-    unsafe {
-        libc::kill(server.id() as i32, libc::SIGTERM)
-    };
-    log.read_to_string(&mut text).unwrap();
-    assert!(server.wait().unwrap().success() && !socket.exists());
-    assert!(
-        text.contains(&format!("process {} of user", std::process::id()))
-            && text.ends_with("stopped\n"),
-        "{text}"
-    );
+    let text = server.stop().errors();
+    assert!(!socket.exists() && text.ends_with("stopped\n"), "{text}");
+    assert_mentions(text, &[&format!("process {} of user", std::process::id())]);
     assert!(client.statistics().unwrap_err().to_string().contains("stopped"));
 }
 

@@ -13,7 +13,9 @@ pub use images::{metadata_offsets, Build, HEAP, TCS_NUM};
 pub use kind::Kind;
 pub use resources::Resources;
 pub use rig::{Actor, Rig};
-pub use test_attributes::{on_every_enclave, on_native_enclaves, on_signed_enclaves};
+pub use test_attributes::{
+    in_own_process, on_every_enclave, on_native_enclaves, on_signed_enclaves,
+};
 pub use test_enclave::traffic::payload;
 pub use test_enclave::Outcome::{Answered, Asked, Discarded, Done, Failed, Got, Numbers, Partial};
 pub use test_enclave::Wait::{Forever, Millis, Never};
@@ -83,6 +85,35 @@ pub fn script(ops: impl IntoIterator<Item = Op>) -> Program {
 /// Workers do what [`Rig::ask`] tells them.
 pub fn serving() -> Program {
     script([Op::Serve])
+}
+
+/// Takes the next request, whatever it is.
+pub const TAKE: Op = Op::RecvRequest(None, None, Forever);
+
+/// Starts `N` enclaves, each with one worker that takes this step.
+pub fn running<const N: usize>(config: Config, op: Op) -> (Rig, [Actor; N]) {
+    let mut rig = launch(config, vec![script([op]); N]);
+    let actors = std::array::from_fn(|index| rig.start(Eid(index as u32 + 1)));
+    (rig, actors)
+}
+
+/// Starts `N` enclaves, each with one worker that does as it is told.
+pub fn serving_enclaves<const N: usize>(config: Config) -> (Rig, [Actor; N]) {
+    running(config, Op::Serve)
+}
+
+/// Starts one enclave, with one worker that echoes.
+pub fn with_echo(config: Config) -> Rig {
+    let rig = launch(config, [ECHO]);
+    rig.runtime.new_worker(E1).unwrap();
+    rig
+}
+
+/// Stops a worker, which must then end cleanly.
+#[track_caller]
+pub fn stop_and_join(handle: WorkerHandle) {
+    handle.stop();
+    handle.join().unwrap();
 }
 
 /// A blocking receive of one mid from anyone.

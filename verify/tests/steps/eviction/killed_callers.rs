@@ -1,6 +1,8 @@
 //! A client is killed at every step of making, answering and forwarding a call.
 
-use super::scene::{at_each_step, pairs, start, warm_up, Scene, NAP, PEERS, PEER_INDEX};
+use itertools::iproduct;
+
+use super::scene::{at_each_step, start, warm_up, Scene, NAP, PEERS, PEER_INDEX};
 use crate::dialogue::{answer, body, collect_now, hand_on, number, take, LARGE, SMALL};
 use crate::ledger::MID;
 use crate::{words, Eid, Error, Request, Worker};
@@ -15,9 +17,7 @@ fn requests(server: &mut Worker) -> Vec<Request> {
 /// the eviction, and answers when the next client has a call in the same reply slot.
 #[test]
 fn a_caller_that_gets_no_reply() {
-    for (((peer, len), before), is_eager) in
-        pairs(pairs(pairs(PEERS, LENS), [0, 2, 3]), [false, true])
-    {
+    for (peer, len, before, is_eager) in iproduct!(PEERS, LENS, [0, 2, 3], [false, true]) {
         at_each_step((peer, len, before, is_eager), |step| {
             let (mut scene, mut victim) = Scene::new(peer);
             let (to, mut is_started) = (scene.peer.eid(), false);
@@ -56,7 +56,7 @@ fn a_caller_that_gets_no_reply() {
 /// It collects its reply or drops the call, and so frees the reply's buffer.
 #[test]
 fn a_caller_that_has_its_reply() {
-    for ((peer, len), collects) in pairs(pairs(PEERS, LENS), [false, true]) {
+    for (peer, len, collects) in iproduct!(PEERS, LENS, [false, true]) {
         at_each_step((peer, len, collects), |step| {
             let (mut scene, mut victim) = Scene::new(peer);
             let call = start(&mut victim, scene.peer.eid(), len);
@@ -71,9 +71,7 @@ fn a_caller_that_has_its_reply() {
                     );
                 }
             });
-            scene.evict();
-            scene.finish();
-            outcome.is_none()
+            scene.evict_and_finish(outcome)
         });
     }
 }
@@ -90,7 +88,7 @@ enum Look {
 #[test]
 fn a_callee() {
     let looks = [Look::BeforeTheEviction, Look::WhenWoken];
-    for (((peer, len), replies), look) in pairs(pairs(pairs(PEERS, LENS), [true, false]), looks) {
+    for (peer, len, replies, look) in iproduct!(PEERS, LENS, [true, false], looks) {
         at_each_step((peer, len, replies, look), |step| {
             let (mut scene, victim) = Scene::new(peer);
             let mut call = Some(start(&mut scene.peer, scene.client, len));
@@ -122,7 +120,7 @@ fn a_callee() {
 /// The host calls the client, which forwards the request to the peer.
 #[test]
 fn a_relay() {
-    for ((peer, len), is_eager) in pairs(pairs(PEERS, LENS), [false, true]) {
+    for (peer, len, is_eager) in iproduct!(PEERS, LENS, [false, true]) {
         at_each_step((peer, len, is_eager), |step| {
             let (mut scene, mut victim) = Scene::new(peer);
             let (mut caller, to) = (scene.rig.sender(), scene.peer.eid());

@@ -1,8 +1,8 @@
 //! A client is killed at every step of sending and of receiving messages.
 
-use super::scene::{
-    at_each_step, bytes_of, pairs, warm_up, Form, Peer, Scene, FORMS, PEERS, SHAPE,
-};
+use itertools::iproduct;
+
+use super::scene::{at_each_step, bytes_of, warm_up, Form, Peer, Scene, FORMS, PEERS, SHAPE};
 use crate::layout::{Health, WorkerIndex};
 use crate::ledger::MID;
 use crate::rig::ENCLAVE;
@@ -62,14 +62,14 @@ fn kill_sender(peer: Peer, form: Form, before: usize, crowd: Crowd) {
 /// It claims a slot, takes a lease, uses one, or links a new or a used segment.
 #[test]
 fn a_sender() {
-    for ((peer, form), before) in pairs(pairs(PEERS, FORMS), [0, 1, 2, 3, 4, 6]) {
+    for (peer, form, before) in iproduct!(PEERS, FORMS, [0, 1, 2, 3, 4, 6]) {
         kill_sender(peer, form, before, Crowd::None);
     }
 }
 
 #[test]
 fn a_sender_that_finds_no_room() {
-    for (peer, form) in pairs(PEERS, FORMS) {
+    for (peer, form) in iproduct!(PEERS, FORMS) {
         kill_sender(peer, form, 0, Crowd::Full);
         kill_sender(peer, form, 2, Crowd::Nearly);
     }
@@ -79,7 +79,7 @@ fn a_sender_that_finds_no_room() {
 /// The peer sends to itself, and the victim must first end that lease.
 #[test]
 fn a_sender_that_ends_anothers_lease() {
-    for (peer, before) in pairs(PEERS, [2, 3]) {
+    for (peer, before) in iproduct!(PEERS, [2, 3]) {
         at_each_step((peer, before), |step| {
             let (mut scene, victim) = Scene::new(peer);
             let to = scene.peer.eid();
@@ -134,9 +134,7 @@ fn a_sender_to_a_client_that_never_was() {
         let send = |victim: &mut Box<Worker>| FORMS.map(|form| form.send(victim, to));
         let outcome = words::kill_at(step, victim, send);
         assert!(outcome.is_none_or(|results| results == [(0, Err(Error::PeerGone(to))); 3]));
-        scene.evict();
-        scene.finish();
-        outcome.is_none()
+        scene.evict_and_finish(outcome)
     });
 }
 
@@ -153,7 +151,7 @@ const RECEIVES: [fn(&mut Worker); 3] = [
 
 #[test]
 fn a_receiver() {
-    for ((peer, receive), before) in pairs(pairs(PEERS, 0..RECEIVES.len()), 0..SHAPE.slots) {
+    for (peer, receive, before) in iproduct!(PEERS, 0..RECEIVES.len(), 0..SHAPE.slots) {
         at_each_step((peer, receive, before), |step| {
             let (mut scene, mut victim) = Scene::new(peer);
             let (to, sender) = (scene.client, &mut *scene.peer);
@@ -184,9 +182,7 @@ fn a_worker_that_comes_and_goes() {
             *second = None;
             scene.rig.region.release_worker_index(WorkerIndex(2));
         });
-        scene.evict();
-        scene.finish();
-        outcome.is_none()
+        scene.evict_and_finish(outcome)
     });
 }
 
@@ -200,9 +196,7 @@ fn a_client_that_reports_its_failure() {
             let view = scene.rig.views().find(|view| view.eid == scene.client).unwrap();
             let outcome =
                 words::kill_at(step, victim, |_| view.set_health(view.eid, Health::Failed));
-            scene.evict();
-            scene.finish();
-            outcome.is_none()
+            scene.evict_and_finish(outcome)
         });
     }
 }

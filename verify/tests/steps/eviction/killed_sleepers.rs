@@ -1,7 +1,9 @@
 //! A client is killed at every step of falling asleep, and of waking another.
 
+use itertools::iproduct;
+
 use super::scene::{
-    at_each_step, bytes_of, pairs, start, Form, Peer, Scene, FORMS, NAP, PEERS, PEER_INDEX, SHAPE,
+    at_each_step, bytes_of, start, Form, Peer, Scene, FORMS, NAP, PEERS, PEER_INDEX, SHAPE,
 };
 use crate::dialogue::{collect_now, serve, SMALL};
 use crate::host::Interest;
@@ -22,16 +24,14 @@ fn a_receiver_that_sleeps() {
         let outcome = words::kill_at(step, victim, |victim| {
             assert_eq!(victim.recv_timeout(None, None, NAP).err(), Some(Error::TimedOut));
         });
-        scene.evict();
-        scene.finish();
-        outcome.is_none()
+        scene.evict_and_finish(outcome)
     });
 }
 
 /// It may die after it has removed the peer from the set, or just before the system call.
 #[test]
 fn a_sender_that_wakes_a_receiver() {
-    for (peer, form) in pairs(PEERS, FORMS) {
+    for (peer, form) in iproduct!(PEERS, FORMS) {
         at_each_step((peer, form), |step| {
             let (mut scene, victim) = Scene::new(peer);
             let (to, interest) = (scene.peer.eid(), scene.peer.interest_in_messages());
@@ -51,7 +51,7 @@ fn a_sender_that_wakes_a_receiver() {
 /// The peer waits for room in the client's queue, or for one of its buffers.
 #[test]
 fn a_receiver_that_wakes_a_sender() {
-    for (peer, form) in pairs(PEERS, [Form::Word, Form::Bytes]) {
+    for (peer, form) in iproduct!(PEERS, [Form::Word, Form::Bytes]) {
         at_each_step((peer, form), |step| {
             let (mut scene, victim) = Scene::new(peer);
             while form.send(&mut scene.peer, scene.client).1.is_ok() {}

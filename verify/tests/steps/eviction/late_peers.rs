@@ -1,7 +1,9 @@
 //! A live peer freezes at every step of a send, a call or a reply to a client. Meanwhile that client
 //! dies and its block goes to the next, who must get nothing of it.
 
-use super::scene::{at_each_step, pairs, start, warm_up, Scene, FORMS, NAP, PEERS, SHAPE};
+use itertools::iproduct;
+
+use super::scene::{at_each_step, start, warm_up, Scene, FORMS, NAP, PEERS, SHAPE};
 use crate::audit::assert_gets_nothing;
 use crate::dialogue::{answer, body, collect_now, hand_on, serve, take, LARGE, SMALL};
 use crate::layout::Health;
@@ -48,7 +50,7 @@ fn replace_during<T>(
 #[test]
 fn a_sender() {
     let starts = [(0, 0), (1, 0), (2, 0), (3, 0), (4, 0), (6, 0), (0, SHAPE.capacity)];
-    for ((peer, form), (before, waiting)) in pairs(pairs(PEERS, FORMS), starts) {
+    for (peer, form, (before, waiting)) in iproduct!(PEERS, FORMS, starts) {
         at_each_step((peer, form, before, waiting), |step| {
             let (mut scene, mut victim) = Scene::new(peer);
             let to = scene.client;
@@ -70,7 +72,7 @@ fn a_sender() {
 /// The newcomer stays silent here, so nothing but the eviction itself has moved the tail.
 #[test]
 fn a_sender_to_a_queue_that_stays_empty() {
-    for ((peer, form), before) in pairs(pairs(PEERS, FORMS), 0..SHAPE.slots) {
+    for (peer, form, before) in iproduct!(PEERS, FORMS, 0..SHAPE.slots) {
         at_each_step((peer, form, before), |step| {
             let (Scene { mut rig, client, mut peer }, mut victim) = Scene::new(peer);
             warm_up(&mut peer, &mut victim, before);
@@ -95,7 +97,7 @@ fn a_sender_to_a_queue_that_stays_empty() {
 
 #[test]
 fn a_caller() {
-    for ((peer, len), before) in pairs(pairs(PEERS, [SMALL, LARGE]), [0, 2, 3]) {
+    for (peer, len, before) in iproduct!(PEERS, [SMALL, LARGE], [0, 2, 3]) {
         at_each_step((peer, len, before), |step| {
             let (mut scene, mut victim) = Scene::new(peer);
             let to = scene.client;
@@ -114,7 +116,7 @@ fn a_caller() {
 
 #[test]
 fn a_replier() {
-    for (peer, len) in pairs(PEERS, [SMALL, LARGE]) {
+    for (peer, len) in iproduct!(PEERS, [SMALL, LARGE]) {
         at_each_step((peer, len), |step| {
             let (mut scene, mut victim) = Scene::new(peer);
             let call = start(&mut victim, scene.peer.eid(), len);
@@ -128,7 +130,7 @@ fn a_replier() {
 /// The peer calls itself, and forwards that request to the client.
 #[test]
 fn a_relay() {
-    for (peer, len) in pairs(PEERS, [SMALL, LARGE]) {
+    for (peer, len) in iproduct!(PEERS, [SMALL, LARGE]) {
         at_each_step((peer, len), |step| {
             let (mut scene, victim) = Scene::new(peer);
             let (own, to) = (scene.peer.eid(), scene.client);
@@ -147,7 +149,7 @@ fn a_relay() {
 /// The other way round: the eviction freezes at every step, and the peer sends in the meantime.
 #[test]
 fn an_eviction() {
-    for ((peer, form), before) in pairs(pairs(PEERS, FORMS), [2, 3]) {
+    for (peer, form, before) in iproduct!(PEERS, FORMS, [2, 3]) {
         at_each_step((peer, form, before), |step| {
             let (Scene { rig, client, mut peer }, mut victim) = Scene::new(peer);
             warm_up(&mut peer, &mut victim, before);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::audit::for_clients;
-use crate::hostile::{bounded, liar, seeds, Dice, Seed};
+use crate::hostile::{bounded, for_seeds, liar, Dice};
 use crate::hostile_calls::Party;
 use crate::layout::WorkerIndex;
 use crate::rig::{evictor, Rig, ENCLAVE};
@@ -12,9 +12,7 @@ use crate::{hostile, watch, words, Eid};
 #[test]
 fn no_lie_breaks_a_client_or_an_eviction() {
     let mut evictions = BTreeSet::new();
-    for seed in seeds().step_by(3) {
-        let _name_on_panic = Seed(seed);
-        let mut dice = Dice::new(seed);
+    for_seeds(3, |mut dice| {
         let mut rig = Rig::new(for_clients(1 + dice.below(8) as usize, 2 << dice.below(3), 5));
         watch::stop();
         let eids = [Eid::HOST, ENCLAVE, rig.admit(0), rig.admit(1)];
@@ -43,7 +41,7 @@ fn no_lie_breaks_a_client_or_an_eviction() {
         bounded(|| rig.region.shut_down());
         bounded(|| drop(held));
         parties.into_iter().for_each(Party::leave);
-    }
+    });
     for kind in ["Ok", "Segment", "Progress"] {
         assert!(evictions.iter().any(|outcome| outcome.contains(kind)), "no eviction gave {kind}");
     }

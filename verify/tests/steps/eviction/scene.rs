@@ -10,7 +10,7 @@ use crate::dialogue::{body, collect_now, serve};
 use crate::layout::WorkerIndex;
 use crate::ledger::MID;
 use crate::rig::{Rig, Shape, ENCLAVE};
-use crate::stalls::each_step;
+use crate::stalls::{each_step, naming};
 use crate::{words, Call, Eid, Error, Message, Worker};
 
 pub(crate) const SHAPE: Shape = for_clients(5, 4, 6);
@@ -62,6 +62,13 @@ impl Scene {
     pub(crate) fn drain(&mut self) -> Vec<u64> {
         let messages = std::iter::from_fn(|| self.peer.try_recv(None, None).unwrap());
         messages.map(|message| value_of(&message)).collect()
+    }
+
+    /// Evicts a client that was killed, and checks the region. Returns whether it died before its end.
+    pub(crate) fn evict_and_finish<T>(self, outcome: Option<T>) -> bool {
+        self.evict();
+        self.finish();
+        outcome.is_none()
     }
 
     /// Checks the region after the eviction. No message may be left for the peer.
@@ -132,27 +139,8 @@ pub(crate) fn warm_up(sender: &mut Worker, receiver: &mut Worker, messages: usiz
 /// Calls `trial` with each step, until it says that the operation ended before that one. A panic
 /// names the case.
 pub(crate) fn at_each_step(case: impl Debug, mut trial: impl FnMut(usize) -> bool) {
-    struct Name<'a>(&'a dyn Debug, usize);
-    impl Drop for Name<'_> {
-        fn drop(&mut self) {
-            if std::thread::panicking() {
-                eprintln!("the case was {:?}, at step {}", self.0, self.1);
-            }
-        }
-    }
-    let steps = each_step(|step| {
-        let _name_on_panic = Name(&case, step);
-        trial(step)
-    });
+    let steps = each_step(|step| naming((&case, "at step", step), || trial(step)));
     assert!(steps >= 3, "{case:?} has only {steps} steps");
-}
-
-/// Returns every pair of an item of `first` and an item of `second`.
-pub(crate) fn pairs<A: Copy, B: Copy>(
-    first: impl IntoIterator<Item = A>,
-    second: impl IntoIterator<Item = B> + Clone,
-) -> Vec<(A, B)> {
-    first.into_iter().flat_map(|a| second.clone().into_iter().map(move |b| (a, b))).collect()
 }
 
 /// The ways to send messages, whose values count from 1.

@@ -8,37 +8,27 @@ use maps_enclave::protocol::{Value, VALUE_LEN};
 use maps_enclave::Setup;
 
 use super::stubs::{ValueCall, WordCall};
-use super::{Crossing, Heap, IntelEnclave};
+use super::{Crossing, IntelEnclave};
 use crate::kit::Kit;
 use crate::player::{Counted, Counts};
 
 pub struct IntelMap {
-    enclaves: Enclaves,
-    buffer: Aligned,
-}
-
-struct Enclaves {
     keys: Option<IntelEnclave>,
     values: IntelEnclave,
+    buffer: Aligned,
 }
 
 impl IntelMap {
     pub fn start(kit: &Kit, crossing: Crossing, layout: Layout, capacity: Capacity) -> Self {
-        let heap = if capacity.get() <= Heap::SMALL_KEYS { Heap::Small } else { Heap::Large };
         let mut enclaves = layout.roles().into_iter().rev().map(|role| {
-            let mut enclave = IntelEnclave::create(kit, crossing, heap);
+            let mut enclave = IntelEnclave::create(kit, crossing, capacity.get());
             enclave.start(Setup { role, capacity });
             enclave
         });
         let values = enclaves.next().expect("every layout holds values");
-        Self {
-            enclaves: Enclaves { keys: enclaves.next(), values },
-            buffer: Aligned([0; VALUE_LEN]),
-        }
+        Self { keys: enclaves.next(), values, buffer: Aligned([0; VALUE_LEN]) }
     }
-}
 
-impl Enclaves {
     /// Calls the value enclave with `key`, or with the slot that `look_up` gives for it.
     #[inline(always)]
     fn call(
@@ -62,8 +52,8 @@ impl Enclaves {
 
 impl Store for IntelMap {
     fn get(&mut self, key: Key) -> Result<Option<&Value>, Failure> {
-        let (calls, buffer) = (self.enclaves.values.calls, &raw mut self.buffer.0);
-        let answer = self.enclaves.call(calls.find_slot, calls.get, key, buffer)?;
+        let (calls, buffer) = (self.values.calls, &raw mut self.buffer.0);
+        let answer = self.call(calls.find_slot, calls.get, key, buffer)?;
         Ok((answer == DONE).then_some(&self.buffer.0))
     }
 
@@ -75,8 +65,8 @@ impl Store for IntelMap {
             self.buffer.0 = *value;
             &self.buffer.0
         };
-        let calls = self.enclaves.values.calls;
-        self.enclaves.call(calls.assign_slot, calls.put, key, value.cast_mut()).map(drop)
+        let calls = self.values.calls;
+        self.call(calls.assign_slot, calls.put, key, value.cast_mut()).map(drop)
     }
 
     fn settle(&mut self) -> Result<(), Failure> {
@@ -86,7 +76,7 @@ impl Store for IntelMap {
 
 impl Counted for IntelMap {
     fn counts(&self) -> Counts {
-        let Enclaves { keys, values } = &self.enclaves;
-        keys.iter().fold(values.counts(), |sum, keys| sum + keys.counts())
+        let Self { keys, values, .. } = self;
+        keys.iter().fold(values.counts(), |sum, keys| sum.zip(keys.counts(), |a, b| a + b))
     }
 }

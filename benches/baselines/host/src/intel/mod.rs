@@ -65,23 +65,14 @@ impl fmt::Display for Crossing {
     }
 }
 
-/// Which image to load.
-#[derive(Clone, Copy)]
-pub enum Heap {
-    /// For a map of up to [`Heap::SMALL_KEYS`] keys. It loads much sooner.
-    Small,
-    Large,
-}
-
-impl Heap {
-    pub const SMALL_KEYS: usize = 2_000;
-}
+/// A map of up to this many keys gets the image with a small heap, which loads much sooner.
+const SMALL_KEYS: usize = 2_000;
 
 /// One loaded enclave.
 pub struct IntelEnclave {
     id: Id,
     stubs: &'static Stubs,
-    calls: &'static Calls,
+    pub calls: &'static Calls,
     /// The library's own counts, or null without a switchless worker.
     stats: *const WorkerStats,
     /// Calls made through `calls`.
@@ -94,7 +85,7 @@ fn check(status: Status, action: &str) {
 
 impl IntelEnclave {
     /// A switchless worker inherits the caller's CPUs.
-    pub fn create(kit: &Kit, crossing: Crossing, heap: Heap) -> Self {
+    pub fn create(kit: &Kit, crossing: Crossing, keys: usize) -> Self {
         let stubs = kit.stubs;
         let (policy, [sleep, fallback], calls) = match crossing {
             Crossing::Ecall { is_bound: true } => ("bound", [0, 0], &stubs.ordinary),
@@ -103,10 +94,7 @@ impl IntelEnclave {
                 ("bound", [before_sleep, before_fallback], &stubs.switchless)
             }
         };
-        let heap = match heap {
-            Heap::Small => "small",
-            Heap::Large => "large",
-        };
+        let heap = if keys <= SMALL_KEYS { "small" } else { "large" };
         let image = c_path(&kit.image(&format!("intel-{policy}-{heap}")));
         let (mut id, mut stats) = (0, ptr::null());
         // SAFETY: the path is a C string, and only the main thread creates enclaves.
@@ -135,13 +123,8 @@ impl IntelEnclave {
     }
 
     #[inline(always)]
-    fn ask(&mut self, stub: WordCall, word: u64) -> u64 {
+    pub fn ask(&mut self, stub: WordCall, word: u64) -> u64 {
         self.call(|id, answer| stub(id, answer, word))
-    }
-
-    #[inline(always)]
-    pub fn ping(&mut self, number: u64) -> u64 {
-        self.ask(self.calls.ping, number)
     }
 }
 

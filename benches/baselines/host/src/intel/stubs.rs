@@ -1,10 +1,10 @@
 //! The library that holds what `sgx_edger8r` made of `baseline.edl`, and `create.c`.
 
-use std::ffi::{c_char, c_void, CStr, CString};
-use std::mem;
+use std::ffi::{c_char, CString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use libloading::os::unix::{Library, RTLD_NOW};
 use maps_enclave::protocol::Value;
 
 /// An `sgx_enclave_id_t`.
@@ -47,45 +47,27 @@ pub fn c_path(path: &Path) -> CString {
 
 impl Stubs {
     /// Loads the library, which is never unloaded.
-    pub fn load(path: &Path) -> Result<Self, String> {
-        // SAFETY: `build.sh` has just made it, from the SDK that the user installed to be run.
-        let library = unsafe { libc::dlopen(c_path(path).as_ptr(), libc::RTLD_NOW) };
-        if library.is_null() {
-            // SAFETY: after a failure, `dlerror` gives a C string.
-            return Err(unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy().into_owned());
-        }
-        // SAFETY: the fields have the signatures in `baseline_u.h`, `create.c` and `sgx_urts.h`.
+    pub fn load(path: &Path) -> Result<Self, libloading::Error> {
+        // SAFETY: `build.sh` has just made it, from the SDK that the user installed to be run. The
+        // fields have the signatures in `baseline_u.h`, `create.c` and `sgx_urts.h`.
         unsafe {
+            let library = &*Box::leak(Box::new(Library::open(Some(path), RTLD_NOW)?));
             let calls = |prefix| {
-                Ok::<_, String>(Calls {
-                    ping: function(library, &format!("{prefix}ping"))?,
-                    get: function(library, &format!("{prefix}get"))?,
-                    put: function(library, &format!("{prefix}put"))?,
-                    find_slot: function(library, &format!("{prefix}find_slot"))?,
-                    assign_slot: function(library, &format!("{prefix}assign_slot"))?,
+                Ok(Calls {
+                    ping: *library.get(format!("{prefix}ping").as_bytes())?,
+                    get: *library.get(format!("{prefix}get").as_bytes())?,
+                    put: *library.get(format!("{prefix}put").as_bytes())?,
+                    find_slot: *library.get(format!("{prefix}find_slot").as_bytes())?,
+                    assign_slot: *library.get(format!("{prefix}assign_slot").as_bytes())?,
                 })
             };
             Ok(Self {
-                create: function(library, "baseline_create")?,
-                destroy: function(library, "sgx_destroy_enclave")?,
-                start: function(library, "start")?,
+                create: *library.get(b"baseline_create")?,
+                destroy: *library.get(b"sgx_destroy_enclave")?,
+                start: *library.get(b"start")?,
                 ordinary: calls("")?,
                 switchless: calls("switchless_")?,
             })
         }
     }
-}
-
-/// # Safety
-///
-/// `library` stays open, and `F` is a pointer to a function with the signature of `name`.
-unsafe fn function<F>(library: *mut c_void, name: &str) -> Result<F, String> {
-    let text = CString::new(name).expect("a name has no NUL");
-    // SAFETY: the library is open, and the name is a C string.
-    let address = unsafe { libc::dlsym(library, text.as_ptr()) };
-    if address.is_null() {
-        return Err(format!("Intel's stubs lack {name}"));
-    }
-    // SAFETY: the caller vouches for the type.
-    Ok(unsafe { mem::transmute_copy(&address) })
 }

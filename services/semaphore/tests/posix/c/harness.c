@@ -184,6 +184,26 @@ void await_blocked(const waiter_t *waiter, int waiters) {
     }
 }
 
+waiter_t *blocked_thread(void *(*routine)(void *), way_t way, sem_t *semaphore) {
+    waiter_t *waiter = new_waiter(way, semaphore);
+    waiter->thread = start_thread(routine, waiter);
+    await_blocked(waiter, 1);
+    return waiter;
+}
+
+waiter_t *blocked_child(way_t way, sem_t *semaphore) {
+    waiter_t *waiter = new_waiter(way, semaphore);
+    waiter->child = CHILD(run_waiter(waiter));
+    await_blocked(waiter, 1);
+    return waiter;
+}
+
+void release(const waiter_t *waiter) {
+    OK(sem_post(waiter->semaphore));
+    waiter->child ? join(waiter->child) : (void)join_thread(waiter->thread);
+    OK(waiter->result);
+}
+
 static long read_counter(const char *counter) {
     FILE *stats =
         popen("LD_PRELOAD= exec \"$TEST_SEMD\" --socket \"$FASTSGX_SEM_SOCKET\" --stats", "re");

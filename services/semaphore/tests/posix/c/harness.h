@@ -136,6 +136,8 @@ void handle(int signal, void (*handler)(int), int flags);
 
 /* One wait by another thread or process. The fields after `way` are the waiter's to write. */
 typedef struct {
+    pthread_t thread;
+    pid_t child;
     sem_t *semaphore;
     way_t way;
     _Atomic pid_t thread_id;
@@ -149,6 +151,11 @@ waiter_t *new_waiter(way_t way, sem_t *semaphore);
 void *run_waiter(void *waiter);
 /* Returns once the waiter sleeps in its call, and a server has `waiters` in its queues. */
 void await_blocked(const waiter_t *waiter, int waiters);
+/* Each starts the only waiter, and returns once it is blocked. The routine calls `run_waiter`. */
+waiter_t *blocked_thread(void *(*routine)(void *), way_t way, sem_t *semaphore);
+waiter_t *blocked_child(way_t way, sem_t *semaphore);
+/* Posts, and waits for the end of that thread or child, whose wait must have succeeded. */
+void release(const waiter_t *waiter);
 /* Returns once the server's counter has this value. On glibc there is nothing to wait for. */
 void await_counter(const char *counter, long value);
 

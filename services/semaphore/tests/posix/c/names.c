@@ -156,9 +156,7 @@ CASE(a_value_outlives_every_user) {
 CASE(an_unlinked_semaphore_lives_beside_its_successor) {
     const char *name = name_of("a");
     sem_t *old = create(name, 0);
-    waiter_t *waiter = new_waiter(WAIT, old);
-    pthread_t thread = start_thread(run_waiter, waiter);
-    await_blocked(waiter, 1);
+    waiter_t *waiter = blocked_thread(run_waiter, WAIT, old);
     OK(sem_unlink(name));
     OPEN_FAILS(sem_open(name, 0), ENOENT);
 
@@ -167,9 +165,7 @@ CASE(an_unlinked_semaphore_lives_beside_its_successor) {
     CHECK(OPENS(sem_open(name, 0)) == new);
     OK(sem_post(new));
     await_blocked(waiter, 1);
-    OK(sem_post(old));
-    join_thread(thread);
-    OK(waiter->result);
+    release(waiter);
     EQUAL(VALUE(old), 0);
     OK(sem_close(old));
     EQUAL(VALUE(new), 8);

@@ -102,9 +102,7 @@ static void *keep_busy(void *unused) {
 /* The children make only calls that are safe after a threaded program has forked. */
 CASE(a_threaded_program_forks) {
     sem_t *done = unlinked(0);
-    waiter_t *waiter = new_waiter(WAIT, unlinked(0));
-    pthread_t blocked = start_thread(run_waiter, waiter);
-    await_blocked(waiter, 1);
+    waiter_t *waiter = blocked_thread(run_waiter, WAIT, unlinked(0));
     pthread_t busy[] = {start_thread(keep_busy, NULL), start_thread(keep_busy, NULL)};
     for (int round = 0; round < 20; round++) {
         pid_t child = CHILD(OK(sem_post(done)));
@@ -118,7 +116,7 @@ CASE(a_threaded_program_forks) {
     /* No child took the blocked thread's place in the queue with it. */
     await_blocked(waiter, 1);
     join(CHILD(OK(sem_post(waiter->semaphore))));
-    join_thread(blocked);
+    join_thread(waiter->thread);
     OK(waiter->result);
     EQUAL(VALUE(waiter->semaphore), 0);
 }

@@ -27,12 +27,10 @@ static void interrupt(pthread_t thread) {
 static void expect_eintr(way_t way, int flags) {
     handle(SIGUSR1, count, flags);
     sem_t *semaphore = unlinked(0);
-    waiter_t *waiter = new_waiter(way, semaphore);
-    pthread_t thread = start_thread(run_waiter, waiter);
-    await_blocked(waiter, 1);
-    interrupt(thread);
+    waiter_t *waiter = blocked_thread(run_waiter, way, semaphore);
+    interrupt(waiter->thread);
     AWAIT(waiter->has_returned);
-    join_thread(thread);
+    join_thread(waiter->thread);
     EQUAL(waiter->result, -1);
     EQUAL(waiter->error, EINTR);
     await_counter("waiters", 0);
@@ -56,16 +54,12 @@ CASE(sa_restart_restarts_sem_wait) {
     handle(SIGUSR1, count, SA_RESTART);
     /* What counts is the signal that came, whatever other handlers there are. */
     handle(SIGUSR2, count, 0);
-    waiter_t *waiter = new_waiter(WAIT, unlinked(0));
-    pthread_t thread = start_thread(run_waiter, waiter);
+    waiter_t *waiter = blocked_thread(run_waiter, WAIT, unlinked(0));
     for (int round = 0; round < 5; round++) {
+        interrupt(waiter->thread);
         await_blocked(waiter, 1);
-        interrupt(thread);
     }
-    await_blocked(waiter, 1);
-    OK(sem_post(waiter->semaphore));
-    join_thread(thread);
-    OK(waiter->result);
+    release(waiter);
     EQUAL(VALUE(waiter->semaphore), 0);
 }
 
@@ -77,28 +71,22 @@ CASE(ignored_blocked_and_stopping_signals_interrupt_nothing) {
     handle(SIGUSR1, SIG_IGN, 0);
     sem_t *semaphore = unlinked(0);
     for (way_t way = WAIT; way < WAYS; way++) {
-        waiter_t *waiter = new_waiter(way, semaphore);
-        pid_t child = CHILD(run_waiter(waiter));
+        waiter_t *waiter = blocked_child(way, semaphore);
+        OK(kill(waiter->child, SIGUSR1));
+        OK(kill(waiter->child, SIGUSR2));
+        OK(kill(waiter->child, SIGSTOP));
+        OK(waitid(P_PID, waiter->child, &(siginfo_t){0}, WSTOPPED));
+        OK(kill(waiter->child, SIGCONT));
         await_blocked(waiter, 1);
-        OK(kill(child, SIGUSR1));
-        OK(kill(child, SIGUSR2));
-        OK(kill(child, SIGSTOP));
-        OK(waitid(P_PID, child, &(siginfo_t){0}, WSTOPPED));
-        OK(kill(child, SIGCONT));
-        await_blocked(waiter, 1);
-        OK(sem_post(semaphore));
-        join(child);
-        OK(waiter->result);
+        release(waiter);
     }
 }
 
 CASE(a_blocked_waiter_dies_of_sigterm) {
-    waiter_t *waiter = new_waiter(WAIT, unlinked(0));
-    pid_t child = CHILD(run_waiter(waiter));
-    await_blocked(waiter, 1);
-    OK(kill(child, SIGTERM));
+    waiter_t *waiter = blocked_child(WAIT, unlinked(0));
+    OK(kill(waiter->child, SIGTERM));
     int status;
-    EQUAL(waitpid(child, &status, 0), child);
+    EQUAL(waitpid(waiter->child, &status, 0), waiter->child);
     EQUAL(status, SIGTERM);
     OK(sem_post(waiter->semaphore));
     OK(sem_wait(waiter->semaphore));
@@ -109,11 +97,9 @@ CASE(a_handler_posts_to_the_wait_that_it_interrupted) {
     for (int flags = 0; flags <= SA_RESTART; flags += SA_RESTART) {
         handle(SIGUSR1, post, flags);
         for (way_t way = WAIT; way < WAYS; way++) {
-            waiter_t *waiter = new_waiter(way, target);
-            pthread_t thread = start_thread(run_waiter, waiter);
-            await_blocked(waiter, 1);
-            interrupt(thread);
-            join_thread(thread);
+            waiter_t *waiter = blocked_thread(run_waiter, way, target);
+            interrupt(waiter->thread);
+            join_thread(waiter->thread);
             /* Unless it restarts, the wait may either take the token or leave it. */
             if (waiter->result != 0) {
                 CHECK(way != WAIT || flags != SA_RESTART);

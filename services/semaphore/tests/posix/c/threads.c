@@ -124,11 +124,9 @@ static void *wait_with_cleanup(void *waiter) {
 CASE(a_cancelled_waiter_cleans_up_and_takes_nothing) {
     semaphore = unlinked(0);
     for (way_t way = WAIT; way < WAYS; way++) {
-        waiter_t *waiter = new_waiter(way, semaphore);
-        pthread_t thread = start_thread(wait_with_cleanup, waiter);
-        await_blocked(waiter, 1);
-        OK(pthread_cancel(thread));
-        CHECK(join_thread(thread) == PTHREAD_CANCELED);
+        waiter_t *waiter = blocked_thread(wait_with_cleanup, way, semaphore);
+        OK(pthread_cancel(waiter->thread));
+        CHECK(join_thread(waiter->thread) == PTHREAD_CANCELED);
         CHECK(!waiter->has_returned);
         EQUAL(cleanups, way + 1);
         await_counter("waiters", 0);
@@ -142,13 +140,11 @@ static void *wait_uncancellably(void *waiter) {
 }
 
 CASE(a_waiter_that_disabled_cancellation_waits_on) {
-    waiter_t *waiter = new_waiter(WAIT, unlinked(0));
-    pthread_t thread = start_thread(wait_uncancellably, waiter);
-    await_blocked(waiter, 1);
-    OK(pthread_cancel(thread));
+    waiter_t *waiter = blocked_thread(wait_uncancellably, WAIT, unlinked(0));
+    OK(pthread_cancel(waiter->thread));
     await_blocked(waiter, 1);
     OK(sem_post(waiter->semaphore));
-    CHECK(join_thread(thread) == NULL);
+    CHECK(join_thread(waiter->thread) == NULL);
     OK(waiter->result);
 }
 

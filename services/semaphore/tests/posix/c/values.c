@@ -50,14 +50,10 @@ CASE(no_value_exceeds_sem_value_max) {
 CASE(each_wait_blocks_until_a_post) {
     sem_t *semaphore = unlinked(0);
     for (way_t way = WAIT; way < WAYS; way++) {
-        waiter_t *waiter = new_waiter(way, semaphore);
-        pid_t child = CHILD(run_waiter(waiter));
-        await_blocked(waiter, 1);
+        waiter_t *waiter = blocked_child(way, semaphore);
         EQUAL(VALUE(semaphore), 0);
         FAILS(sem_trywait(semaphore), EAGAIN);
-        OK(sem_post(semaphore));
-        join(child);
-        OK(waiter->result);
+        release(waiter);
         EQUAL(VALUE(semaphore), 0);
     }
 }
@@ -160,18 +156,11 @@ CASE(private_semaphores_need_no_server, NO_SERVER) {
     OK(sem_init(&semaphore, 0, 2));
     count_down_and_up(&semaphore);
     for (way_t way = WAIT; way < WAYS; way++) {
-        waiter_t *waiter = new_waiter(way, &semaphore);
-        pthread_t thread = start_thread(run_waiter, waiter);
-        await_blocked(waiter, 1);
-        OK(pthread_cancel(thread));
-        CHECK(join_thread(thread) == PTHREAD_CANCELED);
+        waiter_t *waiter = blocked_thread(run_waiter, way, &semaphore);
+        OK(pthread_cancel(waiter->thread));
+        CHECK(join_thread(waiter->thread) == PTHREAD_CANCELED);
 
-        waiter = new_waiter(way, &semaphore);
-        thread = start_thread(run_waiter, waiter);
-        await_blocked(waiter, 1);
-        OK(sem_post(&semaphore));
-        join_thread(thread);
-        OK(waiter->result);
+        release(blocked_thread(run_waiter, way, &semaphore));
     }
     FAILS(wait_until(TIMEDWAIT, &semaphore, deadline_in(TIMEDWAIT, MILLISECOND)), ETIMEDOUT);
     join(CHILD(OK(sem_post(&semaphore))));
