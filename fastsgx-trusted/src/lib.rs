@@ -79,7 +79,7 @@ pub mod internal {
     pub use crate::sgx::cpuid;
     #[cfg(feature = "log")]
     pub use crate::sgx::output;
-    pub use crate::sgx::{bare, edl, standalone, Edge, Main};
+    pub use crate::sgx::{bare, edl, serve, standalone, Edge, Main};
 
     /// The primitives that the published test vectors are run through.
     #[cfg(feature = "channel")]

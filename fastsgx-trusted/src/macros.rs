@@ -50,7 +50,7 @@ macro_rules! enclave_main {
         const _: () = {
             #[no_mangle]
             extern "C" fn fastsgx_ecall(a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
-                <$crate::internal::edl::Edl as $crate::internal::Edge>::serve([a, b, c, d, e], $run)
+                $crate::internal::serve::<$crate::internal::edl::Edl>([a, b, c, d, e], $run)
             }
         };
         $crate::enclave_main!(@cpuid $crate::internal::edl::Edl);

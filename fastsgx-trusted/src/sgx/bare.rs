@@ -5,7 +5,7 @@ use core::fmt::{self, Write};
 use core::marker::PhantomData;
 use core::sync::atomic::Ordering::SeqCst;
 
-use super::{Edge, INSTANCE, PANICKED};
+use super::edge::{Edge, INSTANCE, PANICKED};
 use crate::abi::Ocall;
 
 extern "C" {

@@ -6,7 +6,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use fastsgx_common::internal::Lock;
 use log::{LevelFilter, Log, Metadata, Record};
 
-use super::{bare::is_debug_enclave, outside, Edge};
+use super::bare::is_debug_enclave;
+use super::edge::{outside, Edge};
 use crate::abi::{LogBuffer, Ocall, TextKind};
 
 /// The writing end of the log buffer. Its counts are in words, and the host never sets them.

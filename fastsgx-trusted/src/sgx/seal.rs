@@ -5,7 +5,8 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fastsgx_common::internal::{ExchangeError, KeyName, Report, Sealing};
 
-use super::{is_outside, Edge, Host};
+use super::edge::{is_outside, Edge, INSTANCE};
+use super::Host;
 use crate::abi::storage::MAX_LEN;
 use crate::abi::Ocall;
 
@@ -69,9 +70,13 @@ impl<E: Edge> Sealing for Host<E> {
     }
 
     fn exchange(&self, request: &[u8]) -> Result<Vec<u8>, ExchangeError> {
+        let ocall = |call: Ocall| {
+            INSTANCE.count_exit(E::yield_now);
+            E::ocall(call.encode(self.word))
+        };
         // SAFETY: all Rust objects lie in the enclave. A host that unmaps its buffer makes the
         // enclave fault, which it can do to any page.
-        unsafe { exchange(|call| E::ocall(call.encode(self.word)), is_outside, request) }
+        unsafe { exchange(ocall, is_outside, request) }
     }
 }
 

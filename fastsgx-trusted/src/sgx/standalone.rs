@@ -3,7 +3,8 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{outside, Edge, Main};
+use super::edge::{outside, Edge};
+use super::{serve, Main};
 use crate::abi::Words;
 
 extern "C" {
@@ -53,7 +54,7 @@ pub fn bridge(frame: usize, main: Main) -> u32 {
         return SGX_ERROR_INVALID_PARAMETER;
     };
     let words = core::array::from_fn(|at| arguments[at].load(Relaxed));
-    result.store(Standalone::serve(words, |worker| Some(main(worker))), Relaxed);
+    result.store(serve::<Standalone>(words, |worker| Some(main(worker))), Relaxed);
     SGX_SUCCESS
 }
 
