@@ -21,6 +21,8 @@ pub enum Command {
     Run(Run),
     /// Build the two libraries that take the place of Intel's switchless ones, and print each path
     Switchless(Switchless),
+    /// Write fastsgx.h, its libraries and rules for make, for a host and enclaves in C; needs no SDK
+    CApi(CApi),
     /// Name the instructions that would fault in a hardware enclave
     Check {
         /// A linked image, signed or not, or a static library
@@ -120,6 +122,22 @@ pub struct Switchless {
     /// The width of the numbers in the host's sgx_uswitchless_config_t [default: as the SDK's header says]
     #[arg(long, value_name = "BITS")]
     pub config_bits: Option<ConfigBits>,
+    /// Harden the enclave's library against load value injection
+    #[arg(long, value_name = "LEVEL")]
+    pub lvi: Option<Lvi>,
+    /// Take FastSGX from this checkout [default: the one this tool was built from]
+    #[arg(long, value_name = "CHECKOUT")]
+    pub path: Option<PathBuf>,
+    /// Fail if the checkout's Cargo.lock would change
+    #[arg(long)]
+    pub locked: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct CApi {
+    /// Where to write
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
     /// Harden the enclave's library against load value injection
     #[arg(long, value_name = "LEVEL")]
     pub lvi: Option<Lvi>,

@@ -3,6 +3,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod build;
+mod c_api;
 mod check;
 mod checkout;
 mod cli;
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
         Command::Build(options) => build::command(&options),
         Command::Run(options) => run::command(&options),
         Command::Switchless(options) => switchless::command(&options),
+        Command::CApi(options) => c_api::command(&options),
         Command::Check { files } => check::command(&files),
         Command::Identity { image } => identity::command(&image),
         Command::Doctor => doctor::command(),

@@ -46,6 +46,8 @@ pub enum Entry {
     TrustedSwitchless,
     /// The host's half of the switchless libraries.
     UntrustedSwitchless(ConfigBits),
+    /// The host's library for `fastsgx.h`.
+    CHost,
 }
 
 impl Entry {
@@ -53,7 +55,7 @@ impl Entry {
         match self {
             Entry::Standalone => r#"fastsgx_enclave="standalone""#,
             Entry::Edl => r#"fastsgx_enclave="edl""#,
-            Entry::TrustedSwitchless => "fastsgx_archive",
+            Entry::TrustedSwitchless | Entry::CHost => "fastsgx_archive",
             Entry::UntrustedSwitchless(ConfigBits::Narrow) => r#"fastsgx_archive="narrow""#,
             Entry::UntrustedSwitchless(ConfigBits::Wide) => r#"fastsgx_archive="wide""#,
         }
@@ -65,6 +67,7 @@ impl Entry {
             Entry::Edl => "fastsgx_ecall",
             Entry::TrustedSwitchless => "sl_init_switchless",
             Entry::UntrustedSwitchless(_) => "sl_init_uswitchless",
+            Entry::CHost => "fastsgx_shutdown",
         }
     }
 }
@@ -81,7 +84,8 @@ pub fn compile(
     entry: Entry,
     lvi: Option<Lvi>,
 ) -> Result<Compiled> {
-    let role = if let Entry::UntrustedSwitchless(_) = entry { "a library" } else { "an enclave" };
+    let is_host = matches!(entry, Entry::UntrustedSwitchless(_) | Entry::CHost);
+    let role = if is_host { "a library" } else { "an enclave" };
     let failed = format!("cannot build `{}` as {role}", package.name);
     let mut cargo = cargo_rustc(workspace, package, entry, lvi)?
         .stdout(Stdio::piped())

@@ -1,7 +1,7 @@
 //! `switchless`: the two libraries that take the place of Intel's on an application's link lines.
 
 mod header;
-mod pack;
+pub mod pack;
 
 use std::path::{self, Path};
 
