@@ -1,6 +1,7 @@
 //! `cargo fastsgx`, run as a user runs it.
 
 mod build;
+mod c_api;
 mod check;
 mod doctor;
 mod fences;

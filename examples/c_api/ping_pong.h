@@ -1,0 +1,3 @@
+/* The message ids that the host and the enclave agree on. */
+
+enum { PING, PONG };
