@@ -60,6 +60,14 @@ CARGO_TARGET_DIR="$(realpath "$TARGET")/tmp/the switchless libraries, shared" \
     step fastsgx switchless --locked --config-bits 64 --out "$libraries/switchless"
 step fastsgx check "$libraries/switchless/libfastsgx_tswitchless.a"
 
+# c_example SGX_MODE, with the libraries that the tool's tests have compiled
+c_example() {
+    CARGO_TARGET_DIR="$(realpath "$TARGET")/tmp/the switchless libraries, shared" \
+        make -C examples/c_api run SGX_MODE="$1" FASTSGX_TOOL="'$(realpath "$tool")'"
+}
+step c_example NATIVE
+with_sdk c_example SIM
+
 # The D-Bus tests ignore themselves where a program of theirs is missing.
 no_dbus='none()'
 for need in dbus-daemon=::dbus-daemon dbus-broker=::dbus-broker dbus-monitor=capture::; do
