@@ -11,9 +11,11 @@ use crate::host::Host;
 type Constructor = extern "C" fn(isize, usize, usize);
 
 // The linker sorts constructors by these numbers, and `std`'s own has 99.
-#[cfg_attr(fastsgx_libc, used, link_section = ".init_array.00098")]
+#[used]
+#[cfg_attr(fastsgx_libc, link_section = ".init_array.00098")]
 static BEFORE_STD: Constructor = nothing;
-#[cfg_attr(fastsgx_libc, used, link_section = ".init_array.00100")]
+#[used]
+#[cfg_attr(fastsgx_libc, link_section = ".init_array.00100")]
 static AFTER_STD: Constructor = start;
 
 extern "C" fn nothing(_: isize, _: usize, _: usize) {}
@@ -41,7 +43,7 @@ extern "C" fn abort() -> ! {
     bare::panic::<Host>(&"it called `abort` or `exit`")
 }
 // `std` calls `pause` in each further thread that exits.
-export!(abort: exit _exit pause);
+export!(abort: __assert_fail _exit exit pause);
 // Nothing unwinds, but the prebuilt `std` names the unwinder.
 export!(local abort:
     abort _Unwind_FindEnclosingFunction _Unwind_GetCFA _Unwind_GetDataRelBase _Unwind_GetIP

@@ -28,6 +28,9 @@ pub enum HostError {
         worker: WorkerId,
         /// The panic's text, unless the enclave keeps it secret or it had none.
         message: Option<String>,
+        /// The calls that led to it, one to a line, if a [signed](crate::Enclave::signed) enclave
+        /// ran in debug mode.
+        backtrace: Option<String>,
     },
     /// A shutdown or a restart gave up on workers that did not return. They were told to stop, and keep the
     /// region mapped until they do.
@@ -96,6 +99,15 @@ pub enum HostError {
         /// What went wrong.
         fault: SocketFault,
     },
+    /// The folder of [`Enclave::storage`](crate::Enclave::storage) cannot be used.
+    #[non_exhaustive]
+    Storage {
+        /// The folder.
+        path: PathBuf,
+        /// The cause. Its kind is [`WouldBlock`](io::ErrorKind::WouldBlock) if another enclave has
+        /// the folder.
+        source: io::Error,
+    },
     /// The operating system refused a resource.
     #[non_exhaustive]
     Os {
@@ -130,10 +142,11 @@ impl fmt::Display for HostError {
             HostError::Runtime(error) => error.fmt(f),
             HostError::Returned { worker, error } => write!(f, "{worker} ended: {error}"),
             // Quoted and escaped, since the text may hold what a peer sent.
-            HostError::Panicked { worker, message: Some(message) } => {
-                write!(f, "{worker} panicked: {message:?}")
+            HostError::Panicked { worker, message: Some(message), backtrace } => {
+                write!(f, "{worker} panicked: {message:?}")?;
+                backtrace.iter().try_for_each(|calls| write!(f, "\nstack backtrace:\n{calls}"))
             }
-            HostError::Panicked { worker, message: None } => write!(f, "{worker} panicked; only the first panic of a debug enclave has a text (see Enclave::debug)"),
+            HostError::Panicked { worker, message: None, .. } => write!(f, "{worker} panicked; only the first panic of a debug enclave has a text (see Enclave::debug)"),
             HostError::Stuck { workers } => {
                 let names: Vec<_> = workers.iter().map(ToString::to_string).collect();
                 write!(
@@ -168,6 +181,7 @@ impl fmt::Display for HostError {
                 write!(f, "cannot run a worker in {eid}: {reason}")
             }
             HostError::Socket { path, fault } => write!(f, "cannot use the socket {path:?}: {fault}"),
+            HostError::Storage { path, source } => write!(f, "cannot use the folder {path:?} for storage: {source}"),
             HostError::Os { action, source } => write!(f, "cannot {action}: {source}"),
         }
     }

@@ -2,7 +2,10 @@
 //!
 //! Nothing here needs the SDK to compile: the library is loaded when the first image is.
 
+mod backtrace;
 mod exit;
+#[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+mod faults;
 mod image;
 mod ocall;
 mod output;
@@ -10,11 +13,12 @@ mod sdk;
 mod shim;
 mod signed;
 mod status;
+mod storage;
 mod text;
 mod urts;
 
 pub use exit::SimulatorGuard;
-pub use image::Image;
+pub use image::{Image, DEBUG_BUILDS};
 pub use sdk::{find_device, Mode, Sdk};
 pub(crate) use signed::{Signed, Thread};
 pub use urts::check_runtime;

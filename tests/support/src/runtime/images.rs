@@ -23,6 +23,8 @@ pub enum Build {
     /// The enclave of the tests of `std`, for simulation.
     StdBound,
     StdUnbound,
+    /// The enclave of the tests of sealing and reports, for simulation.
+    Sealing,
 }
 
 impl Build {
@@ -34,6 +36,7 @@ impl Build {
             Build::StdBound => ("std-enclave", "--sim --tcs-policy bound"),
             Build::StdUnbound => ("std-enclave", "--sim --tcs-policy unbound"),
             Build::Channels => ("channel-enclave", "--sim"),
+            Build::Sealing => ("seal-enclave", "--sim"),
         };
         let sdk = Sdk::find().unwrap_or_else(|reason| panic!("{reason}"));
         let images = scratch(Path::new("images").join(sdk.root.strip_prefix("/").unwrap()));

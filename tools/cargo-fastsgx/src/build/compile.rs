@@ -7,17 +7,26 @@ use std::process::{Command, Stdio};
 use anyhow::{bail, ensure, Context, Result};
 use cargo_config2::Flags;
 use cargo_metadata::diagnostic::Diagnostic;
-use cargo_metadata::{Message, Package};
+use cargo_metadata::{DependencyKind, Message, Package};
 use fastsgx_trusted::internal::STANDALONE_SYMBOL;
 
-use crate::check;
 use crate::cli::{ConfigBits, Lvi};
 use crate::output::note;
 use crate::workspace::Workspace;
+use crate::{check, reproducible};
 
 /// Naming a target keeps the flags away from build scripts and procedural macros.
 pub const TARGET: &str = "x86_64-unknown-linux-gnu";
 const PROFILE: [&str; 3] = [r#"panic="abort""#, r#"lto="fat""#, "codegen-units=1"];
+/// What `--debug` adds. Level 1 still drops the code behind a constant condition, which may hold an
+/// illegal instruction or call the operating system.
+const DEBUG_PROFILE: [&str; 5] = [
+    "opt-level=1",
+    "debug=true",
+    r#"split-debuginfo="off""#,
+    "debug-assertions=true",
+    "overflow-checks=true",
+];
 /// Features of every SGX processor. Without them at compile time, crypto crates run `cpuid`.
 const CPU_FEATURES: &str = "-Ctarget-feature=+aes,+pclmulqdq,+ssse3";
 /// Without std, these crates use portable code, so that the image needs no handler for `cpuid`.
@@ -76,6 +85,8 @@ pub struct Compiled {
     pub library: PathBuf,
     /// The EDL of the `fastsgx-trusted` that went into it.
     pub edl: Option<PathBuf>,
+    /// The cargo command that made it. Further arguments go to the compiler.
+    pub command: Command,
 }
 
 pub fn compile(
@@ -87,10 +98,8 @@ pub fn compile(
     let is_host = matches!(entry, Entry::UntrustedSwitchless(_) | Entry::CHost);
     let role = if is_host { "a library" } else { "an enclave" };
     let failed = format!("cannot build `{}` as {role}", package.name);
-    let mut cargo = cargo_rustc(workspace, package, entry, lvi)?
-        .stdout(Stdio::piped())
-        .spawn()
-        .context("cannot start cargo")?;
+    let mut command = cargo_rustc(workspace, package, entry, lvi)?;
+    let mut cargo = command.stdout(Stdio::piped()).spawn().context("cannot start cargo")?;
     let (mut library, mut edl, mut cause) = (None, None, None);
     for message in Message::parse_stream(BufReader::new(cargo.stdout.take().expect("it is piped")))
     {
@@ -115,7 +124,7 @@ pub fn compile(
         bail!("{failed}: {}", cause.unwrap_or("see the errors above"));
     };
     ensure!(check::exports(&library, entry.symbol())?, "{failed}: {NO_ENTRY}");
-    Ok(Compiled { library, edl })
+    Ok(Compiled { library, edl, command })
 }
 
 fn cargo_rustc(
@@ -129,8 +138,15 @@ fn cargo_rustc(
     // Each set of flags has a folder, so that none evicts the work of another or of the host.
     let mut folder = String::from(if uses_std(package) { "build-std" } else { "build" });
     folder.extend(lvi.map(|lvi| format!("-lvi-{}", lvi.name())));
-    command.arg("--target-dir").arg(workspace.own_folder().join(folder));
-    command.args(PROFILE.map(|setting| format!("--config=profile.release.{setting}")));
+    let folder = workspace.own_folder().join(folder);
+    // A debugger needs the real paths of the sources.
+    if !workspace.is_debug {
+        reproducible::wrap(&mut command, workspace, &folder)?;
+    }
+    command.arg("--target-dir").arg(folder).env("CARGO_INCREMENTAL", "0");
+    for setting in PROFILE.iter().chain(DEBUG_PROFILE.iter().filter(|_| workspace.is_debug)) {
+        command.arg(format!("--config=profile.{}.{setting}", workspace.profile()));
+    }
     let format = if io::stderr().is_terminal() { "json-diagnostic-rendered-ansi" } else { "json" };
     command.args(["--message-format", format]);
     command.env("CARGO_ENCODED_RUSTFLAGS", rustflags(workspace, package, lvi)?.encode()?);
@@ -141,13 +157,18 @@ fn cargo_rustc(
     Ok(command)
 }
 
-fn uses_std(package: &Package) -> bool {
-    package.dependencies.iter().any(|dependency| dependency.name == "fastsgx-std")
+pub fn uses_std(package: &Package) -> bool {
+    package
+        .dependencies
+        .iter()
+        .any(|it| it.name == "fastsgx-std" && it.kind == DependencyKind::Normal)
 }
 
 /// The user's flags, from wherever cargo would take them, and the enclave's.
 fn rustflags(workspace: &Workspace, package: &Package, lvi: Option<Lvi>) -> Result<Flags> {
     let mut flags = workspace.config.rustflags(TARGET)?.unwrap_or_default();
+    // Before Rust 1.92, `panic = "abort"` drops the tables that a backtrace needs.
+    flags.push(if workspace.is_debug { "-Cforce-unwind-tables" } else { reproducible::FLAG });
     if uses_std(package) {
         // It makes fastsgx-std export the C library's symbols, which a native host must not get.
         flags.push("--cfg=fastsgx_libc");

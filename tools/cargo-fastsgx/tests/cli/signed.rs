@@ -14,12 +14,12 @@ use crate::support::{
     assert_mentions, openssl, tool, Outcome, Project, ANSWER, ENCLAVE, HOST, MANIFEST,
 };
 
-fn signer() -> Command {
+pub fn signer() -> Command {
     Command::new(Sdk::find().unwrap().root.join("bin/x64/sgx_sign"))
 }
 
 /// What the SDK's signer reads from an image.
-fn dump(image: &Path) -> String {
+pub fn dump(image: &Path) -> String {
     let text = image.with_extension("txt");
     signer().args(["dump", "-enclave"]).arg(image).arg("-dumpfile").arg(&text).succeeds();
     fs::read_to_string(text).unwrap()
@@ -61,6 +61,8 @@ fn a_hardware_image_is_signed_with_its_metadata() {
         let dumped = dump(&path).split_once(title).unwrap().1.replace("0x", "\\x");
         let hash: String = dumped.split_whitespace().take(32).collect();
         assert_mentions(&identity, &[&format!("pub const {name}: [u8; 32] = *b\"{hash}\";")]);
+        let in_hex = format!("// {}: {}\n", name.replace('_', ""), hash.replace("\\x", ""));
+        assert_mentions(&identity, &[&in_hex]);
     }
     assert_eq!(unread(project.tool(&["identity"]).arg(&path)), Some(0));
     let unsigned = project.target.join("fastsgx/hardware/hardware-enclave/enclave.so");
@@ -174,11 +176,11 @@ fn builds_at_once_share_one_private_key_that_outlasts_cargo_clean() {
 fn an_image_with_an_illegal_instruction_is_not_signed() {
     let project = Project::new("illegal");
     project.plant(
-        r#"#[inline(never)] fn probe() -> u32 { core::arch::x86_64::__cpuid(1).ecx }
+        r#"#[inline(never)] fn probe() -> u64 { unsafe { core::arch::x86_64::_rdtsc() } }
            #[inline(never)] #[no_mangle] fn plain() { unsafe { core::arch::asm!("syscall") } }
            core::hint::black_box(probe()); plain();"#,
     );
-    let findings = ["cpuid in illegal_enclave::start_routine::probe", "syscall in plain"];
+    let findings = ["rdtsc in illegal_enclave::start_routine::probe", "syscall in plain"];
     project.tool(&["build", "--sim", "--out", "out"]).fails_with(&findings);
     assert!(!project.root.join("out").exists());
     let unsigned = project.target.join("fastsgx/simulation/illegal-enclave/enclave.so");
@@ -191,12 +193,12 @@ fn a_function_that_the_sdk_defines_does_not_count() {
     let project = Project::new("excused");
     // The SDK's own libraries have no such instruction here, so one of their names gets one.
     project.plant(
-        r#"#[inline(never)] #[no_mangle] fn sgx_cpuid() { unsafe { core::arch::asm!("cpuid") } }
+        r#"#[inline(never)] #[no_mangle] fn sgx_cpuid() { unsafe { core::arch::asm!("rdtsc") } }
            sgx_cpuid();"#,
     );
     let image = project.build(&["--sim"]);
     project.check(&image).succeeds();
-    project.check(&image).without_sdk().fails_with(&["cpuid in sgx_cpuid", "may be the SDK's own"]);
+    project.check(&image).without_sdk().fails_with(&["rdtsc in sgx_cpuid", "may be the SDK's own"]);
 }
 
 #[test]
