@@ -9,6 +9,9 @@ static int constructor_result;
 static __thread volatile size_t awaited;
 
 __attribute__((constructor)) static void send_early(void) {
+    /* Hardware forbids this instruction, so the image passes its check only with the handler. */
+    unsigned leaf = 0;
+    __asm__ volatile("cpuid" : "+a"(leaf) : : "rbx", "rcx", "rdx");
     constructor_result = fastsgx_send(FASTSGX_HOST, CONSTRUCTOR, number(0));
 }
 
