@@ -51,7 +51,7 @@ pub fn run(mut words: Vec<OsString>) -> Result<ExitCode> {
     if let Some(source) = sources.next() {
         *source = env::current_dir()?.join(&*source).into();
     }
-    // A build script can name a file to include in any variable. The shell's name no such file.
+    // A build script can name a file to include in any variable, but not in these two of the shell's.
     let variables = env::vars_os().filter(|(name, _)| name != "PWD" && name != "OLDPWD");
     let values: Vec<_> = variables.map(|(_, value)| value).collect();
     let mut rustc = command(&words);

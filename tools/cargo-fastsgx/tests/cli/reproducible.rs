@@ -5,10 +5,12 @@ use std::os::unix::fs::{symlink, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use tempfile::TempDir;
+
 use crate::support::{assert_mentions, checkout, Outcome, Project, MANIFEST};
 
 /// Generates Rust and C, and compiles C with `__FILE__` from its own folder, from its output and
-/// from a dependency's.
+/// from a dependency's, with `cc` and with `cmake`.
 const BUILD_SCRIPT: &str = r##"
     use std::{env, fs, path::PathBuf};
     fn main() {
@@ -20,15 +22,23 @@ const BUILD_SCRIPT: &str = r##"
             .files([var("CARGO_MANIFEST_DIR").join("own.c"), out.join("made.c")])
             .includes([var("DEP_HEADERS_SOURCE"), var("DEP_HEADERS_OUT")])
             .compile("mixed");
+        let built = cmake::Config::new(".").build_target("other").build().join("build");
+        println!("cargo:rustc-link-search={}\ncargo:rustc-link-lib=static=other", built.display());
         println!("cargo:rustc-env=THEIRS={}", var("DEP_HEADERS_OUT").display());
     }"##;
+
+const CMAKE_LISTS: &str = "
+    cmake_minimum_required(VERSION 3.10)
+    project(other C)
+    add_library(other STATIC other.c)";
 
 const OWN_C: &str = r#"
     #include "kept.h"
     #include "written.h"
-    const char *own(int which) {
-        const char *texts[] = { __FILE__, __TIME__, kept(), written() };
-        return texts[which & 3];
+    const char *other(void);
+    const char *own(unsigned which) {
+        const char *texts[] = { __FILE__, __TIME__, kept(), written(), other() };
+        return texts[which % 5];
     }"#;
 
 const MIXED: &str = r#"#![no_std]
@@ -57,16 +67,20 @@ fn copy(from: &Path, to: &Path) {
     Command::new("cp").arg("-r").arg(from).arg(to).succeeds();
 }
 
-/// An enclave whose dependencies, FastSGX among them, are in `folder`, relative to its workspace.
-fn project(folder: &str) -> Project {
+/// An enclave in `parent`. Its dependencies, FastSGX among them, are in `folder`, relative to its
+/// workspace.
+fn project(parent: &Path, folder: &str) -> Project {
     let mut project = Project::new("same");
+    // CMake cannot build in the usual folder, whose name has quotes.
+    copy(&project.root, &parent.join("same"));
+    project.root = parent.join("same");
     project.target = project.root.join(folder).join("../target");
     let package = |path: &str, name: &str, version: u32, rest: &str| {
         let head = format!("name = '{name}'\nversion = '{version}.0.0'\nedition = '2021'");
         project
             .write(&format!("{folder}/{path}/Cargo.toml"), &format!("[package]\n{head}\n{rest}"));
     };
-    let uses = "dependencies.headers.path = '../headers'\nbuild-dependencies.cc = '1'";
+    let uses = "dependencies.headers.path = '../headers'\nbuild-dependencies = { cc = '1', cmake = '0.1' }";
     project.write(
         &format!("{folder}/mixed/Cargo.toml"),
         &format!("{uses}\n[package]\nname = 'mixed'\nedition = '2021'"),
@@ -75,6 +89,8 @@ fn project(folder: &str) -> Project {
     for (file, text) in [
         ("mixed/build.rs", BUILD_SCRIPT),
         ("mixed/own.c", OWN_C),
+        ("mixed/CMakeLists.txt", CMAKE_LISTS),
+        ("mixed/other.c", "const char *other(void) { return __FILE__; }"),
         ("mixed/src/lib.rs", MIXED),
         ("headers/build.rs", HEADERS_SCRIPT),
         ("headers/kept.h", "static const char *kept(void) { return __FILE__; }"),
@@ -145,25 +161,27 @@ fn relocate_tools(project: &Project, build: &mut Command) {
 }
 
 /// Builds the enclave in two ways that share no folder, and returns each project and its output.
-fn build_twice(arguments: &[&str]) -> [(Project, PathBuf); 2] {
+fn build_twice(arguments: &[&str]) -> [(Project, PathBuf, TempDir); 2] {
     [("../outside/crates", false), ("inside/crates", true)].map(|(folder, has_other_tools)| {
-        let project = project(folder);
+        let parent = TempDir::with_prefix("a build ").unwrap();
+        let project = project(parent.path(), folder);
         let mut build = project.tool(arguments);
         if has_other_tools {
             relocate_tools(&project, &mut build);
         }
         let output = build.succeeds().lines().next().unwrap().into();
-        (project, output)
+        (project, output, parent)
     })
 }
 
 #[test]
 fn a_library_is_the_same_in_any_folder_and_the_users_wrappers_still_run() {
-    let [(_first, one), (second, other)] = build_twice(&["build", "--lib"]);
+    let [(_, one, _kept), (second, other, _also_kept)] = build_twice(&["build", "--lib"]);
     let [one, other] = [one, other].map(|path| fs::read(path).unwrap());
     let names = [
         "/crate/mixed-0.0.0/src/lib.rs",
         "/crate/mixed-0.0.0/own.c",
+        "/crate/mixed-0.0.0/other.c",
         "/generated/mixed-0.0.0/made.rs",
         "/generated/mixed-0.0.0/made.c",
         "/generated/dependency/written.rs",
@@ -184,7 +202,7 @@ fn a_library_is_the_same_in_any_folder_and_the_users_wrappers_still_run() {
 #[test]
 #[ignore = "needs the Intel SGX SDK"]
 fn an_image_has_the_same_measurement_in_any_folder() {
-    let [(first, one), (second, other)] = build_twice(&["build"]);
+    let [(first, one, _kept), (second, other, _also_kept)] = build_twice(&["build"]);
     let measurement = first.measurement(&one);
     assert_eq!(second.measurement(&other), measurement);
     first.edit("../outside/crates/twin1/src/lib.rs", "bytes[1]", "bytes[9]");
