@@ -60,9 +60,10 @@ EOF
 
 echo "-- the enclave's crates on $("$OLDEST_RUST/rustc" --version)"
 project oldest <<EOF
-fastsgx-trusted = { path = "$checkout/fastsgx-trusted" }
+fastsgx-trusted = { path = "$checkout/fastsgx-trusted", features = ["log"] }
 test-enclave = { path = "$checkout/tests/enclave" }
 channel-enclave = { path = "$checkout/tests/channel_enclave" }
+seal-enclave = { path = "$checkout/tests/seal_enclave" }
 notes-enclave = { path = "$checkout/examples/porting/typed/enclave" }
 maps-enclave = { path = "$checkout/examples/maps/enclave" }
 ping-pong-enclave = { path = "$sample/enclave" }

@@ -54,7 +54,10 @@ libraries=$TARGET/enclave-libraries
 rm -rf "$libraries"
 step fastsgx build --locked --lib --out "$libraries"
 step fastsgx build --locked --lib --out "$libraries" -p c-enclave-worker
+step fastsgx build --locked --lib --out "$libraries" --manifest-path tests/crates/Cargo.toml
 step fastsgx check "$libraries"/*.a
+# The key store must take its keys from the processor in this kind of build too.
+step bash -c 'nm "$0" | grep "U sgx_get_key"' "$libraries/libfastsgx_keystore_enclave.a"
 # The tool's tests have compiled these in that folder.
 CARGO_TARGET_DIR="$(realpath "$TARGET")/tmp/the switchless libraries, shared" \
     step fastsgx switchless --locked --config-bits 64 --out "$libraries/switchless"
@@ -112,6 +115,8 @@ with_sdk cargo fastsgx run --locked --sim -p maps-enclave --example maps -- --qu
 with_sdk cargo fastsgx run --locked --sim -p key-value-enclave --example key_value
 with_sdk cargo fastsgx run --locked --sim -p vault-enclave --example channel
 with_sdk cargo fastsgx run --locked --sim -p notes-enclave --example notes
+with_sdk cargo fastsgx run --locked --sim -p secrets-enclave --example secrets
+with_sdk cargo fastsgx run --locked --sim --manifest-path tests/crates/Cargo.toml
 with_sdk cargo fastsgx run --locked --sim -p fastsgx-semaphore-enclave -p file-vault-enclave --example vault
 if [[ $SGX_SDK ]]; then
     # `cargo fastsgx run` would compile zbus once more, for its package's own set of features.

@@ -18,6 +18,8 @@ crate::cases!(values facts unsupported);
 fn values(_: &mut Worker) {
     let squares = HashMap::<_, _>::from_iter((0..10_000_u64).map(|n| (n.to_string(), n * n)));
     assert_eq!(BTreeMap::from_iter(squares).pop_last(), Some(("9999".into(), 99_980_001)));
+    // A thread's stack has 2 MiB by default.
+    black_box(&mut [0_u8; 1 << 19]);
     let x = black_box(2.5_f64);
     let numbers = [x.sqrt(), x.ln(), x.exp(), x.sin(), x.powf(x), x.atan2(1.0), x.cbrt(), x % 0.75];
     assert_eq!(

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{anyhow, bail, ensure, Context, Result};
 use cargo_config2::Config;
-use cargo_metadata::{Metadata, MetadataCommand, Package, Target};
+use cargo_metadata::{DependencyKind, Metadata, MetadataCommand, Package, Target};
 
 use crate::cli::Build;
 use crate::process;
@@ -13,6 +13,9 @@ use crate::settings::Settings;
 
 /// The cargo feature with which a host runs its enclaves natively.
 pub const NATIVE: &str = "native";
+
+/// The default stack with `std`. It is that of Rust's own threads, for which crates are written.
+const STD_STACK: u64 = 2 << 20;
 
 /// How many times larger a debug build's stacks are, since its frames are larger.
 const DEBUG_STACK_FACTOR: u64 = 4;
@@ -158,10 +161,7 @@ impl<'a> EnclaveCrate<'a> {
             target.is_lib() || target.is_rlib() || target.is_staticlib() || target.is_cdylib()
         };
         let Some(library) = package.targets.iter().find(is_library) else {
-            bail!(
-                "`{}` has no library; an enclave is a no_std crate with a src/lib.rs",
-                package.name
-            );
+            bail!("`{}` has no library; an enclave is a crate with a src/lib.rs", package.name);
         };
         let mut settings = package
             .metadata
@@ -175,6 +175,9 @@ impl<'a> EnclaveCrate<'a> {
                  65535, or 0 if it must open what it sealed with none stated",
                 package.manifest_path
             );
+        }
+        if uses_std(package) && package.metadata["fastsgx"]["stack"].is_null() {
+            settings.stack = STD_STACK;
         }
         if options.debug {
             settings.stack = settings.stack.saturating_mul(DEBUG_STACK_FACTOR);
@@ -193,4 +196,11 @@ pub fn list(names: impl Iterator<Item = String>) -> String {
     } else {
         names.join(", ")
     }
+}
+
+pub fn uses_std(package: &Package) -> bool {
+    package
+        .dependencies
+        .iter()
+        .any(|it| it.name == "fastsgx-std" && it.kind == DependencyKind::Normal)
 }

@@ -7,12 +7,12 @@ use std::process::{Command, Stdio};
 use anyhow::{bail, ensure, Context, Result};
 use cargo_config2::Flags;
 use cargo_metadata::diagnostic::Diagnostic;
-use cargo_metadata::{DependencyKind, Message, Package};
+use cargo_metadata::{Message, Package};
 use fastsgx_trusted::internal::STANDALONE_SYMBOL;
 
 use crate::cli::{ConfigBits, Lvi};
 use crate::output::note;
-use crate::workspace::Workspace;
+use crate::workspace::{uses_std, Workspace};
 use crate::{check, reproducible};
 
 /// Naming a target keeps the flags away from build scripts and procedural macros.
@@ -155,13 +155,6 @@ fn cargo_rustc(
     // Only this crate gets the cfg, so it may depend on another that has enclave_main!.
     command.args(["--", "--cfg", entry.cfg()]);
     Ok(command)
-}
-
-pub fn uses_std(package: &Package) -> bool {
-    package
-        .dependencies
-        .iter()
-        .any(|it| it.name == "fastsgx-std" && it.kind == DependencyKind::Normal)
 }
 
 /// The user's flags, from wherever cargo would take them, and the enclave's.

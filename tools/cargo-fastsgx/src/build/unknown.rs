@@ -12,11 +12,12 @@ use object::read::archive::ArchiveFile;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol};
 
-use super::compile::{uses_std, Compiled};
+use super::compile::Compiled;
 use crate::check::{Archive, Place, Roots};
 use crate::files;
 use crate::output::status;
 use crate::process::{self, INSTALL_CC};
+use crate::workspace::uses_std;
 
 /// The names that both the system's C library and the SDK's define.
 const SDK_SYMBOLS: &str = include_str!("sdk-symbols.txt");
