@@ -4,6 +4,7 @@ use std::error::Error as StdError;
 use std::ffi::c_int;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::mem::ManuallyDrop;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::process;
@@ -52,8 +53,8 @@ fn open(path: &Path) -> Result<StartRoutine, Box<dyn StdError>> {
     };
     // SAFETY: the program has named this library as its own enclave.
     let library = unsafe { Library::open(Some(&name), RTLD_NOW | RTLD_LOCAL) }.map_err(explain)?;
-    // The loader knows a library by its name, so the descriptor must stay as long as the library.
-    let (library, _) = Box::leak(Box::new((library, copy)));
+    // The loader knows a library by its name, so the descriptor stays for good, as the library does.
+    let (library, _) = &*ManuallyDrop::new((library, copy));
     // SAFETY: this is its signature in the header.
     Ok(*unsafe { library.get(b"fastsgx_start_routine") }.map_err(explain)?)
 }
