@@ -34,7 +34,8 @@ fn compare_results() -> Result<()> {
         }
         println!("{name}: the same result");
     }
-    Ok(runtime.shutdown()?)
+    runtime.shutdown()?;
+    Ok(())
 }
 
 fn main() -> Result<()> {
