@@ -1,5 +1,6 @@
 //! The parts of the benchmark, which can be run by name.
 
+mod asynchronous;
 mod buffer;
 mod calls;
 mod channels;
@@ -46,6 +47,8 @@ pub enum Section {
     Buffer,
     /// calls with word-sized arguments, one at a time and 32 in flight
     Calls,
+    /// an async call beside 20,000 open ones, and alone
+    Async,
     /// bursts of calls with pauses: a pool of 1 to 8 workers against fixed numbers
     Pool,
     /// attested channels: a round trip, a stream and a handshake
@@ -69,6 +72,7 @@ impl Section {
             Self::Filter => filter::run(bench),
             Self::Buffer => buffer::run(bench),
             Self::Calls => calls::run(bench),
+            Self::Async => asynchronous::run(bench),
             Self::Pool => pool::run(bench),
             Self::Channels => channels::run(bench),
         }

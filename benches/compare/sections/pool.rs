@@ -113,6 +113,14 @@ pub fn run(bench: &Bench) -> Findings {
             size(1)
         );
 
+        if let Job::Empty = job {
+            figures.extend(SIZES.iter().zip(&series).skip(1).map(|(size, fixed)| {
+                Figure::ratio(
+                    format!("Empty calls: speed of {size} workers over one"),
+                    series[0].over(fixed).median(),
+                )
+            }));
+        }
         let share = series.iter().map(|fixed| fixed.over(&own).median()).fold(f64::MAX, f64::min);
         let what = format!("Pool, {job:?} calls: throughput of the best fixed size");
         figures.push(Figure::percent(what, 100.0 * share));

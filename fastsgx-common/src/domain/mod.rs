@@ -47,6 +47,8 @@ pub struct Domain {
     pub(crate) workers: AtomicUsize,
     /// The number of those that have asked for a plain message.
     pub(crate) readers: AtomicUsize,
+    /// The count of the queue's head when a worker last stood by.
+    pub(crate) last_standby: AtomicUsize,
     pub(crate) pools: Arc<Pools>,
     pub(crate) layer_state: DomainState,
     /// Whether a receive must look at the backlog. It is set before an entry goes there.
@@ -66,6 +68,7 @@ impl Domain {
             startup_bytes: region.memory.read_vec(at + 1, len),
             workers: AtomicUsize::new(0),
             readers: AtomicUsize::new(0),
+            last_standby: AtomicUsize::new(0),
             pools,
             layer_state,
             has_backlog: Padded::default(),

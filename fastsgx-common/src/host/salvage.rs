@@ -82,7 +82,7 @@ impl Control {
 
         let tallies = self.workers().map(|worker| layout.at(base).tallies.at(worker.0));
         let events = [block::SLEEPS, block::WAKEUPS, block::EXITS, block::DISCARDED];
-        let others = [block::LIVE_WORKERS, block::SERVERS, layout.at(base).startup];
+        let others = [block::LIVE_WORKERS, block::SERVERS, block::STANDBY, layout.at(base).startup];
         for at in tallies.flat_map(|at| [at, at + 1]).chain(events).chain(others) {
             memory.store(base + at, 0, Relaxed);
         }

@@ -2,6 +2,7 @@
 
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::SeqCst;
+use core::time::Duration;
 
 use crate::call::Call;
 use crate::layout::WorkerIndex;
@@ -22,10 +23,10 @@ pub struct WakeHandle {
 }
 
 impl WakeHandle {
-    /// Sleeps until the worker is woken, or for a while, and arms the futex word again. The caller
+    /// Sleeps until the worker is woken, or for `longest`, and arms the futex word again. The caller
     /// must then look at all that the worker watches.
-    pub fn wait(&self) {
-        self.region.exit().sleep(self.worker, None);
+    pub fn wait(&self, longest: Option<Duration>) {
+        self.region.exit().sleep(self.worker, longest);
         self.region.arm(self.worker);
     }
 

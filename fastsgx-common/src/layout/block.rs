@@ -27,6 +27,8 @@ pub const SERVERS: usize = SLEEPERS + 5;
 pub const CLIENT: usize = SLEEPERS + 6;
 /// The epoch in which the enclave's instance started.
 pub const STARTED: usize = SLEEPERS + 7;
+/// The index plus one of the worker that stands by, or zero.
+pub const STANDBY: usize = SLEEPERS + 8;
 /// A word for each pool of buffers. If a sender has been refused since the last free, it holds the
 /// number of buffers that were in use then. Otherwise it is zero.
 pub const REFUSED: usize = 3 * LINE;

@@ -36,7 +36,7 @@ pub struct FutexWord<'a> {
 }
 
 impl<'a> FutexWord<'a> {
-    const ARMED: u64 = 0;
+    pub(crate) const ARMED: u64 = 0;
     pub(crate) const WOKEN: u64 = 1;
     /// The value that the futex holds while its thread is, or is about to be, in the kernel.
     pub const PARKED: u32 = 2;
@@ -174,6 +174,11 @@ impl Sleepers<'_> {
         }
     }
 
+    pub(crate) fn count(&self) -> u64 {
+        // SeqCst: pairs with `enrol`.
+        self.region.memory.load(self.count, SeqCst) & COUNT
+    }
+
     pub(crate) fn has(&self, worker: WorkerIndex) -> bool {
         // SeqCst: pairs with `remove`, which comes before the wake-up.
         let bits = self.region.memory.load(self.bitmap + worker.0 as usize / 64, SeqCst);
@@ -183,13 +188,13 @@ impl Sleepers<'_> {
     /// Returns the first sleeper from the index `start` on whose filter passes `concerns`.
     fn find(&self, start: u32, concerns: &impl Fn(Filter) -> bool) -> Option<WorkerIndex> {
         let memory = &self.region.memory;
-        // SeqCst, here and below: pairs with `enrol`.
-        if memory.load(self.count, SeqCst) & COUNT == 0 {
+        if self.count() == 0 {
             return None;
         }
         let mut next = start;
         let workers = self.region.layout.limits.max_workers as u32;
         while next < workers {
+            // SeqCst: pairs with `enrol`.
             let bits = memory.load(self.bitmap + next as usize / 64, SeqCst) >> (next % 64);
             if bits == 0 {
                 next = (next | 63) + 1;

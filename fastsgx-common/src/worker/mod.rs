@@ -5,6 +5,7 @@ mod deadlock;
 mod recv;
 mod routes;
 mod send;
+mod standby;
 mod wait;
 
 use alloc::{boxed::Box, sync::Arc};

@@ -7,7 +7,7 @@ use super::wait::{SleeperSet, Timeout};
 use super::Worker;
 use crate::allocator::{Owner, Pool};
 use crate::domain::BufferName;
-use crate::layout::{block, class_of, Epoch, Health};
+use crate::layout::{class_of, Epoch, Health};
 use crate::queue::{Filter, Header, Kind, Load, Pushed, Slot};
 use crate::region::Region;
 use crate::types::{Eid, Error, Mid};
@@ -196,7 +196,11 @@ impl Worker {
     fn wake_receiver(&mut self, to: Eid, first: Header, rest: &[(Mid, u64)], is_quiet: bool) {
         let is_conversing = self.pace.is_conversing(self.received.get());
         let (region, memory) = (&*self.domain.region, &self.memory);
-        let base = region.base_of(to);
+        let (base, asleep) = (region.base_of(to), self.routes.to(to).sleeping_receivers.get());
+        let some_awake = self.is_any_awake(base, asleep);
+        if some_awake && self.standby_filter(base).is_some_and(|filter| filter.matches(first)) {
+            return;
+        }
         let (queue, sleepers) = (region.queue(base), region.sleepers(base, Awaited::Message));
         let rest = || rest.iter().map(|&(mid, _)| Header::new(Kind::Word, self.eid, mid));
         let concerns =
@@ -210,8 +214,6 @@ impl Worker {
         }
         // In a conversation, a worker that is awake usually takes the message at once. Waiting to
         // see that is cheaper than a wake-up, and lets spare workers stay asleep.
-        let some_awake = memory.load(base + block::LIVE_WORKERS, Relaxed)
-            > self.routes.to(to).sleeping_receivers.get();
         if !(some_awake && is_conversing && self.pace.spin_until(|| queue.is_drained(memory))) {
             sleepers.wake(1, concerns);
         }

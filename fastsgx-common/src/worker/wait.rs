@@ -145,6 +145,10 @@ impl Worker {
     ) -> Result<Option<T>, Error> {
         let is_receive = goal.set().is_some_and(|set| set.awaited == Awaited::Message);
         let (mut spun, mut has_slept) = (0u32, false);
+        if is_receive {
+            let head = self.region().queue(self.base).head(&self.memory);
+            self.pace.begin_long_wait(head.count(), self.received.get());
+        }
         let mut until_clock = match *timeout {
             Timeout::After(nanos) => micros(Duration::from_nanos(nanos), FIRST_CLOCK),
             _ => 0,
@@ -190,7 +194,12 @@ impl Worker {
             let was_woken = matches!(outcome, Ok(None)) && !self.is_stopped() && {
                 goal.set().into_iter().for_each(|set| self.wake_receiver_for(set));
                 let asked = self.layers.iter().filter_map(|layer| layer.longest_sleep(self));
-                self.sleep(asked.chain(time_left).chain(nap).min())
+                let longest = asked.chain(time_left).chain(nap).min();
+                let may_stand_by = is_receive && longest.is_none() && !self.is_pooled();
+                let stood_by = if may_stand_by { self.stand_by() } else { None };
+                // Senders have left their wake-ups to the standby.
+                *was_chosen |= stood_by.is_some();
+                stood_by.unwrap_or_else(|| self.sleep(longest))
             };
             if let Some(SleeperSet { base, awaited, .. }) = goal.set() {
                 *was_chosen |= !self.region().sleepers(base, awaited).remove(self.index);

@@ -4,13 +4,18 @@
 //! again. Then it stores its waker here. The thread only signals when to retry, so a dropped future
 //! has consumed nothing. Wakers run the executor's code, so none is woken or dropped under the
 //! lock.
+//!
+//! A wake-up does not say which call has ended. Among many calls the thread therefore looks at the
+//! recent ones first, and if one of those has ended, it puts off the others for a moment.
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::mem;
+use std::ops::RangeBounds;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use fastsgx_common::internal::{Interest, WakeHandle};
 
@@ -19,6 +24,11 @@ use crate::{Call, Error, HostError, Worker};
 /// Identifies a pending future. Lower keys are woken first.
 type Key = u64;
 
+/// Up to this many calls are all looked at after each wake-up.
+const FEW_CALLS: usize = 64;
+/// The longest that a look at the older calls is put off. A call stays recent for at least this long.
+const PERIOD: Duration = Duration::from_millis(10);
+
 struct State {
     worker: Worker,
     /// The sends and receives that wait, for each set of sleepers that the worker is in.
@@ -26,6 +36,9 @@ struct State {
     /// A call that is ready has no waker any more.
     calls: BTreeMap<Key, (Call, Option<Waker>)>,
     next_key: Key,
+    /// The keys at the start of the last period and of this one. Calls after the first are recent.
+    period_keys: [Key; 2],
+    period_start: Instant,
     is_closed: bool,
 }
 
@@ -47,18 +60,31 @@ impl State {
         waker
     }
 
-    /// Removes and returns the wakers of the tasks that should retry after a wake-up.
-    fn take_due(&mut self) -> Vec<Waker> {
-        let waiting = self
-            .calls
-            .values_mut()
-            .filter(|(call, waker)| waker.is_some() && self.worker.watch_call(call));
-        let mut due = Vec::from_iter(waiting.filter_map(|(_, waker)| waker.take()));
+    /// Removes and returns the wakers of the calls among `keys` that are ready.
+    fn take_ready(&mut self, keys: impl RangeBounds<Key>) -> Vec<Waker> {
+        let calls = self.calls.range_mut(keys).map(|(_, entry)| entry);
+        let ready = calls.filter(|(call, waker)| waker.is_some() && self.worker.watch_call(call));
+        ready.filter_map(|(_, waker)| waker.take()).collect()
+    }
+
+    /// Removes and returns the wakers of the tasks that should retry after a wake-up. If it has put
+    /// off some calls, it also returns when to come back.
+    fn take_due(&mut self) -> (Vec<Waker>, Option<Duration>) {
+        let [old, current] = self.period_keys;
+        let (mut due, now) = (self.take_ready(old + 1..), Instant::now());
+        let left = PERIOD.checked_sub(now - self.period_start);
+        if left.is_none() {
+            (self.period_keys, self.period_start) = ([current, self.next_key], now);
+        }
+        let put_off = left.filter(|_| !due.is_empty() && self.calls.len() > FEW_CALLS);
+        if put_off.is_none() {
+            due.splice(..0, self.take_ready(..=old));
+        }
         for (interest, wakers) in self.watches.drain(..) {
             self.worker.unwatch(interest);
             due.extend(wakers.into_values());
         }
-        due
+        (due, put_off)
     }
 }
 
@@ -76,13 +102,13 @@ impl Shared {
     }
 
     fn listen(&self) {
+        let mut longest = None;
         loop {
-            self.wake_handle.wait();
-            let Some(due) =
-                self.lock().ok().filter(|state| !state.is_closed).map(|mut state| state.take_due())
-            else {
-                return;
-            };
+            self.wake_handle.wait(longest);
+            let Some(mut state) = self.lock().ok().filter(|state| !state.is_closed) else { return };
+            let due;
+            (due, longest) = state.take_due();
+            drop(state);
             due.into_iter().for_each(Waker::wake);
         }
     }
@@ -126,6 +152,8 @@ impl Reactor {
             watches: Vec::new(),
             calls: BTreeMap::new(),
             next_key: 0,
+            period_keys: [0; 2],
+            period_start: Instant::now(),
             is_closed: false,
         };
         let shared = Arc::new(Shared { state: Mutex::new(state), wake_handle });

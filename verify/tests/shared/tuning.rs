@@ -4,6 +4,7 @@ pub(crate) const LEASE_AFTER: u32 = 1;
 pub(crate) const STALL_TIMEOUT: usize = 0;
 pub(crate) const SPIN: u32 = 0;
 pub(crate) const MAX_CREDIT: u32 = 0;
+pub(crate) const STANDBY_AFTER: u32 = 5;
 pub(crate) const RETRY_BUDGET: usize = 1 << 10;
 pub(crate) const MAX_ROUTES: u32 = 1;
 pub(crate) const SPARE_REPLY_SLOTS: usize = 1;

@@ -16,7 +16,7 @@ fn retry(worker: &mut Worker, interest: Interest, attempt: fn(&mut Worker) -> bo
         if attempt(worker) {
             return worker.unwatch(interest);
         }
-        worker.wake_handle().wait();
+        worker.wake_handle().wait(None);
         worker.unwatch(interest);
     }
 }
@@ -72,7 +72,7 @@ fn the_end_of_a_call_wakes_its_watcher() {
     fn watch(Caller { worker, call, outcome }: &mut Caller) {
         let call = call.take().unwrap();
         while !worker.watch_call(&call) {
-            worker.wake_handle().wait();
+            worker.wake_handle().wait(None);
             // While the reply is half written, the wait returns at once.
             loom::thread::yield_now();
         }
