@@ -1,8 +1,10 @@
 //! Futexes, on which all of `std`'s locks stand, and sleeping.
 //!
 //! The futex and its waiters lie in the enclave. The host only puts a thread to sleep, and a thread that
-//! it wakes too early goes back to sleep.
+//! it wakes too early goes back to sleep. Nothing here allocates, since the allocator may take a lock.
 
+use std::cell::Cell;
+use std::ptr;
 use std::sync::atomic::{fence, AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,26 +21,50 @@ use crate::thread;
 /// The longest sleep. After it a waiter looks whether the lock's holder has panicked.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
+/// A thread in `wait`. It lies on that thread's stack.
 struct Waiter {
     address: usize,
     is_woken: AtomicBool,
     sleeper: Option<Arc<Sleeper>>,
+    next: Link,
+}
+
+/// Points at a waiter, or is null at the end of the list.
+struct Link(Cell<*const Waiter>);
+
+// SAFETY: links are only used under the list's lock, and the rest of a waiter is `Sync`.
+unsafe impl Send for Link {}
+
+impl Link {
+    fn waiter(&self) -> Option<&Waiter> {
+        // SAFETY: a waiter leaves the list, under its lock, before it ends.
+        unsafe { self.0.get().as_ref() }
+    }
+
+    /// Returns the link to the first waiter that `select` picks, or else the last link.
+    fn find(&self, select: impl Fn(&Waiter) -> bool) -> &Link {
+        let mut link = self;
+        while let Some(waiter) = link.waiter().filter(|waiter| !select(waiter)) {
+            link = &waiter.next;
+        }
+        link
+    }
 }
 
 /// The waiters of all futexes, oldest first. There is one for each TCS at most.
-static WAITERS: Lock<Vec<Arc<Waiter>>> = Lock::new(Vec::new());
+static WAITERS: Lock<Link> = Lock::new(Link(Cell::new(ptr::null())));
 /// The number of threads in `wait`, so that a waker seldom needs the lock.
 static WAITING: AtomicUsize = AtomicUsize::new(0);
 
 /// Blocks until `wake`. Fails with `EAGAIN` if the futex does not hold `expected`, or with `ETIMEDOUT`.
 pub(crate) fn wait(futex: &AtomicU32, expected: u32, deadline: Option<Deadline>) -> Result<(), c_int> {
     let (address, sleeper) = (futex.as_ptr() as usize, thread::sleeper());
-    let waiter = Arc::new(Waiter { address, is_woken: AtomicBool::new(false), sleeper });
+    let waiter = Waiter { address, is_woken: false.into(), sleeper, next: Link(Cell::new(ptr::null())) };
     let is_woken = || waiter.is_woken.load(SeqCst);
 
     // SeqCst: pairs with the fence in `wake`. Either this sees the new value, or that sees the count.
     WAITING.fetch_add(1, SeqCst);
-    WAITERS.lock(Host::yield_now).push(Arc::clone(&waiter));
+    WAITERS.lock(Host::yield_now).find(|_| false).0.set(&waiter);
     let mut error = libc::EAGAIN;
     if futex.load(SeqCst) == expected {
         error = libc::ETIMEDOUT;
@@ -52,7 +78,9 @@ pub(crate) fn wait(futex: &AtomicU32, expected: u32, deadline: Option<Deadline>)
             }
         }
     }
-    WAITERS.lock(Host::yield_now).retain(|other| !Arc::ptr_eq(other, &waiter));
+    let list = WAITERS.lock(Host::yield_now);
+    list.find(|other| ptr::eq(other, &waiter)).0.set(waiter.next.0.get());
+    drop(list);
     WAITING.fetch_sub(1, SeqCst);
     // A waker may have chosen this thread just before it left the list. That wake-up must count.
     is_woken().then_some(()).ok_or(error)
@@ -61,16 +89,17 @@ pub(crate) fn wait(futex: &AtomicU32, expected: u32, deadline: Option<Deadline>)
 /// Wakes `most` of the threads that wait at `address`, and returns how many it woke.
 pub(crate) fn wake(address: usize, most: usize) -> usize {
     fence(SeqCst);
-    if WAITING.load(SeqCst) == 0 {
-        return 0;
+    let choose = |waiter: &Waiter| waiter.address == address && !waiter.is_woken.swap(true, SeqCst);
+    let mut woken = 0;
+    for _ in 0..most.min(WAITING.load(SeqCst)) {
+        let list = WAITERS.lock(Host::yield_now);
+        let Some(sleeper) = list.find(choose).waiter().map(|it| it.sleeper.clone()) else { break };
+        // Waking may leave the enclave, so it comes after the lock.
+        drop(list);
+        sleeper.inspect(|sleeper| sleeper.wake());
+        woken += 1;
     }
-    let waiters = WAITERS.lock(Host::yield_now);
-    let choose = |waiter: &&Arc<Waiter>| waiter.address == address && !waiter.is_woken.swap(true, SeqCst);
-    let chosen = Vec::from_iter(waiters.iter().filter(choose).take(most).cloned());
-    // Waking may leave the enclave, so it comes after the lock.
-    drop(waiters);
-    chosen.iter().flat_map(|waiter| &waiter.sleeper).for_each(|sleeper| sleeper.wake());
-    chosen.len()
+    woken
 }
 
 /// The system call, with the operations that wait and wake. Only the bit set of all ones is supported.

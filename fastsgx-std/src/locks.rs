@@ -5,8 +5,9 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use libc::c_int;
+use libc::{c_int, timespec};
 
+use crate::clock::Clock;
 use crate::futex;
 
 /// A lock's word is this, or else the number of its readers.
@@ -17,7 +18,10 @@ extern "C" fn init(lock: *mut u32) -> c_int {
     unsafe { lock.write(0) };
     0
 }
-export!(init: pthread_mutex_init pthread_rwlock_init pthread_mutex_destroy pthread_rwlock_destroy);
+export!(init:
+    pthread_cond_destroy pthread_cond_init pthread_mutex_destroy pthread_mutex_init pthread_rwlock_destroy
+    pthread_rwlock_init
+);
 
 /// Blocks until `next` accepts the word's value and has replaced it.
 fn acquire(lock: &AtomicU32, next: impl Fn(u32) -> Option<u32>) -> c_int {
@@ -53,6 +57,32 @@ pub(crate) extern "C" fn unlock(lock: &AtomicU32) -> c_int {
     0
 }
 export!(unlock: pthread_mutex_unlock pthread_rwlock_unlock);
+
+/// A condition variable counts its signals. POSIX lets one signal wake all waiters.
+pub(crate) extern "C" fn signal(signals: &AtomicU32) -> c_int {
+    signals.fetch_add(1, SeqCst);
+    futex::wake(signals.as_ptr() as usize, usize::MAX);
+    0
+}
+export!(signal: pthread_cond_broadcast pthread_cond_signal);
+
+pub(crate) extern "C" fn wait_until(signals: &AtomicU32, lock: &AtomicU32, time: Option<&timespec>) -> c_int {
+    let deadline = match time.map(|time| Clock::Wall.deadline(time, true)) {
+        Some(None) => return libc::EINVAL,
+        deadline => deadline.flatten(),
+    };
+    let before = signals.load(SeqCst);
+    unlock(lock);
+    let result = futex::wait(signals, before, deadline);
+    lock_exclusive(lock);
+    result.err().filter(|&error| error == libc::ETIMEDOUT).unwrap_or(0)
+}
+export!(wait_until: pthread_cond_timedwait);
+
+extern "C" fn wait(signals: &AtomicU32, lock: &AtomicU32) -> c_int {
+    wait_until(signals, lock, None)
+}
+export!(wait: pthread_cond_wait);
 
 pub(crate) extern "C" fn once(state: &AtomicU32, routine: extern "C" fn()) -> c_int {
     const RUNNING: u32 = 1;

@@ -22,14 +22,11 @@ pub(crate) extern "C" fn write(file: c_int, bytes: *const u8, len: usize) -> isi
     if stream == TextKind::Stderr && text == OUT_OF_MEMORY {
         bare::panic::<Host>(&"the enclave's heap is used up");
     }
-    // Some crate may have replaced our panic hook with one that prints.
-    if std::thread::panicking() && !bare::is_debug_enclave() {
-        return len as isize;
-    }
     if output::print::<Host>(stream, text) {
         len as isize
     } else {
-        fail(libc::EIO)
+        // `std` drops the text of a closed stream, where any other error would make `println!` panic.
+        fail(libc::EBADF)
     }
 }
 export!(write: write);

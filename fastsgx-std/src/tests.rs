@@ -135,7 +135,7 @@ fn a_log_buffer_is_used_only_if_it_lies_outside() {
         let (start, len) = (ENCLAVE.start, size_of::<LogBuffer>() as u64);
         for address in [0, 4097, start, start - len + 8, ENCLAVE.end - 8, u64::MAX - 7] {
             answer_with(move |_| address);
-            assert_eq!((print(b"text"), errno()), (-1, libc::EIO), "{address:#x}");
+            assert_eq!((print(b"text"), errno()), (-1, libc::EBADF), "{address:#x}");
         }
     });
 }
@@ -188,23 +188,27 @@ fn the_host_cannot_ask_for_the_fine_levels() {
 }
 
 #[test]
-fn a_panicking_thread_prints_nothing() {
+fn nothing_is_printed_or_logged_from_a_panic_on() {
     struct Prints;
     impl Drop for Prints {
         fn drop(&mut self) {
             print(b"secret");
+            log::error!("secret");
         }
     }
     alone(&[], || {
         let (_, buffer, _) = log_buffer(|_| ());
+        output::install_logger::<Host>();
+        buffer.level.store(5, SeqCst);
+        drop(Prints);
+        let before = buffer.written.load(SeqCst);
         let unwound = std::panic::catch_unwind(|| {
             let _prints = Prints;
             panic!();
         });
         assert!(unwound.is_err());
-        assert_eq!(buffer.written.load(SeqCst), 0);
         drop(Prints);
-        assert_eq!(buffer.written.load(SeqCst), 2);
+        assert!(before > 2 && buffer.written.load(SeqCst) == before);
     });
 }
 
@@ -294,4 +298,27 @@ fn only_whole_anonymous_mappings_are_made_and_removed() {
     let address = memory::mmap(0, 5000, both, anonymous) as usize;
     assert_eq!(address % memory::PAGE, 0);
     assert_eq!([4096, 8192, 8192].map(|len| memory::munmap(address, len)), [-1, 0, -1]);
+}
+
+#[test]
+fn a_condition_variable_of_c_code_wakes_its_waiters_or_times_out() {
+    static LOCK: AtomicU32 = AtomicU32::new(0);
+    static CHANGED: AtomicU32 = AtomicU32::new(0);
+    static ARRIVED: AtomicUsize = AtomicUsize::new(0);
+    let main = |_: &mut _| {
+        locks::lock_exclusive(&LOCK);
+        answer_with(|_| u64::MAX);
+        ARRIVED.fetch_add(1, SeqCst);
+        locks::signal(&CHANGED);
+        while ARRIVED.load(SeqCst) < 4 {
+            assert_eq!(locks::wait_until(&CHANGED, &LOCK, None), 0);
+        }
+        assert_eq!(
+            locks::wait_until(&AtomicU32::new(0), &LOCK, Some(&MILLISECOND)),
+            libc::ETIMEDOUT
+        );
+        assert_eq!(locks::unlock(&LOCK), 0);
+        Ok(())
+    };
+    on_workers(main, |_| ());
 }

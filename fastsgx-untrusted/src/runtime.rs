@@ -355,6 +355,7 @@ impl Runtime {
         acceptor.into_iter().for_each(Acceptor::stop);
         pools.into_iter().for_each(Supervisor::stop);
         let workers = self.registry.shut_down(self.shutdown_timeout)?;
+        crate::sgx::drain_logs();
         if workers.is_empty() {
             Ok(())
         } else {

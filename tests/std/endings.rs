@@ -17,7 +17,7 @@ fn fail(case: &str, debug: bool) -> Option<String> {
 #[on_signed_enclaves(alone)]
 fn a_panic_lets_out_the_last_log_lines_and_nothing_else() {
     let lines = Lines::install(log::LevelFilter::Trace);
-    for case in ["panics", "default_hook", "printing_hook"] {
+    for case in ["panics", "default_hook", "printing_hook", "logging_hook"] {
         assert_eq!(streams(|| assert_eq!(fail(case, false), None)), ["", ""], "{case}");
         assert_eq!(lines.take(), ["INFO std_enclave::endings enclave 1: the last line"]);
     }
@@ -37,4 +37,17 @@ fn abort_exit_and_an_exhausted_heap_fail_only_the_enclave() {
         assert_eq!(streams(|| assert_eq!(fail(case, false), None)), ["", ""], "{case}");
         assert_mentions(fail(case, true).unwrap(), &[cause]);
     }
+}
+
+#[on_signed_enclaves(alone)]
+fn no_other_worker_prints_what_a_hook_has_left_unfinished() {
+    let [secret, shown] = [false, true].map(|debug| {
+        streams(|| {
+            let (runtime, _) =
+                config().initialize([enclave("flushed_later").debug(debug)]).unwrap();
+            let workers = [E1; 2].map(|eid| runtime.new_worker(eid).unwrap());
+            assert_eq!(workers.into_iter().filter_map(|worker| worker.join().err()).count(), 1);
+        })
+    });
+    assert_eq!([secret, shown], [["", ""], [SECRET, ""]]);
 }

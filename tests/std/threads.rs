@@ -7,7 +7,9 @@ use crate::{enclave, run};
 
 #[on_every_enclave]
 fn locks_exclude_and_wake() {
-    for case in ["mutex", "rwlock", "condvar", "channels", "once_lock", "park", "timeouts"] {
+    for case in
+        ["allocations", "mutex", "rwlock", "condvar", "channels", "once_lock", "park", "timeouts"]
+    {
         run(case, WORKERS);
     }
 }

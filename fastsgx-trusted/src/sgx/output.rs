@@ -1,13 +1,13 @@
 //! The enclave's text on its way to the host: log records and the standard streams.
 
 use alloc::format;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use fastsgx_common::internal::Lock;
 use log::{LevelFilter, Log, Metadata, Record};
 
 use super::bare::is_debug_enclave;
-use super::edge::{outside, Edge};
+use super::edge::{outside, Edge, PANICKED};
 use crate::abi::{LogBuffer, Ocall, TextKind};
 
 /// The writing end of the log buffer. Its counts are in words, and the host never sets them.
@@ -53,8 +53,22 @@ impl Writer {
     }
 }
 
-/// Writes to one of the host's standard streams, and returns whether the host took the text.
+/// Returns whether text must stay inside, because it may tell of a panic. Some crate may have set a
+/// panic hook that logs or prints, and another thread may flush what that hook has printed.
+#[inline]
+fn is_muted() -> bool {
+    #[cfg(feature = "std")]
+    if std::thread::panicking() && !is_debug_enclave() {
+        PANICKED.store(true, SeqCst);
+    }
+    PANICKED.load(SeqCst) && !is_debug_enclave()
+}
+
+/// Writes to one of the host's standard streams, and returns whether that is open.
 pub fn print<E: Edge>(stream: TextKind, text: &[u8]) -> bool {
+    if is_muted() {
+        return false;
+    }
     let is_written = with_writer::<E, _>(|writer| writer.append::<E>(stream, text)).is_some();
     E::exit(Ocall::DrainLog);
     is_written
@@ -78,7 +92,7 @@ impl<E: Edge> Log for Logger<E> {
     }
 
     fn log(&self, record: &Record<'_>) {
-        if self.enabled(record.metadata()) {
+        if self.enabled(record.metadata()) && !is_muted() {
             // Formatting may log or panic, so it comes before the lock.
             let (level, target) = (record.level(), record.target());
             let text = format!("{level}\0{target}\0{}", record.args());

@@ -19,6 +19,7 @@ mod urts;
 
 pub use exit::SimulatorGuard;
 pub use image::{Image, DEBUG_BUILDS};
+pub(crate) use output::drain_all as drain_logs;
 pub use sdk::{find_device, Mode, Sdk};
 pub(crate) use signed::{Signed, Thread};
 pub use urts::check_runtime;

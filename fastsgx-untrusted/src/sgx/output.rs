@@ -26,7 +26,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Passes on all text that any enclave has written.
-pub(super) fn drain_all() {
+pub(crate) fn drain_all() {
     let open = Vec::from_iter(lock(&OPEN).iter().filter_map(Weak::upgrade));
     open.iter().for_each(|output| _ = output.drain());
 }
@@ -72,7 +72,7 @@ impl Output {
     }
 
     /// Passes on what the enclave has written, and returns whether there was anything.
-    pub(super) fn drain(&self) -> bool {
+    fn drain(&self) -> bool {
         let LogBuffer { written, read, level, words } = &*self.buffer;
         let partial = &mut *lock(&self.partial);
         level.store(log::max_level() as u64, Relaxed);

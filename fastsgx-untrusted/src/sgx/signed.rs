@@ -12,7 +12,7 @@ use std::{fs, thread};
 use fastsgx_common::internal::VERSION;
 use fastsgx_trusted::internal::{Ecall, Entry, Outcome, Refusal, ENDED_WELL};
 
-use super::output::Output;
+use super::output::{self, Output};
 use super::status::{explain, OUT_OF_TCS};
 use super::urts::{call_stub, Stub, Urts};
 use super::{backtrace, image::Image, ocall, sdk::Mode};
@@ -122,7 +122,7 @@ impl Signed {
             attempt = self.enter(entry, registration);
         }
         if thread == Thread::Own {
-            self.drain_output();
+            output::drain_all();
         }
         match thread {
             Thread::Borrowed => mask.restore(),
@@ -179,10 +179,6 @@ impl Signed {
         attempt
     }
 
-    fn drain_output(&self) {
-        self.output.get().map(|output| output.drain());
-    }
-
     fn record_exit(&self) {
         let exited = &mut self.lock().exited;
         exited.retain(|task| task.exists());
@@ -225,7 +221,7 @@ impl Signed {
 
 impl Drop for Signed {
     fn drop(&mut self) {
-        self.drain_output();
+        output::drain_all();
         // Each worker's thread holds a reference, so none is inside.
         if let (Owner::Runtime(urts), false) = (self.owner, self.lock().destroyed) {
             urts.destroy(self.id);

@@ -1,13 +1,14 @@
 //! The ways in which a worker fails its enclave.
 
 use std::hint::black_box;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::{panic, process};
 
 use fastsgx_trusted::Worker;
 
 use crate::SECRET;
 
-crate::cases!(panics default_hook printing_hook aborts exits exhausts);
+crate::cases!(panics default_hook printing_hook logging_hook flushed_later aborts exits exhausts);
 
 fn panics(_: &mut Worker) {
     log::info!("the last line");
@@ -22,6 +23,21 @@ fn default_hook(worker: &mut Worker) {
 fn printing_hook(worker: &mut Worker) {
     panic::set_hook(Box::new(|info| println!("{info}")));
     panics(worker);
+}
+
+fn logging_hook(worker: &mut Worker) {
+    panic::set_hook(Box::new(|info| log::error!("{info}")));
+    panics(worker);
+}
+
+/// One worker's hook leaves the text in the buffer of standard output, which the other flushes at its end.
+fn flushed_later(worker: &mut Worker) {
+    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+    if HAS_STARTED.swap(true, SeqCst) {
+        panic::set_hook(Box::new(|info| print!("{}", info.payload_as_str().unwrap())));
+        panics(worker);
+    }
+    assert!(worker.recv(None, None).is_err());
 }
 
 fn aborts(_: &mut Worker) {

@@ -1,5 +1,6 @@
 //! Locks, channels and thread-local values, across workers.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -12,7 +13,29 @@ use fastsgx_trusted::{Eid, Mid, Worker};
 
 use crate::WORKERS;
 
-crate::cases!(mutex rwlock condvar channels once_lock park timeouts thread_locals uncontended blocked);
+/// An allocator behind a lock, which must not be needed to wait for that lock.
+struct Locked(Mutex<()>);
+
+// SAFETY: it passes each call on to the system's allocator.
+unsafe impl GlobalAlloc for Locked {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let _guard = self.0.lock();
+        // SAFETY: the caller vouches for it.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        let _guard = self.0.lock();
+        // SAFETY: the caller vouches for it.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[allow(unexpected_cfgs, dead_code)]
+#[cfg_attr(fastsgx_enclave = "standalone", global_allocator)]
+static ALLOCATOR: Locked = Locked(Mutex::new(()));
+
+crate::cases!(allocations mutex rwlock condvar channels once_lock park timeouts thread_locals uncontended blocked);
 
 const ROUNDS: usize = 20_000;
 const MOMENT: Duration = Duration::from_millis(20);
@@ -23,6 +46,11 @@ fn meet(worker: &Worker) -> usize {
     let number = meeting.1.fetch_add(1, SeqCst) % WORKERS;
     meeting.0.wait();
     number
+}
+
+fn allocations(worker: &mut Worker) {
+    meet(worker);
+    (0..ROUNDS * 10).for_each(|round| assert_eq!(*std::hint::black_box(Box::new(round)), round));
 }
 
 fn mutex(worker: &mut Worker) {
