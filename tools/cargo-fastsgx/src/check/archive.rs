@@ -6,7 +6,7 @@ use std::iter;
 
 use anyhow::{ensure, Context, Result};
 use fastsgx_trusted::internal::cpuid::CONSTRUCTOR_SYMBOL;
-use object::elf::SHF_EXCLUDE;
+use object::elf::{Sym64, SHF_EXCLUDE};
 use object::read::archive::ArchiveFile;
 use object::read::elf::{ElfSection64, FileHeader, SectionHeader};
 use object::{
@@ -117,12 +117,15 @@ impl<'a> Archive<'a> {
         symbols.filter(|symbol| !symbol.is_undefined()).filter_map(|symbol| symbol.name().ok())
     }
 
-    /// Where the header of the section that defines a global symbol starts in the library.
-    pub fn section_header_of(&self, symbol: &str) -> Option<usize> {
+    /// Where a global symbol's entry and the header of its section start in the library.
+    pub fn definition_of(&self, symbol: &str) -> Option<[usize; 2]> {
         let &(member, section) = self.globals.get(symbol)?;
         let Member { elf, position, .. } = &self.members[member];
-        let table = position + elf.elf_header().e_shoff(LittleEndian);
-        Some(table as usize + section.0 * usize::from(elf.elf_header().e_shentsize(LittleEndian)))
+        let symbols = elf.section_by_index(elf.elf_symbol_table().section()).ok()?.file_range()?.0;
+        let entry = elf.symbol_by_name(symbol)?.index().0 * size_of::<Sym64<LittleEndian>>();
+        let sections = elf.elf_header().e_shoff(LittleEndian);
+        let header = section.0 * usize::from(elf.elf_header().e_shentsize(LittleEndian));
+        Some([(position + symbols) as usize + entry, (position + sections) as usize + header])
     }
 
     pub fn examine(&self, roots: Roots) -> Result<Findings> {

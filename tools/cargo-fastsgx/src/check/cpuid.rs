@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use anyhow::{Context, Result};
 use fastsgx_trusted::internal::cpuid::{CONSTRUCTOR_SYMBOL, FAULT_SYMBOL};
-use object::elf::{SectionHeader64, SHF_EXCLUDE};
+use object::elf::{SectionHeader64, Sym64, SHF_EXCLUDE, STB_WEAK, STT_OBJECT};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 
 use super::archive::{Archive, Roots};
@@ -19,11 +19,13 @@ const PAGE_FAULT: u8 = 14;
 /// the handler. Returns whether the handler stays.
 pub fn keep_handler_if_needed(library: &mut [u8], roots: Roots) -> Result<bool> {
     let archive = Archive::parse(library)?;
-    let Some(header) = archive.section_header_of(CONSTRUCTOR_SYMBOL) else { return Ok(false) };
+    let Some([entry, header]) = archive.definition_of(CONSTRUCTOR_SYMBOL) else { return Ok(false) };
     let is_needed = archive.examine(roots)?.illegal.iter().any(|finding| finding.is_cpuid());
     if !is_needed {
         let flags = &mut library[header + offset_of!(SectionHeader64<LittleEndian>, sh_flags)..];
         flags.iter_mut().zip(SHF_EXCLUDE.to_le_bytes()).for_each(|(byte, flag)| *byte |= flag);
+        // Debug information still names the symbol, and only a weak one may be missing.
+        library[entry + offset_of!(Sym64<LittleEndian>, st_info)] = STB_WEAK << 4 | STT_OBJECT;
     }
     Ok(is_needed)
 }

@@ -84,6 +84,17 @@ fn a_debug_run_shows_a_panic_with_its_lines() {
 
 #[test]
 #[ignore = "needs the Intel SGX SDK"]
+fn a_debug_run_follows_a_panic_through_std() {
+    let project = Project::with_std("traced std");
+    project.tool(&["build", "--lib", "--debug"]).succeeds();
+    plant_panic(&project);
+    let said = project.tool(&["run", "--sim", "--debug"]).fails_with(&["a secret"]);
+    let calls = ["stack backtrace:", "std::panicking", "::inner\n", ENCLAVE, "::outer\n"];
+    assert_in_order(&said, &calls);
+}
+
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
 fn a_release_build_in_debug_mode_names_the_functions_of_a_panic() {
     let project = Project::new("named");
     plant_panic(&project);
