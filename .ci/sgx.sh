@@ -86,10 +86,18 @@ done
 no_program='(binary_id(=fastsgx-semaphore::posix) | binary_id(=fastsgx-keystore::clients)) & not test(/::signed$/)'
 skip_tests "$no_program" "they need root or a program that is missing (there may be none)"
 
+# The names of these tests begin with a build program that they need.
+c_tools='package(cargo-fastsgx) & test(/::(make|cmake|cpp)_/)'
+if hash make cmake c++ 2>/dev/null; then
+    step ignored_tests run "$c_tools"
+else
+    skip_tests "$c_tools" "make, cmake or c++ is missing"
+fi
+
 # Two tests need a machine that lacks something. Every other ignored test needs the SDK.
 no_sdk='test(=machine::no_sdk)'
 no_device='test(=machine::no_device)'
-needs_sdk="not ($no_sdk | $no_device | $no_dbus | ($no_program))"
+needs_sdk="not ($no_sdk | $no_device | $no_dbus | ($no_program) | ($c_tools))"
 
 if [[ $usual_sdk ]]; then
     skip_tests "$no_sdk" "an SDK is in $usual_sdk"

@@ -103,6 +103,13 @@ install_tools() {
 
     install_applications
 
+    for program in make cmake; do
+        export PATH="$PATH:$TOOLS/$program/bin"
+        if $conda && ! command -v "$program" >/dev/null; then
+            from_conda "$program" "$program"
+        fi
+    done
+
     # The folder with the cargo and rustc of Rust 1.75, the oldest that an enclave may use.
     export OLDEST_RUST="$TOOLS/rust-1.75/bin"
     if [[ ! -x $OLDEST_RUST/rustc ]]; then

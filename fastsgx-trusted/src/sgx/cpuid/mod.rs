@@ -11,7 +11,7 @@ use table::Table;
 /// The symbol of the constructor that `enclave_main!` writes. `cargo fastsgx` leaves it out of an
 /// enclave that has no `cpuid`, and the linker then drops this module.
 pub const CONSTRUCTOR_SYMBOL: &str = "fastsgx_cpuid";
-/// The demangled symbol of [`FAULT`].
+/// The demangled symbol of `FAULT`.
 pub const FAULT_SYMBOL: &str = "fastsgx_trusted::sgx::cpuid::FAULT";
 
 /// The two bytes of `cpuid`, and the vector of the exception that it raises (#UD). For a simulation

@@ -54,7 +54,8 @@ fn run_scenarios(folder: &Path) {
 }
 
 #[test]
-fn a_c_project_runs_natively() {
+#[ignore = "needs make"]
+fn make_runs_a_c_project_natively() {
     let project = project();
     command(project.path(), "make SGX_MODE=NATIVE").without_sdk().succeeds();
     command(project.path(), "cc -shared -xc /dev/null -o empty.so").succeeds();
@@ -76,7 +77,8 @@ fn a_c_project_runs_signed() {
 }
 
 #[test]
-fn a_c_project_is_native_only_if_it_says_so() {
+#[ignore = "needs make and c++"]
+fn make_builds_natively_only_if_it_is_told_to() {
     let project = project();
     let run = |line| command(project.path(), line);
     run("make").without_sdk().fails_with(&["no Intel SGX SDK", "SGX_MODE=NATIVE"]);
@@ -117,7 +119,8 @@ fn the_libraries_export_only_what_the_header_and_the_sdk_name() {
 }
 
 #[test]
-fn the_header_compiles_as_c99_and_as_cpp() {
+#[ignore = "needs c++"]
+fn cpp_and_c99_accept_the_header() {
     for language in ["cc -xc -std=c99", "cc -xc -std=c17", "c++ -xc++ -std=c++11", "c++ -xc++"] {
         for side in ["-DNONE", "-DFASTSGX_NATIVE", "-DFASTSGX_ENCLAVE -ffreestanding"] {
             let line = format!(
@@ -141,7 +144,8 @@ fn example() -> TempDir {
 }
 
 #[test]
-fn the_example_runs_with_no_sdk() {
+#[ignore = "needs make"]
+fn make_runs_the_example_with_no_sdk() {
     let output = command(example().path(), "make run OUT=out").without_sdk().succeeds();
     assert_mentions(output, &[PONGS]);
 }

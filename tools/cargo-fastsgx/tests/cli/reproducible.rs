@@ -175,7 +175,8 @@ fn build_twice(arguments: &[&str]) -> [(Project, PathBuf, TempDir); 2] {
 }
 
 #[test]
-fn a_library_is_the_same_in_any_folder_and_the_users_wrappers_still_run() {
+#[ignore = "needs cmake and make"]
+fn cmake_cc_and_rustc_give_one_library_in_any_folder_and_the_users_wrappers_run() {
     let [(_, one, _kept), (second, other, _also_kept)] = build_twice(&["build", "--lib"]);
     let [one, other] = [one, other].map(|path| fs::read(path).unwrap());
     let names = [
