@@ -7,7 +7,7 @@ use std::error::Error;
 use std::process::ExitCode;
 use std::{env, path::Path};
 
-use fastsgx_untrusted::{initialize, Eid, Enclave};
+use fastsgx_untrusted::{initialize, Eid, Enclave, Error as CallError, Worker};
 use secrets_enclave::{start_routine, SecretsClient};
 
 const SECRETS: SecretsClient = SecretsClient(Eid(1));
@@ -23,37 +23,45 @@ fn enclave() -> Result<Enclave, Box<dyn Error>> {
     Ok(Enclave::signed(image).storage(program.with_file_name("signed-secrets")))
 }
 
-fn run(command: &[&str]) -> Result<(), Box<dyn Error>> {
+/// Starts the enclave, lets `ask` call it, and stops it.
+fn with_enclave<T>(
+    ask: impl FnOnce(&mut Worker) -> Result<T, CallError>,
+) -> Result<T, Box<dyn Error>> {
     let (runtime, mut main) = initialize([enclave()?])?;
-    let main = &mut main;
-    runtime.new_worker(Eid(1))?;
-    match *command {
+    let worker = runtime.new_worker(Eid(1))?;
+    let answer = ask(&mut main);
+    // If the enclave has failed, `join` tells why.
+    worker.stop();
+    worker.join()?;
+    runtime.shutdown()?;
+    Ok(answer?)
+}
+
+fn run(command: &[&str]) -> Result<String, Box<dyn Error>> {
+    Ok(match *command {
         ["put", label, value] => {
-            println!("{}", SECRETS.put(label.into(), value.into()).call(main)??)
+            with_enclave(|main| SECRETS.put(label.into(), value.into()).call(main))??
         }
-        ["get", id] => {
-            println!("{}", SECRETS.get(id.into()).call(main)?.ok_or("no secret has that id")?)
-        }
-        ["list"] => SECRETS.list().call(main)?.iter().for_each(|label| println!("{label:?}")),
+        ["get", id] => with_enclave(|main| SECRETS.get(id.into()).call(main))?
+            .ok_or("no secret has that id")?,
+        ["list"] => format!("{:#?}", with_enclave(|main| SECRETS.list().call(main))?),
         [] => {
-            let id = SECRETS.put("front door".into(), "1234".into()).call(main)??;
-            runtime.restart(Eid(1))?;
-            runtime.new_worker(Eid(1))?;
-            let value = SECRETS.get(id.clone()).call(main)?.ok_or("the secret is lost")?;
-            println!("after a restart, {id} is {value}");
+            let id = run(&["put", "front door", "1234"])?;
+            format!("after a restart, {id} is {}", run(&["get", &id])?)
         }
         _ => return Err("the commands are `put LABEL VALUE`, `get ID` and `list`".into()),
-    }
-    runtime.shutdown()?;
-    Ok(())
+    })
 }
 
 fn main() -> ExitCode {
     env_logger::init_from_env(env_logger::Env::new().default_filter_or("info"));
     let command = Vec::from_iter(env::args().skip(1));
-    if let Err(error) = run(&Vec::from_iter(command.iter().map(String::as_str))) {
-        eprintln!("error: {error}");
-        return ExitCode::FAILURE;
+    match run(&Vec::from_iter(command.iter().map(String::as_str))) {
+        Ok(answer) => println!("{answer}"),
+        Err(error) => {
+            eprintln!("error: {error}");
+            return ExitCode::FAILURE;
+        }
     }
     ExitCode::SUCCESS
 }

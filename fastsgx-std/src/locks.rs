@@ -1,19 +1,15 @@
 //! The locks of POSIX threads, for the C code of crates. Rust's own locks use futexes directly.
 //!
-//! Each lock is the first word of its C type, which the static initializers set to zero. No function
-//! here creates attributes, so every lock is of the default kind.
+//! Each lock lies in the first eight bytes of its C type, which the static initializers set to zero.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use libc::{c_int, timespec};
 
 use crate::clock::Clock;
-use crate::futex;
+use crate::{futex, thread};
 
-/// A lock's word is this, or else the number of its readers.
-const EXCLUSIVE: u32 = u32::MAX;
-
-extern "C" fn init(lock: *mut u32) -> c_int {
+extern "C" fn init(lock: *mut u64) -> c_int {
     // SAFETY: the caller passes room for a lock.
     unsafe { lock.write(0) };
     0
@@ -24,39 +20,74 @@ export!(init:
 );
 
 /// Blocks until `next` accepts the word's value and has replaced it.
-fn acquire(lock: &AtomicU32, next: impl Fn(u32) -> Option<u32>) -> c_int {
-    while let Err(found) = lock.fetch_update(SeqCst, SeqCst, &next) {
-        let _ = futex::wait(lock, found, None);
+fn acquire(word: &AtomicU32, next: impl Fn(u32) -> Option<u32>) -> c_int {
+    while let Err(found) = word.fetch_update(SeqCst, SeqCst, &next) {
+        let _ = futex::wait(word, found, None);
     }
     0
 }
 
-pub(crate) extern "C" fn lock_exclusive(lock: &AtomicU32) -> c_int {
-    acquire(lock, |holders| (holders == 0).then_some(EXCLUSIVE))
+/// Every mutex is recursive, whatever its attributes say. POSIX allows that for the default kind.
+#[repr(C)]
+pub(crate) struct Mutex {
+    /// The id of the thread that holds it, or zero.
+    pub(crate) owner: AtomicU32,
+    /// How many further times that thread has locked it.
+    pub(crate) depth: AtomicU32,
 }
-export!(lock_exclusive: pthread_mutex_lock pthread_rwlock_wrlock);
 
-pub(crate) extern "C" fn lock_shared(lock: &AtomicU32) -> c_int {
+pub(crate) extern "C" fn lock(mutex: &Mutex) -> c_int {
+    let id = thread::id() as u32;
+    if mutex.owner.load(SeqCst) == id {
+        mutex.depth.fetch_add(1, SeqCst);
+        return 0;
+    }
+    acquire(&mutex.owner, |owner| (owner == 0).then_some(id))
+}
+export!(lock: pthread_mutex_lock);
+
+extern "C" fn try_lock(mutex: &Mutex) -> c_int {
+    let taken = mutex.owner.compare_exchange(0, thread::id() as u32, SeqCst, SeqCst);
+    taken.map_or(libc::EBUSY, |_| 0)
+}
+export!(try_lock: pthread_mutex_trylock);
+
+pub(crate) extern "C" fn unlock(mutex: &Mutex) -> c_int {
+    let address = mutex.owner.as_ptr() as usize;
+    if mutex.owner.load(SeqCst) != thread::id() as u32 {
+        return libc::EPERM;
+    } else if mutex.depth.fetch_update(SeqCst, SeqCst, |depth| depth.checked_sub(1)).is_err() {
+        mutex.owner.store(0, SeqCst);
+        futex::wake(address, 1);
+    }
+    0
+}
+export!(unlock: pthread_mutex_unlock);
+
+/// A read-write lock's word is this, or else the number of its readers.
+const WRITER: u32 = u32::MAX;
+
+pub(crate) extern "C" fn lock_to_write(lock: &AtomicU32) -> c_int {
+    acquire(lock, |holders| (holders == 0).then_some(WRITER))
+}
+export!(lock_to_write: pthread_rwlock_wrlock);
+
+pub(crate) extern "C" fn lock_to_read(lock: &AtomicU32) -> c_int {
     acquire(lock, |readers| readers.checked_add(1))
 }
-export!(lock_shared: pthread_rwlock_rdlock);
+export!(lock_to_read: pthread_rwlock_rdlock);
 
-extern "C" fn try_lock(lock: &AtomicU32) -> c_int {
-    lock.compare_exchange(0, EXCLUSIVE, SeqCst, SeqCst).map_or(libc::EBUSY, |_| 0)
-}
-export!(try_lock: pthread_mutex_trylock pthread_rwlock_trywrlock);
-
-pub(crate) extern "C" fn unlock(lock: &AtomicU32) -> c_int {
+pub(crate) extern "C" fn release(lock: &AtomicU32) -> c_int {
     let address = lock.as_ptr() as usize;
-    let release = |holders: u32| if holders == EXCLUSIVE { Some(0) } else { holders.checked_sub(1) };
-    match lock.fetch_update(SeqCst, SeqCst, release) {
-        Ok(1 | EXCLUSIVE) => _ = futex::wake(address, usize::MAX),
+    let leave = |holders: u32| if holders == WRITER { Some(0) } else { holders.checked_sub(1) };
+    match lock.fetch_update(SeqCst, SeqCst, leave) {
+        Ok(1 | WRITER) => _ = futex::wake(address, usize::MAX),
         Ok(_) => {}
         Err(_) => return libc::EPERM,
     }
     0
 }
-export!(unlock: pthread_mutex_unlock pthread_rwlock_unlock);
+export!(release: pthread_rwlock_unlock);
 
 /// A condition variable counts its signals. POSIX lets one signal wake all waiters.
 pub(crate) extern "C" fn signal(signals: &AtomicU32) -> c_int {
@@ -66,21 +97,21 @@ pub(crate) extern "C" fn signal(signals: &AtomicU32) -> c_int {
 }
 export!(signal: pthread_cond_broadcast pthread_cond_signal);
 
-pub(crate) extern "C" fn wait_until(signals: &AtomicU32, lock: &AtomicU32, time: Option<&timespec>) -> c_int {
+pub(crate) extern "C" fn wait_until(signals: &AtomicU32, mutex: &Mutex, time: Option<&timespec>) -> c_int {
     let deadline = match time.map(|time| Clock::Wall.deadline(time, true)) {
         Some(None) => return libc::EINVAL,
         deadline => deadline.flatten(),
     };
     let before = signals.load(SeqCst);
-    unlock(lock);
+    unlock(mutex);
     let result = futex::wait(signals, before, deadline);
-    lock_exclusive(lock);
+    lock(mutex);
     result.err().filter(|&error| error == libc::ETIMEDOUT).unwrap_or(0)
 }
 export!(wait_until: pthread_cond_timedwait);
 
-extern "C" fn wait(signals: &AtomicU32, lock: &AtomicU32) -> c_int {
-    wait_until(signals, lock, None)
+extern "C" fn wait(signals: &AtomicU32, mutex: &Mutex) -> c_int {
+    wait_until(signals, mutex, None)
 }
 export!(wait: pthread_cond_wait);
 

@@ -256,11 +256,11 @@ fn the_locks_and_keys_of_c_code_work() {
     static KEY: AtomicU32 = AtomicU32::new(0);
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     extern "C" fn add(value: *mut c_void) {
-        locks::lock_exclusive(&LOCK);
+        locks::lock_to_write(&LOCK);
         let before = COUNT.load(SeqCst);
         std::thread::yield_now();
         COUNT.store(before + value as usize, SeqCst);
-        locks::unlock(&LOCK);
+        locks::release(&LOCK);
     }
     extern "C" fn start() {
         std::thread::sleep(Duration::from_millis(5));
@@ -273,17 +273,17 @@ fn the_locks_and_keys_of_c_code_work() {
         thread::at_thread_exit(add, ptr::without_provenance_mut(1000));
         for _ in 0..200 {
             add(ptr::without_provenance_mut(1));
-            locks::lock_shared(&LOCK);
+            locks::lock_to_read(&LOCK);
             let seen = COUNT.load(SeqCst);
             std::thread::yield_now();
             assert_eq!(COUNT.load(SeqCst), seen);
-            locks::unlock(&LOCK);
+            locks::release(&LOCK);
         }
         Ok(())
     };
     on_workers(main, |_| ());
     assert_eq!(COUNT.load(SeqCst), 1_000_000 + 4 * 11_200);
-    assert_eq!(locks::unlock(&LOCK), libc::EPERM);
+    assert_eq!(locks::release(&LOCK), libc::EPERM);
 }
 
 #[test]
@@ -302,11 +302,11 @@ fn only_whole_anonymous_mappings_are_made_and_removed() {
 
 #[test]
 fn a_condition_variable_of_c_code_wakes_its_waiters_or_times_out() {
-    static LOCK: AtomicU32 = AtomicU32::new(0);
+    static LOCK: locks::Mutex = locks::Mutex { owner: AtomicU32::new(0), depth: AtomicU32::new(0) };
     static CHANGED: AtomicU32 = AtomicU32::new(0);
     static ARRIVED: AtomicUsize = AtomicUsize::new(0);
     let main = |_: &mut _| {
-        locks::lock_exclusive(&LOCK);
+        assert_eq!([locks::lock, locks::lock, locks::unlock].map(|step| step(&LOCK)), [0; 3]);
         answer_with(|_| u64::MAX);
         ARRIVED.fetch_add(1, SeqCst);
         locks::signal(&CHANGED);
@@ -317,7 +317,7 @@ fn a_condition_variable_of_c_code_wakes_its_waiters_or_times_out() {
             locks::wait_until(&AtomicU32::new(0), &LOCK, Some(&MILLISECOND)),
             libc::ETIMEDOUT
         );
-        assert_eq!(locks::unlock(&LOCK), 0);
+        assert_eq!([locks::unlock(&LOCK), locks::unlock(&LOCK)], [0, libc::EPERM]);
         Ok(())
     };
     on_workers(main, |_| ());

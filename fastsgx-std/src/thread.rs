@@ -117,6 +117,11 @@ pub(crate) extern "C" fn id() -> usize {
 export!(id: pthread_self);
 export!(weak id: gettid);
 
+extern "C" fn are_equal(first: usize, second: usize) -> c_int {
+    (first == second).into()
+}
+export!(are_equal: pthread_equal);
+
 pub(crate) extern "C" fn create_key(key: *mut pthread_key_t, destructor: Option<Destructor>) -> c_int {
     let mut keys = KEYS.lock(Host::yield_now);
     if keys.len() == MAX_KEYS {

@@ -15,13 +15,13 @@ export!(minus_one:
     access chdir chmod chown chroot close closedir dirfd dup dup2 fchmod fchown fcntl fcntl64 fdatasync
     flock fstat fstat64 fstatat64 fsync ftruncate64 futimens ioctl lchown linkat lseek lseek64 lstat64
     mkdir mkfifo open open64 openat64 pipe2 poll pread64 preadv pwrite64 pwritev read readlink readv
-    rename rmdir sendfile64 splice stat stat64 symlink unlink unlinkat utimensat
+    rename rmdir sendfile64 splice stat stat64 symlink unlink unlinkat utimensat utimes
     // Sockets.
     accept4 bind connect gethostname getpeername getsockname getsockopt listen recv recvfrom recvmsg
     send sendmsg sendto setsockopt shutdown socket socketpair __res_init
     // Processes, signals and the environment.
-    execvp fork getppid getuid kill mprotect sched_getaffinity setenv setgid setgroups setpgid
-    setsid setuid sigaction sigaddset sigaltstack sigemptyset signal unsetenv waitid waitpid
+    dlclose execvp fork geteuid getppid getuid kill mprotect mremap sched_getaffinity setenv setgid
+    setgroups setpgid setsid setuid sigaction sigaddset sigaltstack sigemptyset signal unsetenv waitid waitpid
 );
 export!(weak minus_one: copy_file_range pidfd_getpid statx);
 // C's streams. They are weak, since a C enclave often has its own.
@@ -37,8 +37,8 @@ extern "C" fn null() -> usize {
     0
 }
 export!(null:
-    dl_iterate_phdr fdopendir freeaddrinfo gai_strerror getauxval getcwd getenv isatty opendir readdir64
-    realpath secure_getenv
+    dl_iterate_phdr dlerror dlopen fdopendir freeaddrinfo gai_strerror getauxval getcwd getenv isatty
+    localtime_r opendir readdir64 realpath secure_getenv
 );
 
 extern "C" fn error_number() -> c_int {
@@ -58,10 +58,14 @@ extern "C" fn getaddrinfo() -> c_int {
 export!(getaddrinfo: getaddrinfo);
 
 /// `std` asserts that it can prepare a thread's attributes, and only then hears that there are no threads.
+/// A mutex is always recursive.
 extern "C" fn ignore_attributes() -> c_int {
     0
 }
-export!(ignore_attributes: pthread_attr_init pthread_attr_setstacksize pthread_attr_destroy);
+export!(ignore_attributes:
+    pthread_attr_destroy pthread_attr_init pthread_attr_setstacksize pthread_mutexattr_destroy
+    pthread_mutexattr_init pthread_mutexattr_settype
+);
 
 /// A variable that holds null. As `environ`, it stands for an empty list.
 static NULL: usize = 0;

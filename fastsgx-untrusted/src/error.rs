@@ -146,7 +146,7 @@ impl fmt::Display for HostError {
                 write!(f, "{worker} panicked: {message:?}")?;
                 backtrace.iter().try_for_each(|calls| write!(f, "\nstack backtrace:\n{calls}"))
             }
-            HostError::Panicked { worker, message: None, .. } => write!(f, "{worker} panicked; only the first panic of a debug enclave has a text (see Enclave::debug)"),
+            HostError::Panicked { worker, message: None, .. } => write!(f, "{worker} panicked; only the first panic of a debug enclave has a text (try `cargo fastsgx run --debug`, or Enclave::debug)"),
             HostError::Stuck { workers } => {
                 let names: Vec<_> = workers.iter().map(ToString::to_string).collect();
                 write!(

@@ -73,7 +73,7 @@ pub fn streams(body: impl FnOnce()) -> [String; 2] {
 #[on_signed_enclaves(alone)]
 fn printed_text_reaches_the_hosts_streams_as_text() {
     let printed = streams(|| drop(run("print", 1)));
-    assert_eq!(printed, ["größe\t1.5\nno end of line", "\\u{1b}[2J\\rover\\u{202e}\n"]);
+    assert_eq!(printed, ["größe\t1.5\n日本no end of line", "\\u{1b}[2J\\rover\\u{202e}\n"]);
 }
 
 #[on_signed_enclaves(alone)]
@@ -95,6 +95,16 @@ fn records_keep_their_level_and_only_a_debug_enclave_gives_the_fine_ones() {
         runtime.new_worker(E1).unwrap().join().unwrap();
         assert!(lines.take() == expected[..count], "at {level}, with debug mode {debug}");
     }
+}
+
+#[on_signed_enclaves(alone)]
+fn a_very_long_line_becomes_several_whole_records() {
+    let lines = Lines::install(LevelFilter::Info);
+    run("long", 1);
+    let lines = lines.take();
+    let parts =
+        lines.iter().map(|line| line.strip_prefix("INFO std_enclave::text enclave 1: ").unwrap());
+    assert!(lines.len() == 3 && String::from_iter(parts) == "語".repeat(800_000));
 }
 
 #[on_signed_enclaves(alone)]

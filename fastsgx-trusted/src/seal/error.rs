@@ -65,7 +65,7 @@ impl fmt::Display for SealError {
             Self::OtherBinding => "the data is sealed to the build and the sealer is for the signer, or the reverse",
             Self::OldVersion { version } => return write!(f, "the security version {version} is below the sealer's min_version"),
             Self::LaterVersion => "the data is damaged, or was sealed at a later security version of the enclave or the processor",
-            Self::NotAuthentic => "the data is damaged, has another name or other associated data, or was sealed by another signer, product, build, debug mode or processor",
+            Self::NotAuthentic => "the data was sealed in another debug mode or by another signer, product, build or processor, has another name or other associated data, or is damaged",
             Self::Unavailable => "the processor gave no key or no random bytes",
             Self::OutOfMemory => "the enclave's heap has no room for the data",
             Self::NoFolder => "the host has named no folder for this enclave; call Enclave::storage",

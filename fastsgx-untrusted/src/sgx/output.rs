@@ -45,6 +45,8 @@ struct Partial {
     kind: u8,
     missing: u64,
     bytes: Vec<u8>,
+    /// For each kind, the start of a character whose other bytes are still to come.
+    cut: [Vec<u8>; 3],
 }
 
 impl Output {
@@ -97,8 +99,11 @@ impl Output {
     }
 
     fn pass_on(&self, partial: &mut Partial) {
-        let text = String::from_utf8_lossy(&partial.bytes).into_owned();
-        partial.bytes.clear();
+        let mut bytes = std::mem::take(&mut partial.bytes);
+        let cut = &mut partial.cut[usize::from(partial.kind) % 3];
+        bytes.splice(..0, cut.drain(..));
+        *cut = bytes.split_off(whole_len(&bytes));
+        let text = String::from_utf8_lossy(&bytes);
         // An enclave can do nothing about a closed stream.
         let print = |stream: &mut dyn Write| {
             _ = stream.write_all(escape(&text, "\n\t").as_bytes()).and_then(|()| stream.flush())
@@ -111,10 +116,20 @@ impl Output {
             if partial.missing != 0 {
                 // The rest becomes a further record of the same level and target.
                 partial.bytes.extend(format!("{level}\0{target}\0").bytes().take(MAX_TEXT / 2));
+                partial.bytes.append(cut);
             }
             let sender = self.eid.map_or("an enclave".into(), |eid| eid.to_string());
             let (level, target) = (level.parse().unwrap_or(log::Level::Error), escape(target, ""));
             log::log!(target: &target, level, "{sender}: {}", escape(message, ""));
         }
     }
+}
+
+/// Returns the length of `bytes` without an unfinished character at their end.
+fn whole_len(bytes: &[u8]) -> usize {
+    let is_unfinished = |&start: &usize| {
+        let error = std::str::from_utf8(&bytes[start..]).err();
+        error.is_some_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+    };
+    (bytes.len().saturating_sub(3)..bytes.len()).find(is_unfinished).unwrap_or(bytes.len())
 }

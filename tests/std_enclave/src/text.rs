@@ -1,12 +1,17 @@
 //! Logs and the standard streams.
 
+use std::io::{stdout, Write};
+
 use fastsgx_trusted::{Eid, Mid, Worker};
 
-crate::cases!(print levels flood steady);
+crate::cases!(print levels long flood steady);
 
 fn print(_: &mut Worker) {
     println!("größe\t{}", 1.5);
     eprintln!("\x1b[2J\rover\u{202e}");
+    for byte in "日本".bytes() {
+        stdout().write_all(&[byte]).and_then(|()| stdout().flush()).unwrap();
+    }
     print!("no end of line");
 }
 
@@ -15,6 +20,10 @@ fn levels(_: &mut Worker) {
     tracing::warn!(user = "ann", "two");
     log::info!("{}", "é".repeat(200_000));
     log::debug!("four");
+}
+
+fn long(_: &mut Worker) {
+    log::info!("{}", "語".repeat(800_000));
 }
 
 fn flood(_: &mut Worker) {

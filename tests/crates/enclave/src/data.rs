@@ -16,6 +16,11 @@ crate::samples! {
     "indexmap" => indexmap::IndexSet::<_>::from_iter(text().chars()),
     "num-bigint" => num_bigint::BigUint::from(3_u8).pow(500).sqrt(),
     "url" => url::Url::parse("https://größe.example/a/../b?c=d e")?.to_string(),
+    "rusqlite" => {
+        let database = rusqlite::Connection::open_in_memory()?;
+        database.execute_batch("CREATE TABLE t(x); INSERT INTO t VALUES (1), (2), (random() * 0)")?;
+        database.query_row("SELECT sum(x) || (date() > '2020') FROM t", [], |row| row.get::<_, String>(0))?
+    },
     "flate2" => {
         let text = text();
         let packed = flate2::read::GzEncoder::new(text.as_bytes(), flate2::Compression::best());

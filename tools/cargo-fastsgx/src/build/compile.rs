@@ -35,9 +35,9 @@ const BACKENDS: [(&str, &str); 3] =
 /// Without this, LLVM hardens only the instructions that it has chosen itself.
 const HARDEN_ASSEMBLY: &str = "-Cllvm-args=-x86-experimental-lvi-inline-asm-hardening";
 
-const NO_ENTRY: &str =
-    "it has no entry point; add `fastsgx_std::enclave_main!(start_routine);` to it, \
-                        or `fastsgx_trusted::enclave_main!(start_routine);` under #![no_std]";
+const NO_ENTRY: &str = "it has no entry point; a #![no_std] crate ends with \
+                        `fastsgx_trusted::enclave_main!(start_routine);`, and any other depends on \
+                        fastsgx-std and ends with `fastsgx_std::enclave_main!(start_routine);`";
 const LINKS_STD: &str = "it links `std`; add the dependency fastsgx-std and write \
                          `fastsgx_std::enclave_main!`, or begin it with #![no_std] and turn off the \
                          `std` feature of each dependency (`cargo tree -e features` shows them)";
