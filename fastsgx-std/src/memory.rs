@@ -1,4 +1,4 @@
-//! Anonymous mappings, which come from the enclave's heap.
+//! Anonymous mappings, which come from the enclave's heap, and filling memory.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
@@ -55,3 +55,33 @@ extern "C" fn madvise(_address: usize, _len: usize, advice: c_int) -> isize {
     }
 }
 export!(madvise: madvise);
+
+/// `memset`, for which an image's link takes this in place of the SDK's. That one starts three string
+/// instructions for any length, which slows C code that clears many small objects.
+pub(crate) extern "C" fn memset(start: *mut u8, byte: c_int, len: usize) -> *mut u8 {
+    /// The stores are volatile, or the compiler would turn them back into a call of `memset`.
+    fn fill<T: Copy>(start: *mut u8, value: T, len: usize) {
+        #[repr(C, packed)]
+        struct Unaligned<T>(T);
+        let last = len - size_of::<T>();
+        for at in (0..last).step_by(size_of::<T>()).chain([last]) {
+            // SAFETY: the caller of `memset` passes `len` bytes, and the store ends within them.
+            unsafe { start.wrapping_add(at).cast::<Unaligned<T>>().write_volatile(Unaligned(value)) };
+        }
+    }
+    match len {
+        0 => {}
+        1..8 => fill(start, byte as u8, len),
+        8..256 => fill(start, u64::from_ne_bytes([byte as u8; 8]), len),
+        // SAFETY: it stores exactly the caller's bytes.
+        _ => unsafe {
+            std::arch::asm!(
+                "rep stosb",
+                inout("rdi") start => _, inout("rcx") len => _, in("al") byte as u8,
+                options(nostack, preserves_flags),
+            );
+        },
+    }
+    start
+}
+export!(memset: __wrap_memset);

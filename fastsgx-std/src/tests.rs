@@ -322,3 +322,13 @@ fn a_condition_variable_of_c_code_wakes_its_waiters_or_times_out() {
     };
     on_workers(main, |_| ());
 }
+
+#[test]
+fn memset_fills_exactly_its_bytes() {
+    for (start, len) in (0..9).flat_map(|start| (0..300).map(move |len| (start, len))) {
+        let (mut bytes, mut expected) = ([1_u8; 320], [1; 320]);
+        expected[start..start + len].fill(0xab);
+        let at = bytes[start..].as_mut_ptr();
+        assert_eq!((memory::memset(at, 0x1ab, len), bytes), (at, expected));
+    }
+}

@@ -95,7 +95,11 @@ fn round_trips(enclave: Enclave, cpu: usize, exits: &mut Vec<u64>) -> Result<imp
         let before = exits_so_far();
         let elapsed = play(count);
         exits.push(exits_so_far() - before);
-        std::thread::sleep(Duration::from_millis(3));
+        let sleeps = || runtime.counters(Eid(1)).unwrap().sleeps;
+        let (before, start) = (sleeps(), Instant::now());
+        while sleeps() == before && start.elapsed() < Duration::from_millis(20) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
         elapsed
     }))
 }

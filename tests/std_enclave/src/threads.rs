@@ -31,7 +31,7 @@ unsafe impl GlobalAlloc for Locked {
     }
 }
 
-#[allow(unexpected_cfgs, dead_code)]
+#[allow(dead_code)]
 #[cfg_attr(fastsgx_enclave = "standalone", global_allocator)]
 static ALLOCATOR: Locked = Locked(Mutex::new(()));
 
