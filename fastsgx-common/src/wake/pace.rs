@@ -1,5 +1,7 @@
 //! How long a worker spins. Times are in microseconds, counted in spin-loop hints.
 
+use core::time::Duration;
+
 use crate::layout::Limits;
 use crate::platform::Cpu;
 use crate::tuning::{MAX_CREDIT, SPIN};
@@ -83,10 +85,11 @@ impl Pace {
         }
     }
 
-    /// Returns whether other workers that took this many messages during a nap of this one are faster
-    /// without it. With a core to spare, only the very shortest jobs are.
-    pub(crate) fn keeps_up(&self, taken: u32) -> bool {
-        taken >= if self.spin < SPIN { 200 } else { 2500 }
+    /// Returns whether other workers that took this many messages in `time` are faster without this
+    /// one. With a core to spare, that is so only for the very shortest jobs.
+    pub(crate) fn keeps_up(&self, taken: u32, time: Duration) -> bool {
+        let nanos_each = if self.spin < SPIN { 2000 } else { 400 };
+        time < Duration::from_nanos(nanos_each * u64::from(taken))
     }
 
     /// Returns whether the worker has received since a send last asked, as a client or a server has.

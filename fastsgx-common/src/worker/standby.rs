@@ -18,6 +18,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::time::Duration;
 
 use super::Worker;
+use crate::domain::Standby;
 use crate::layout::{block, WorkerIndex};
 use crate::queue::Filter;
 use crate::tuning::STANDBY_AFTER;
@@ -26,6 +27,8 @@ use crate::wake::{Awaited, FutexWord};
 
 /// A standby's nap, and so about the longest that a message waits for a spare worker.
 const NAP: Duration = Duration::from_millis(1);
+/// How often the number of messages between two tries can double.
+const MAX_FAILURES: usize = 6;
 
 impl Worker {
     /// Returns whether any worker of the domain at `base` is not among its `asleep` receivers.
@@ -45,19 +48,17 @@ impl Worker {
     #[cold]
     pub(super) fn stand_by(&mut self) -> Option<bool> {
         let (queue, at) = (self.region().queue(self.base), self.base + block::STANDBY);
-        let mut seen = queue.head(&self.memory).count();
-        // A domain with long jobs loses a nap to each try, so it tries seldom.
-        let is_due =
-            seen.wrapping_sub(self.domain.last_standby.load(Relaxed) as u32) >= STANDBY_AFTER;
-        if !is_due
-            || !self.is_any_awake(
-                self.base,
-                self.region().sleepers(self.base, Awaited::Message).count(),
-            )
-        {
+        let Standby { ended_at, failures } = &self.domain.standby;
+        let (mut seen, mut failures) = (queue.head(&self.memory).count(), failures.load(Relaxed));
+        // A domain with long jobs loses a nap to each try, so it tries ever more seldom.
+        let is_due = seen.wrapping_sub(ended_at.load(Relaxed) as u32) >= STANDBY_AFTER << failures;
+        let asleep = self.region().sleepers(self.base, Awaited::Message).count();
+        if !is_due || !self.is_any_awake(self.base, asleep) {
             return None;
         }
         self.memory.cas(at, 0, u64::from(self.index.0) + 1).ok()?;
+        let mut time = self.now();
+        failures = MAX_FAILURES.min(failures + 1);
         let was_woken = loop {
             // The swap arms the futex word for the next nap, and loses no wake-up.
             if self.sleep(Some(NAP))
@@ -66,11 +67,14 @@ impl Worker {
                 break true;
             }
             let before = replace(&mut seen, queue.head(&self.memory).count());
-            if !self.pace.keeps_up(seen.wrapping_sub(before)) {
+            let since = replace(&mut time, self.now());
+            if !self.pace.keeps_up(seen.wrapping_sub(before), time.saturating_sub(since)) {
                 break false;
             }
+            failures = 0;
         };
-        self.domain.last_standby.store(seen as usize, Relaxed);
+        self.domain.standby.ended_at.store(seen as usize, Relaxed);
+        self.domain.standby.failures.store(failures, Relaxed);
         self.memory.store(at, 0, SeqCst);
         Some(was_woken)
     }
