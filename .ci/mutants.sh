@@ -63,6 +63,12 @@ mutant "no second look before a sleep" worker/wait.rs \
 mutant "a woken worker wakes no other" worker/wait.rs \
     'self.wake_next(set)' '()' \
     a_receiver_that_one_batch_woke 'deadlock'
+mutant "a standby passes no wake-up on" worker/wait.rs \
+    '*was_chosen |= stood_by.is_some();' '' \
+    a_standby_takes_or_passes_on 'deadlock'
+mutant "a standby's name stays" worker/standby.rs \
+    'self.memory.store(at, 0, SeqCst);' '' \
+    a_standby_takes_or_passes_on 'deadlock'
 mutant "the head moves before the backlog is flagged" worker/recv.rs \
     'domain.set_has_backlog(true);' '' \
     a_message_on_its_way_to_the_backlog 'reordered|was missed'

@@ -192,3 +192,24 @@ fn a_spinning_worker_never_leaves_its_enclave() {
         assert_eq!((now.sleeps, now.wakeups, now.exits), (0, 0, 0));
     }
 }
+
+/// A flood of short jobs lets a spare worker stand by. Then each worker gets a job that ends only once
+/// all have one.
+#[on_native_enclaves("its workers share a barrier")]
+fn spare_workers_take_over_when_short_jobs_turn_long() {
+    let _ = Kind::current();
+    let barrier = std::sync::Barrier::new(4);
+    let enclave = Enclave::native(move |worker| loop {
+        if worker.recv(None, None)?.mid == B {
+            barrier.wait();
+            worker.send(HOST, B, 0)?;
+        }
+    });
+    let (runtime, mut host) = config().initialize([enclave]).unwrap();
+    (0..4).for_each(|_| drop(runtime.new_worker(E1).unwrap()));
+    for _ in 0..20 {
+        (0..20_000).for_each(|_| host.send(E1, A, 0).unwrap());
+        (0..4).for_each(|_| host.send(E1, B, 0).unwrap());
+        (0..4).for_each(|_| drop(host.recv_timeout(E1, B, TIMEOUT).unwrap()));
+    }
+}

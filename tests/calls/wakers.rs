@@ -192,3 +192,31 @@ fn errors_are_those_of_the_blocking_forms() {
     );
     assert_eq!(reply_flaw(block_on(worker.invoke(guarded.make_nest(65)))), Flaw::TooDeep);
 }
+
+/// The old call's reply comes just before the recent one's, so that one wake-up may stand for both.
+#[test]
+fn among_many_open_calls_an_old_one_is_woken_beside_a_recent_one() {
+    let enclave = Enclave::native(|worker| {
+        let mut kept = std::collections::VecDeque::new();
+        loop {
+            let request = worker.recv_request(None, None)?;
+            if request.mid == B {
+                worker.recv(None, None)?;
+                worker.reply(kept.pop_front().unwrap(), &[])?;
+                worker.reply(request, &[])?;
+            } else {
+                kept.push_back(request);
+            }
+        }
+    });
+    let (runtime, mut host) = config().initialize([enclave]).unwrap();
+    runtime.new_worker(E1).unwrap();
+    let worker = runtime.async_worker().unwrap();
+    let open = Vec::from_iter((0..200).map(|_| Task::pending(worker.call(E1, A, &[]))));
+    for old in open {
+        let recent = Task::pending(worker.call(E1, B, &[]));
+        host.send(E1, A, 0).unwrap();
+        assert!(recent.finish().is_ok() && old.finish().is_ok());
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+}

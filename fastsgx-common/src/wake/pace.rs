@@ -31,8 +31,6 @@ pub(crate) struct Pace {
     received_before_stream: u64,
     /// What the worker had received when one of its sends last met a sleeper.
     received_at_wake: u64,
-    /// How many messages the domain's other workers had taken at this one's last long wait.
-    taken_by_others: u32,
 }
 
 impl Pace {
@@ -73,16 +71,6 @@ impl Pace {
         // On a crowded core, later waits spin only for the microsecond of the fast path.
         self.spin = if cpu == Cpu::Crowded { 0 } else { SPIN };
         self.received_before_stream = self.received;
-    }
-
-    /// Begins a long wait for a message, when the domain has taken `taken` and this worker `received`.
-    /// A worker that shares the queue gives up its credit, since its spinning could keep a core from a
-    /// thread with work.
-    pub(crate) fn begin_long_wait(&mut self, taken: u32, received: u64) {
-        let by_others = taken.wrapping_sub(received as u32);
-        if core::mem::replace(&mut self.taken_by_others, by_others) != by_others {
-            self.credit = 0;
-        }
     }
 
     /// Returns whether other workers that took this many messages in `time` are faster without this

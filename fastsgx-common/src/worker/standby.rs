@@ -28,7 +28,7 @@ use crate::wake::{Awaited, FutexWord};
 /// A standby's nap, and so about the longest that a message waits for a spare worker.
 const NAP: Duration = Duration::from_millis(1);
 /// How often the number of messages between two tries can double.
-const MAX_FAILURES: usize = 6;
+const MAX_FAILURES: usize = 3;
 
 impl Worker {
     /// Returns whether any worker of the domain at `base` is not among its `asleep` receivers.

@@ -145,10 +145,6 @@ impl Worker {
     ) -> Result<Option<T>, Error> {
         let is_receive = goal.set().is_some_and(|set| set.awaited == Awaited::Message);
         let (mut spun, mut has_slept) = (0u32, false);
-        if is_receive {
-            let head = self.region().queue(self.base).head(&self.memory);
-            self.pace.begin_long_wait(head.count(), self.received.get());
-        }
         let mut until_clock = match *timeout {
             Timeout::After(nanos) => micros(Duration::from_nanos(nanos), FIRST_CLOCK),
             _ => 0,

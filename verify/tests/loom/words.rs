@@ -158,7 +158,7 @@ pub(crate) struct Host([(Mutex<()>, Condvar); 4]);
 
 impl Platform for Host {
     fn sleep(&self, index: WorkerIndex, nap: Option<Duration>) -> Cpu {
-        // No model has a timeout, so this is a caller whose reply is half written.
+        // No model has a timeout, so this is a standby, or a caller whose reply is half written.
         if nap.is_some() {
             loom::thread::yield_now();
             return Cpu::Spare;
@@ -180,7 +180,7 @@ impl Platform for Host {
         woken.notify_one();
     }
 
-    /// Only a last worker with deferred replies reads the clock, and its second has always passed.
+    /// Each reading is a second later, so a standby finds the others slow, and a last worker gives up.
     fn now(&self) -> Duration {
         static SECONDS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
         Duration::from_secs(SECONDS.fetch_add(1, std::sync::atomic::Ordering::Relaxed))

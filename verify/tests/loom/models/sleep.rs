@@ -4,7 +4,8 @@ use crate::explore::{explore, race2, race3};
 use crate::host::Control;
 use crate::layout::{Health, WorkerIndex};
 use crate::ledger::{Receiver, Sender, MID};
-use crate::rig::{shape, Shape, ENCLAVE};
+use crate::rig::{shape, Rig, Shape, ENCLAVE};
+use crate::tuning::STANDBY_AFTER;
 use crate::{Error, Mid, Worker};
 
 fn receive(worker: &mut Worker, mid: impl Into<Option<Mid>>) {
@@ -130,5 +131,35 @@ fn a_failure_wakes_a_receiver_after_the_enclaves_last_message() {
                 region.set_health(ENCLAVE, Health::Failed).unwrap();
             }),
         );
+    });
+}
+
+/// Returns two receivers and a sender of a domain that has taken enough for one to stand by, and that
+/// has a third worker, which is awake but takes nothing.
+fn beside_a_busy_worker(rig: &mut Rig) -> (Box<Worker>, Box<Worker>, Sender, Receiver) {
+    let (mut sender, mut busy) = (Sender::new(rig, 1), Receiver::new(rig));
+    (0..STANDBY_AFTER).for_each(|_| sender.word().unwrap());
+    busy.drain();
+    (rig.receiver(), rig.receiver(), sender, busy)
+}
+
+#[test]
+fn a_standby_takes_or_passes_on_what_senders_left_to_it() {
+    explore(shape(16, 16), |rig| {
+        let (a, b, sender, _busy) = beside_a_busy_worker(rig);
+        let twice = |sender: &mut Sender| (0..2).for_each(|_| sender.word().unwrap());
+        race3((a, |a| receive(a, None)), (b, |b| receive(b, None)), (sender, twice));
+    });
+}
+
+#[test]
+fn a_standby_leaves_no_other_filter_waiting() {
+    explore(shape(16, 16), |rig| {
+        let (a, b, sender, _busy) = beside_a_busy_worker(rig);
+        let answers = |b: &mut Box<Worker>| {
+            receive(b, Mid(2));
+            send(b, Mid(1));
+        };
+        race3((a, |a| receive(a, Mid(1))), (b, answers), (sender.worker, |it| send(it, Mid(2))));
     });
 }
