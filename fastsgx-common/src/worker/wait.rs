@@ -242,7 +242,10 @@ impl Worker {
     pub(crate) fn wake_next(&self, SleeperSet { base, awaited, .. }: SleeperSet) {
         let (sleepers, queue) = (self.region().sleepers(base, awaited), self.region().queue(base));
         let is_left = || match awaited {
-            Awaited::Message => !queue.is_drained(&self.memory),
+            // A standby passes the wake-up on itself, once the workers that are awake fall behind.
+            Awaited::Message => {
+                !queue.is_drained(&self.memory) && self.standby_filter(base).is_none()
+            }
             Awaited::Room => !queue.is_full(&self.memory),
             Awaited::Buffer => false, // A freed buffer wakes all sleepers.
         };
