@@ -63,11 +63,11 @@ mutant "no second look before a sleep" worker/wait.rs \
 mutant "a woken worker wakes no other" worker/wait.rs \
     'self.wake_next(set)' '()' \
     a_receiver_that_one_batch_woke 'deadlock'
-mutant "a standby passes no wake-up on" worker/wait.rs \
-    '*was_chosen |= stood_by.is_some();' '' \
+mutant "a standby passes no wake-up on" worker/standby.rs \
+    '*must_pass_on = true;' '' \
     a_standby_takes_or_passes_on 'deadlock'
 mutant "a standby's name stays" worker/standby.rs \
-    'self.memory.store(at, 0, SeqCst);' '' \
+    'let _ = self.memory.cas(at, name, 0);' '' \
     a_standby_takes_or_passes_on 'deadlock'
 mutant "the head moves before the backlog is flagged" worker/recv.rs \
     'domain.set_has_backlog(true);' '' \

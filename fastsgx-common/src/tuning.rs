@@ -18,7 +18,7 @@ pub(crate) const MAX_CREDIT: u32 = 10_000;
 /// many races in a row. The fuzz targets use it up often, so they get a smaller one.
 pub(crate) const RETRY_BUDGET: usize = if cfg!(fastsgx_fuzz) { 1 << 10 } else { 1 << 24 };
 
-/// The messages that a domain takes before a worker stands by again.
+/// The messages that other workers take before a worker stands by again.
 pub(crate) const STANDBY_AFTER: u32 = 1024;
 
 /// The most routes that a worker keeps open, a power of two. The default limits never close one.

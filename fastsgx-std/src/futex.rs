@@ -58,7 +58,12 @@ static WAITING: AtomicUsize = AtomicUsize::new(0);
 
 /// Blocks until `wake`. Fails with `EAGAIN` if the futex does not hold `expected`, or with `ETIMEDOUT`.
 pub(crate) fn wait(futex: &AtomicU32, expected: u32, deadline: Option<Deadline>) -> Result<(), c_int> {
-    let (address, sleeper) = (futex.as_ptr() as usize, thread::sleeper());
+    wait_if(futex.as_ptr() as usize, || futex.load(SeqCst) == expected, deadline)
+}
+
+/// Like `wait`, if `must_wait` says so. That runs once a `wake` at `address` would reach this thread.
+pub(crate) fn wait_if(address: usize, must_wait: impl FnOnce() -> bool, deadline: Option<Deadline>) -> Result<(), c_int> {
+    let sleeper = thread::sleeper();
     let waiter = Waiter { address, is_woken: false.into(), sleeper, next: Link(Cell::new(ptr::null())) };
     let is_woken = || waiter.is_woken.load(SeqCst);
 
@@ -66,7 +71,7 @@ pub(crate) fn wait(futex: &AtomicU32, expected: u32, deadline: Option<Deadline>)
     WAITING.fetch_add(1, SeqCst);
     WAITERS.lock(Host::yield_now).find(|_| false).0.set(&waiter);
     let mut error = libc::EAGAIN;
-    if futex.load(SeqCst) == expected {
+    if must_wait() {
         error = libc::ETIMEDOUT;
         while !is_woken() {
             Host::abandon_after_panic();

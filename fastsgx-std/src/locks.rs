@@ -46,6 +46,7 @@ pub(crate) extern "C" fn lock(mutex: &Mutex) -> c_int {
 }
 export!(lock: pthread_mutex_lock);
 
+/// It fails for the owner too, as the default kind must.
 extern "C" fn try_lock(mutex: &Mutex) -> c_int {
     let taken = mutex.owner.compare_exchange(0, thread::id() as u32, SeqCst, SeqCst);
     taken.map_or(libc::EBUSY, |_| 0)
@@ -72,6 +73,11 @@ pub(crate) extern "C" fn lock_to_write(lock: &AtomicU32) -> c_int {
 }
 export!(lock_to_write: pthread_rwlock_wrlock);
 
+extern "C" fn try_lock_to_write(lock: &AtomicU32) -> c_int {
+    lock.compare_exchange(0, WRITER, SeqCst, SeqCst).map_or(libc::EBUSY, |_| 0)
+}
+export!(try_lock_to_write: pthread_rwlock_trywrlock);
+
 pub(crate) extern "C" fn lock_to_read(lock: &AtomicU32) -> c_int {
     acquire(lock, |readers| readers.checked_add(1))
 }
@@ -89,29 +95,29 @@ pub(crate) extern "C" fn release(lock: &AtomicU32) -> c_int {
 }
 export!(release: pthread_rwlock_unlock);
 
-/// A condition variable counts its signals. POSIX lets one signal wake all waiters.
-pub(crate) extern "C" fn signal(signals: &AtomicU32) -> c_int {
-    signals.fetch_add(1, SeqCst);
-    futex::wake(signals.as_ptr() as usize, usize::MAX);
+/// A condition variable is only an address to wait at. POSIX lets one signal wake all waiters.
+pub(crate) extern "C" fn signal(address: usize) -> c_int {
+    futex::wake(address, usize::MAX);
     0
 }
 export!(signal: pthread_cond_broadcast pthread_cond_signal);
 
-pub(crate) extern "C" fn wait_until(signals: &AtomicU32, mutex: &Mutex, time: Option<&timespec>) -> c_int {
+pub(crate) extern "C" fn wait_until(address: usize, mutex: &Mutex, time: Option<&timespec>) -> c_int {
     let deadline = match time.map(|time| Clock::Wall.deadline(time, true)) {
         Some(None) => return libc::EINVAL,
         deadline => deadline.flatten(),
     };
-    let before = signals.load(SeqCst);
-    unlock(mutex);
-    let result = futex::wait(signals, before, deadline);
+    let result = futex::wait_if(address, || unlock(mutex) == 0, deadline);
+    if result == Err(libc::EAGAIN) {
+        return libc::EPERM;
+    }
     lock(mutex);
-    result.err().filter(|&error| error == libc::ETIMEDOUT).unwrap_or(0)
+    result.err().unwrap_or(0)
 }
 export!(wait_until: pthread_cond_timedwait);
 
-extern "C" fn wait(signals: &AtomicU32, mutex: &Mutex) -> c_int {
-    wait_until(signals, mutex, None)
+extern "C" fn wait(address: usize, mutex: &Mutex) -> c_int {
+    wait_until(address, mutex, None)
 }
 export!(wait: pthread_cond_wait);
 

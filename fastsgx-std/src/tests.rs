@@ -303,20 +303,17 @@ fn only_whole_anonymous_mappings_are_made_and_removed() {
 #[test]
 fn a_condition_variable_of_c_code_wakes_its_waiters_or_times_out() {
     static LOCK: locks::Mutex = locks::Mutex { owner: AtomicU32::new(0), depth: AtomicU32::new(0) };
-    static CHANGED: AtomicU32 = AtomicU32::new(0);
+    const CHANGED: usize = 8;
     static ARRIVED: AtomicUsize = AtomicUsize::new(0);
     let main = |_: &mut _| {
         assert_eq!([locks::lock, locks::lock, locks::unlock].map(|step| step(&LOCK)), [0; 3]);
         answer_with(|_| u64::MAX);
         ARRIVED.fetch_add(1, SeqCst);
-        locks::signal(&CHANGED);
+        locks::signal(CHANGED);
         while ARRIVED.load(SeqCst) < 4 {
-            assert_eq!(locks::wait_until(&CHANGED, &LOCK, None), 0);
+            assert_eq!(locks::wait_until(CHANGED, &LOCK, None), 0);
         }
-        assert_eq!(
-            locks::wait_until(&AtomicU32::new(0), &LOCK, Some(&MILLISECOND)),
-            libc::ETIMEDOUT
-        );
+        assert_eq!(locks::wait_until(CHANGED + 8, &LOCK, Some(&MILLISECOND)), libc::ETIMEDOUT);
         assert_eq!([locks::unlock(&LOCK), locks::unlock(&LOCK)], [0, libc::EPERM]);
         Ok(())
     };

@@ -355,8 +355,9 @@ impl Runtime {
         acceptor.into_iter().for_each(Acceptor::stop);
         pools.into_iter().for_each(Supervisor::stop);
         let workers = self.registry.shut_down(self.shutdown_timeout)?;
-        crate::sgx::drain_logs();
         if workers.is_empty() {
+            // A worker that is stuck may be writing to a stream that is full.
+            crate::sgx::drain_logs();
             Ok(())
         } else {
             Err(HostError::Stuck { workers })

@@ -39,15 +39,6 @@ pub(crate) enum Layers {}
 pub(crate) type DomainState = <Layers as LayerTypes>::DomainState;
 pub(crate) type WorkerState = <Layers as LayerTypes>::WorkerState;
 
-/// What a domain remembers of the times that one of its workers stood by.
-#[derive(Default)]
-pub(crate) struct Standby {
-    /// The count of the queue's head at the end of the last time.
-    pub(crate) ended_at: AtomicUsize,
-    /// How many times in a row the other workers did not keep up.
-    pub(crate) failures: AtomicUsize,
-}
-
 /// One domain: the host, a client, or one instance of an enclave.
 pub struct Domain {
     pub(crate) region: Arc<Region>,
@@ -56,7 +47,6 @@ pub struct Domain {
     pub(crate) workers: AtomicUsize,
     /// The number of those that have asked for a plain message.
     pub(crate) readers: AtomicUsize,
-    pub(crate) standby: Standby,
     pub(crate) pools: Arc<Pools>,
     pub(crate) layer_state: DomainState,
     /// Whether a receive must look at the backlog. It is set before an entry goes there.
@@ -76,7 +66,6 @@ impl Domain {
             startup_bytes: region.memory.read_vec(at + 1, len),
             workers: AtomicUsize::new(0),
             readers: AtomicUsize::new(0),
-            standby: Standby::default(),
             pools,
             layer_state,
             has_backlog: Padded::default(),

@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use crate::layout::Limits;
 use crate::platform::Cpu;
-use crate::tuning::{MAX_CREDIT, SPIN};
+use crate::tuning::{MAX_CREDIT, SPIN, STANDBY_AFTER};
 
 /// After this many receives with no send, a worker takes itself to be reading a stream.
 const STREAM: u64 = 16;
@@ -31,6 +31,10 @@ pub(crate) struct Pace {
     received_before_stream: u64,
     /// What the worker had received when one of its sends last met a sleeper.
     received_at_wake: u64,
+    /// What the other workers had taken when this one last stood by.
+    taken_at_standby: u32,
+    /// How many times in a row that was in vain, up to three.
+    vain_standbys: u32,
 }
 
 impl Pace {
@@ -71,6 +75,17 @@ impl Pace {
         // On a crowded core, later waits spin only for the microsecond of the fast path.
         self.spin = if cpu == Cpu::Crowded { 0 } else { SPIN };
         self.received_before_stream = self.received;
+    }
+
+    /// Returns whether the other workers have taken enough messages for this one to stand by. A domain
+    /// with long jobs loses a nap to each try, so each try that was in vain doubles that number.
+    pub(crate) fn may_stand_by(&self, taken: u32) -> bool {
+        taken.wrapping_sub(self.taken_at_standby) >= STANDBY_AFTER << self.vain_standbys
+    }
+
+    pub(crate) fn stood_by(&mut self, taken: u32, has_paid_off: bool) {
+        self.taken_at_standby = taken;
+        self.vain_standbys = if has_paid_off { 0 } else { 3.min(self.vain_standbys + 1) };
     }
 
     /// Returns whether other workers that took this many messages in `time` are faster without this

@@ -18,17 +18,13 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::time::Duration;
 
 use super::Worker;
-use crate::domain::Standby;
 use crate::layout::{block, WorkerIndex};
 use crate::queue::Filter;
-use crate::tuning::STANDBY_AFTER;
 use crate::types::Offset;
 use crate::wake::{Awaited, FutexWord};
 
-/// A standby's nap, and so about the longest that a message waits for a spare worker.
+/// A standby's nap. A message waits for a spare worker for two of them at most.
 const NAP: Duration = Duration::from_millis(1);
-/// How often the number of messages between two tries can double.
-const MAX_FAILURES: usize = 3;
 
 impl Worker {
     /// Returns whether any worker of the domain at `base` is not among its `asleep` receivers.
@@ -38,44 +34,59 @@ impl Worker {
 
     /// Returns the filter of the standby of the domain at `base`, if it has one.
     pub(super) fn standby_filter(&self, base: Offset) -> Option<Filter> {
-        // SeqCst: pairs with the store in `stand_by`.
+        // SeqCst: pairs with the removal of the name in `sleep_or_stand_by`.
         let standby = (self.memory.load(base + block::STANDBY, SeqCst) as u32).checked_sub(1)?;
         Some(Filter(self.memory.load(WorkerIndex(standby).filter(), Relaxed)))
     }
 
-    /// Sleeps as the standby, and returns whether another thread ended the sleep. Returns `None` at
-    /// once if the domain needs no standby, or has one. The caller has enrolled as a receiver.
+    /// Sleeps as a receiver that has enrolled and has no deadline, and returns whether another thread
+    /// ended the sleep. Sets `must_pass_on` if senders may have left their wake-ups to this worker.
     #[cold]
-    pub(super) fn stand_by(&mut self) -> Option<bool> {
-        let (queue, at) = (self.region().queue(self.base), self.base + block::STANDBY);
-        let Standby { ended_at, failures } = &self.domain.standby;
-        let (mut seen, mut failures) = (queue.head(&self.memory).count(), failures.load(Relaxed));
-        // A domain with long jobs loses a nap to each try, so it tries ever more seldom.
-        let is_due = seen.wrapping_sub(ended_at.load(Relaxed) as u32) >= STANDBY_AFTER << failures;
+    pub(super) fn sleep_or_stand_by(&mut self, must_pass_on: &mut bool) -> bool {
+        let (at, name) = (self.base + block::STANDBY, u64::from(self.index.0) + 1);
         let asleep = self.region().sleepers(self.base, Awaited::Message).count();
-        if !is_due || !self.is_any_awake(self.base, asleep) {
-            return None;
+        if self.pace.may_stand_by(self.taken_by_others())
+            && self.is_any_awake(self.base, asleep)
+            && self.memory.cas(at, 0, name).is_ok()
+        {
+            let was_woken = self.stand_by(at, name);
+            let _ = self.memory.cas(at, name, 0);
+            *must_pass_on = true;
+            return was_woken;
         }
-        self.memory.cas(at, 0, u64::from(self.index.0) + 1).ok()?;
-        let mut time = self.now();
-        failures = MAX_FAILURES.min(failures + 1);
+        let was_woken = self.sleep(None);
+        // A sleep runs out after a second. A standby may have stalled meanwhile, so its turn ends.
+        *must_pass_on |= !was_woken && self.memory.swap(at, 0) != 0;
+        was_woken
+    }
+
+    /// Naps while the other workers keep up, and returns whether another thread ended a nap.
+    fn stand_by(&mut self, at: Offset, name: u64) -> bool {
+        let (mut taken, mut time, mut has_paid_off) = (self.taken_by_others(), self.now(), false);
         let was_woken = loop {
-            // The swap arms the futex word for the next nap, and loses no wake-up.
+            // The swap arms the futex word for the next nap. A waker may stall before it sets that word.
             if self.sleep(Some(NAP))
                 || self.memory.swap(self.index.futex_word(), FutexWord::ARMED) == FutexWord::WOKEN
+                || !self.region().sleepers(self.base, Awaited::Message).has(self.index)
             {
                 break true;
             }
-            let before = replace(&mut seen, queue.head(&self.memory).count());
+            let before = replace(&mut taken, self.taken_by_others());
             let since = replace(&mut time, self.now());
-            if !self.pace.keeps_up(seen.wrapping_sub(before), time.saturating_sub(since)) {
+            let keep_up =
+                self.pace.keeps_up(taken.wrapping_sub(before), time.saturating_sub(since));
+            if !keep_up || self.memory.load(at, Relaxed) != name {
                 break false;
             }
-            failures = 0;
+            has_paid_off = true;
         };
-        self.domain.standby.ended_at.store(seen as usize, Relaxed);
-        self.domain.standby.failures.store(failures, Relaxed);
-        self.memory.store(at, 0, SeqCst);
-        Some(was_woken)
+        self.pace.stood_by(taken, has_paid_off);
+        was_woken
+    }
+
+    /// Returns a wrapping count of the messages that the domain's other workers have taken.
+    fn taken_by_others(&self) -> u32 {
+        let taken = self.region().queue(self.base).head(&self.memory).count();
+        taken.wrapping_sub(self.received.get() as u32)
     }
 }

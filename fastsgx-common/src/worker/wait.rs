@@ -190,12 +190,10 @@ impl Worker {
             let was_woken = matches!(outcome, Ok(None)) && !self.is_stopped() && {
                 goal.set().into_iter().for_each(|set| self.wake_receiver_for(set));
                 let asked = self.layers.iter().filter_map(|layer| layer.longest_sleep(self));
-                let longest = asked.chain(time_left).chain(nap).min();
-                let may_stand_by = is_receive && longest.is_none() && !self.is_pooled();
-                let stood_by = if may_stand_by { self.stand_by() } else { None };
-                // Senders have left their wake-ups to the standby.
-                *was_chosen |= stood_by.is_some();
-                stood_by.unwrap_or_else(|| self.sleep(longest))
+                match asked.chain(time_left).chain(nap).min() {
+                    None if is_receive && !self.is_pooled() => self.sleep_or_stand_by(was_chosen),
+                    longest => self.sleep(longest),
+                }
             };
             if let Some(SleeperSet { base, awaited, .. }) = goal.set() {
                 *was_chosen |= !self.region().sleepers(base, awaited).remove(self.index);
