@@ -68,10 +68,9 @@ pub use socket_fault::SocketFault;
 pub use visitor::Visitor;
 pub use worker_id::WorkerId;
 
-/// What `cargo-fastsgx` and the switchless libraries build on. It may change in any release.
+/// What `cargo-fastsgx`, the switchless libraries and the tests build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::platform::pauses_per_micro;
     pub use crate::sgx::{check_runtime, find_device, Image, Sdk, SimulatorGuard, DEBUG_BUILDS};
     pub use crate::sys::map_region;
 }

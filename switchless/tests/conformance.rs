@@ -45,7 +45,7 @@ fn an_application_gives_the_same_results_with_both_libraries() {
     }
 
     // These have no defined result with Intel's libraries.
-    assert_eq!(transcript(&ours, "destroy_in_storm"), "0 wrong, 1 of 10 regions still mapped\n");
+    assert_eq!(transcript(&ours, "destroy_in_storm"), "0 wrong\n");
     let warnings = String::from_utf8(run(&ours, &intel, "limits").stderr).unwrap();
     assert!(warnings.contains("the enclave has another switchless library"), "{warnings}");
 

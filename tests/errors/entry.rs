@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fastsgx_common::internal::{Control, Layout, Limits, WorkerIndex, VERSION};
 use fastsgx_trusted::internal::{Ecall, Entry, Instance, Outcome, Refusal};
 use fastsgx_untrusted::internal::map_region;
-use switchless_common::NoExits;
+use test_support::NoExits;
 use test_support::*;
 
 use crate::simulator::{enclave_range, take_outcome, Simulated};

@@ -1,21 +1,22 @@
-//! The control block, which the two libraries share beside the region.
+//! The control block, which the two libraries share.
 //!
 //! It is host memory of a fixed size, so an enclave checks its address once. It holds only aligned
 //! atomic words, and all zeros is a valid block whose task tables are closed.
 
+use core::hint::black_box;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::{Settings, Task, MAX_POOL};
 
 /// The first word of a control block: "FSSL", then the version of this crate's protocol.
-pub const PROTOCOL: u64 = (u32::from_be_bytes(*b"FSSL") as u64) << 32 | 1;
+pub const PROTOCOL: u64 = (u32::from_be_bytes(*b"FSSL") as u64) << 32 | 2;
 
 /// The argument of `sl_init_switchless`.
 #[derive(Debug)]
 #[repr(C)]
 pub struct ControlBlock {
-    /// Where the region is, and the settings.
+    /// The versions and the settings.
     pub handshake: Handshake,
     /// Calls into the enclave.
     pub ecalls: TaskTable,
@@ -29,10 +30,6 @@ pub struct ControlBlock {
 pub struct Handshake {
     /// The host's [`PROTOCOL`].
     pub protocol: AtomicU64,
-    /// The address of the region.
-    pub region: AtomicU64,
-    /// Its length in bytes.
-    pub region_len: AtomicU64,
     settings: [AtomicU64; 5],
     /// The enclave's [`PROTOCOL`], once it has attached.
     pub answer: AtomicU64,
@@ -63,6 +60,8 @@ pub struct Counts {
     pub processed: AtomicU64,
     /// Calls that fell back.
     pub missed: AtomicU64,
+    /// Whether a call has fallen back since the last callback for that. It follows Intel's fields.
+    unreported_miss: AtomicU64,
 }
 
 /// The tasks and flags of one direction: ECALLs or OCALLs.
@@ -72,7 +71,9 @@ pub struct TaskTable {
     /// Every call reads this cache line, and few write it.
     open: AtomicU64,
     asleep: AtomicU64,
-    unreported_miss: AtomicU64,
+    /// How many tasks have ever had a caller.
+    used: AtomicU64,
+    unattended: AtomicU64,
     wake_request: AtomicU64,
     /// The statistics that the callbacks receive.
     pub counts: Counts,
@@ -117,19 +118,40 @@ impl TaskTable {
     pub(crate) fn count_miss(&self) {
         self.counts.missed.fetch_add(1, Relaxed);
         // Release: pairs with `take_miss`, whose callback reads the count.
-        self.unreported_miss.store(1, Release);
+        self.counts.unreported_miss.store(1, Release);
     }
 
     /// Returns and clears the flag that `count_miss` sets.
     pub fn take_miss(&self) -> bool {
         // Acquire: pairs with `count_miss`.
-        self.unreported_miss.load(Relaxed) != 0 && self.unreported_miss.swap(0, Acquire) != 0
+        self.counts.unreported_miss.load(Relaxed) != 0
+            && self.counts.unreported_miss.swap(0, Acquire) != 0
     }
 
-    /// Returns a task. `number` may come from the host, and the mask holds under speculation too.
+    /// Returns whether a caller has waited in vain, and no worker has polled since.
     #[inline]
-    pub(crate) fn task(&self, number: u32) -> &Task {
+    pub(crate) fn is_unattended(&self) -> bool {
+        self.unattended.load(Relaxed) != 0
+    }
+
+    pub(crate) fn set_unattended(&self, is_unattended: bool) {
+        self.unattended.store(is_unattended.into(), Relaxed);
+    }
+
+    /// Returns a caller's task, and makes the workers poll it from now on.
+    #[inline]
+    pub(crate) fn task_to_post(&self, number: usize) -> &Task {
+        if self.used.load(Relaxed) <= number as u64 {
+            self.used.fetch_max(number as u64 + 1, Relaxed);
+        }
+        &self.tasks[number % MAX_POOL]
+    }
+
+    /// Returns the tasks to poll. The host chooses their number, and the mask holds under speculation too.
+    #[inline]
+    pub(crate) fn used_tasks(&self) -> impl Iterator<Item = &Task> {
         const { assert!(MAX_POOL.is_power_of_two()) };
-        &self.tasks[number as usize & (MAX_POOL - 1)]
+        let used = MAX_POOL.min(self.used.load(Relaxed) as usize);
+        (0..used).map(|number| &self.tasks[black_box(number) % MAX_POOL])
     }
 }

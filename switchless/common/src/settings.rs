@@ -1,12 +1,7 @@
 //! The numbers of an `sgx_uswitchless_config_t`.
 
-use fastsgx_common::internal::Limits;
-
 /// The most calls in flight in one direction, as in Intel's libraries.
 pub const MAX_POOL: usize = 512;
-
-/// The most workers on one side. The region has worker indices for these and for both pools.
-pub const MAX_WORKERS: usize = 1024;
 
 /// From this many retries on, which take milliseconds on any CPU, an OCALL waits for a sleeper.
 const LONG_WAIT: u64 = 1_000_000;
@@ -22,42 +17,15 @@ pub struct Settings {
     pub trusted_workers: u64,
     /// The pauses for which a caller waits for a worker to accept its call.
     pub retries_before_fallback: u64,
-    /// The polls of an empty queue after which a worker sleeps.
+    /// The polls that find no call, after which a worker sleeps.
     pub retries_before_sleep: u64,
 }
 
 impl Settings {
-    /// Returns how many worker indices the region needs: one for each caller and each worker.
-    pub fn worker_indices(&self) -> usize {
-        (2 * self.pool + self.untrusted_workers + self.trusted_workers) as usize
-    }
-
-    /// The region for settings that are in range. The host may choose another `segment_slots` and
-    /// `pauses_per_micro`, which cost an enclave no memory.
-    pub fn limits(&self) -> Limits {
-        Limits {
-            enclaves: 1,
-            max_workers: self.worker_indices(),
-            // A full pool, and the messages of withdrawn calls that no worker has discarded yet.
-            queue_capacity: 4 * self.pool as usize,
-            // The stubs pass arguments by address, so no message has a buffer.
-            max_buffer_len: 0,
-            buffer_quota: 0,
-            never_sleep: true,
-            ..Limits::DEFAULT
-        }
-    }
-
     /// Whether an OCALL that finds the workers asleep waits for one, which a host thread must then
     /// watch for. Otherwise it falls back at once, which is sooner and costs an idle host nothing.
     pub fn ocalls_await_sleepers(&self) -> bool {
         self.untrusted_workers != 0 && self.retries_before_fallback >= LONG_WAIT
-    }
-
-    /// Whether the pool and the workers are within their limits.
-    pub fn are_in_range(&self) -> bool {
-        (1..=MAX_POOL as u64).contains(&self.pool)
-            && self.untrusted_workers.max(self.trusted_workers) <= MAX_WORKERS as u64
     }
 
     pub(crate) fn to_words(self) -> [u64; 5] {

@@ -12,7 +12,6 @@ impl Status {
     pub const SUCCESS: Self = Self(0);
     pub const UNEXPECTED: Self = Self(1);
     pub const INVALID_PARAMETER: Self = Self(2);
-    pub const OUT_OF_MEMORY: Self = Self(3);
     pub const ENCLAVE_LOST: Self = Self(4);
     pub const INVALID_FUNCTION: Self = Self(0x1001);
     pub const OUT_OF_TCS: Self = Self(0x1003);

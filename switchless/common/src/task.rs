@@ -1,19 +1,22 @@
 //! One call in flight.
 //!
-//! A task's state is a generation, which its caller never uses twice, and a phase:
-//!
 //! ```text
 //! posted --worker--> accepted --worker--> done
 //!    `-----caller--> withdrawn
 //! ```
 //!
 //! Both ways out of *posted* are a compare-and-swap, so a call runs on a worker or falls back, and
-//! never both. The message of a withdrawn call stays in the queue, and matches no later state.
+//! never both. A worker reads the call only after it has accepted it.
 
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::Status;
+
+const WITHDRAWN: u64 = 0;
+const POSTED: u64 = 1;
+const ACCEPTED: u64 = 2;
+const DONE: u64 = 3;
 
 /// An ECALL or an OCALL, as the stubs of `sgx_edger8r` make it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,25 +27,7 @@ pub struct Call {
     pub arguments: usize,
 }
 
-/// Distinguishes one use of a task from every other.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Generation(pub(crate) u64);
-
-#[derive(Clone, Copy)]
-enum Phase {
-    Withdrawn,
-    Posted,
-    Accepted,
-    Done,
-}
-
-impl Generation {
-    fn state(self, phase: Phase) -> u64 {
-        self.0 << 2 | phase as u64
-    }
-}
-
-/// The shared record of one caller's current call.
+/// The shared record of one caller's current call. It is the only cache line that a call moves.
 #[derive(Debug)]
 #[repr(C, align(128))]
 pub struct Task {
@@ -54,50 +39,49 @@ pub struct Task {
 
 impl Task {
     #[inline]
-    pub(crate) fn post(&self, generation: Generation, call: Call) {
+    pub(crate) fn post(&self, call: Call) {
         self.index.store(call.index, Relaxed);
         self.arguments.store(call.arguments as u64, Relaxed);
         // Release: pairs with `leave_posted`.
-        self.state.store(generation.state(Phase::Posted), Release);
+        self.state.store(POSTED, Release);
     }
 
-    pub(crate) fn is_posted(&self, generation: Generation) -> bool {
-        self.state.load(Relaxed) == generation.state(Phase::Posted)
+    #[inline]
+    pub(crate) fn is_posted(&self) -> bool {
+        self.state.load(Relaxed) == POSTED
     }
 
     /// Withdraws the call. Returns `true` if it is then sure never to run.
-    pub(crate) fn withdraw(&self, generation: Generation) -> bool {
-        self.leave_posted(generation, Phase::Withdrawn)
+    pub(crate) fn withdraw(&self) -> bool {
+        self.leave_posted(WITHDRAWN)
     }
 
-    /// Accepts the call and returns a private copy of it, unless it was withdrawn.
+    /// Accepts the call and returns a private copy of it, if one is posted.
     #[inline]
-    pub(crate) fn accept(&self, generation: Generation) -> Option<Call> {
-        self.leave_posted(generation, Phase::Accepted).then(|| Call {
+    pub(crate) fn accept(&self) -> Option<Call> {
+        (self.is_posted() && self.leave_posted(ACCEPTED)).then(|| Call {
             index: self.index.load(Relaxed),
             arguments: self.arguments.load(Relaxed) as usize,
         })
     }
 
     #[inline]
-    fn leave_posted(&self, generation: Generation, phase: Phase) -> bool {
-        let (posted, next) = (generation.state(Phase::Posted), generation.state(phase));
+    fn leave_posted(&self, state: u64) -> bool {
         // Acquire: pairs with `post`.
-        self.state.compare_exchange(posted, next, Acquire, Relaxed).is_ok()
+        self.state.compare_exchange(POSTED, state, Acquire, Relaxed).is_ok()
     }
 
     #[inline]
-    pub(crate) fn finish(&self, generation: Generation, status: Status) {
+    pub(crate) fn finish(&self, status: Status) {
         self.status.store(status.0.into(), Relaxed);
         // Release: pairs with `status`.
-        self.state.store(generation.state(Phase::Done), Release);
+        self.state.store(DONE, Release);
     }
 
     /// Returns the call's status, once it is done.
     #[inline]
-    pub(crate) fn status(&self, generation: Generation) -> Option<Status> {
+    pub(crate) fn status(&self) -> Option<Status> {
         // Acquire: pairs with `finish`.
-        (self.state.load(Acquire) == generation.state(Phase::Done))
-            .then(|| Status(self.status.load(Relaxed) as u32))
+        (self.state.load(Acquire) == DONE).then(|| Status(self.status.load(Relaxed) as u32))
     }
 }

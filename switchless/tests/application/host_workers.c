@@ -145,17 +145,6 @@ static void *call_until_gone(void *is_switchless) {
     }
 }
 
-static int regions(void) {
-    char line[512];
-    int found = 0;
-    FILE *maps = fopen("/proc/self/maps", "r");
-    while (fgets(line, sizeof line, maps) != NULL) {
-        found += strstr(line, " 00000000 ") != NULL && strstr(line, "memfd:fastsgx") != NULL;
-    }
-    fclose(maps);
-    return found;
-}
-
 /* Intel's library would use freed memory here. */
 void destroy_in_storm(void) {
     uint64_t wrong = 0;
@@ -172,5 +161,5 @@ void destroy_in_storm(void) {
             wrong += join(threads[at]);
         }
     }
-    printf("%" PRIu64 " wrong, %d of 10 regions still mapped\n", wrong, regions());
+    printf("%" PRIu64 " wrong\n", wrong);
 }

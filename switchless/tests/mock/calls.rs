@@ -114,7 +114,7 @@ fn callers_beyond_the_pool_fall_back_at_once() {
 }
 
 #[test]
-fn a_queue_full_of_withdrawn_calls_drains_and_runs_none_of_them() {
+fn withdrawn_calls_run_on_no_worker_and_later_ones_do() {
     for kind in KINDS {
         let (_process, enclave) = start(only(kind, 1), [20, NEVER]);
         let runs = AtomicU64::new(0);
@@ -123,5 +123,17 @@ fn a_queue_full_of_withdrawn_calls_drains_and_runs_none_of_them() {
         });
         while !enclave.call(kind, || ()) {}
         assert_eq!(runs.into_inner(), 2000);
+    }
+}
+
+/// If each of the later calls waited for its retries, they would take hours.
+#[test]
+fn once_a_call_has_waited_in_vain_the_next_do_not_wait_until_a_worker_is_free() {
+    for kind in KINDS {
+        let (_process, enclave) = start(only(kind, 1), [5_000_000, NEVER]);
+        enclave.with_busy_worker(kind, |_| {
+            (0..100_000).for_each(|_| assert!(!enclave.call(kind, || ())));
+        });
+        while !enclave.call(kind, || ()) {}
     }
 }

@@ -82,7 +82,7 @@ fn an_enclave_from_an_sdk_of_the_other_width_draws_a_warning() {
 #[test]
 fn an_enclave_that_does_not_attach_draws_a_warning_and_gets_ordinary_calls() {
     let cases =
-        [(Status::SUCCESS, "another switchless library"), (Status::OUT_OF_MEMORY, "HeapMaxSize")];
+        [(Status::SUCCESS, "another switchless library"), (Status::INVALID_PARAMETER, "refused")];
     for (status, words) in cases {
         let (process, enclave) = start([1, 1], [0, 0]);
         enclave.foreign_init.set(status).unwrap();

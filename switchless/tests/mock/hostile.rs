@@ -6,13 +6,8 @@ use std::sync::Arc;
 use std::{ptr, slice, thread};
 
 use fastrand::Rng;
-use fastsgx_common::internal::{Control, Domain, Layout, Limits, WorkerIndex};
-use fastsgx_common::{Error, Mid, Worker};
 use fastsgx_tswitchless::{Ecall, Library, Trts};
-use fastsgx_untrusted::internal::map_region;
-use switchless_common::{
-    ControlBlock, NoExits, Settings, Status, Width, ENCLAVE, MAX_POOL, PROTOCOL,
-};
+use switchless_common::{ControlBlock, Settings, Status, Width, MAX_POOL, PROTOCOL};
 
 const SETTINGS: Settings = Settings {
     pool: 64,
@@ -80,9 +75,6 @@ unsafe impl Trts for Runtime {
 /// A host that sets up the shared memory as the real one does, and then writes to it directly.
 struct Host {
     board: &'static ControlBlock,
-    region: &'static [AtomicU64],
-    /// `None` once it has found the queue corrupt.
-    worker: Option<Worker>,
 }
 
 fn words<T>(address: *const T, len: usize) -> &'static [AtomicU64] {
@@ -92,26 +84,12 @@ fn words<T>(address: *const T, len: usize) -> &'static [AtomicU64] {
 
 impl Host {
     fn new() -> Self {
-        Self::with(Limits { segment_slots: 8, ..SETTINGS.limits() })
-    }
-
-    fn with(limits: Limits) -> Self {
-        let layout = Layout::new(limits).unwrap();
-        let len = layout.bytes();
-        let (memory, address) = map_region(len).unwrap();
-        std::mem::forget(memory.clone());
-        let region = Control::format(memory, layout, Arc::new(NoExits));
-        (0..SETTINGS.worker_indices() as u32)
-            .for_each(|worker_index| assert!(region.claim_worker_index(WorkerIndex(worker_index))));
-        let worker = Domain::new(region.0).unwrap().worker(WorkerIndex(0), Box::new(())).unwrap();
         // SAFETY: zero is a value of each of a board's words.
         let board = Box::leak(unsafe { Box::<ControlBlock>::new_zeroed().assume_init() });
         board.handshake.protocol.store(PROTOCOL, Relaxed);
-        board.handshake.region.store(address as u64, Relaxed);
-        board.handshake.region_len.store(len as u64, Relaxed);
         board.handshake.set_settings(SETTINGS);
         [&board.ecalls, &board.ocalls].into_iter().for_each(|pool| pool.set_open(true));
-        Host { board, region: words(address as *const u8, len), worker: Some(worker) }
+        Host { board }
     }
 
     fn greet(&self, library: &Library<Runtime>) -> Status {
@@ -119,25 +97,23 @@ impl Host {
     }
 
     /// Posts an ECALL, and returns the word in which its status will be. The tasks follow the counts.
-    fn post(&mut self, task: u32, sequence: u64, index: u64) -> &'static AtomicU64 {
+    fn post(&self, task: usize, index: u64) -> &'static AtomicU64 {
         let first = ptr::from_ref(&self.board.ecalls.counts).wrapping_add(1);
-        let [state, call, _, status] = words(first.wrapping_add(task as usize % MAX_POOL), 32)
-        else {
-            unreachable!()
-        };
+        let [state, call, _, status] = words(first.wrapping_add(task), 32) else { unreachable!() };
         status.store(0, SeqCst);
         call.store(index, SeqCst);
-        state.store(sequence << 2 | POSTED, SeqCst);
-        self.worker.take_if(|worker| {
-            matches!(worker.try_send(ENCLAVE, Mid(task), sequence), Err(Error::Corrupt { .. }))
-        });
+        state.store(POSTED, SeqCst);
         status
+    }
+
+    /// Says how many tasks the enclave's workers must poll.
+    fn set_used(&self, tasks: u64) {
+        words(&self.board.ecalls, 24)[2].store(tasks, SeqCst);
     }
 
     /// The words that are in use, and their neighbours.
     fn targets(&self) -> Vec<&'static AtomicU64> {
-        let lines =
-            words(self.board, size_of::<ControlBlock>()).chunks(8).chain(self.region.chunks(8));
+        let lines = words(self.board, size_of::<ControlBlock>()).chunks(8);
         lines.filter(|line| line.iter().any(|word| word.load(Relaxed) != 0)).flatten().collect()
     }
 }
@@ -163,46 +139,33 @@ fn a_board_that_is_not_wholly_outside_is_never_touched() {
 }
 
 #[test]
-fn a_false_greeting_is_refused() {
-    let lies: [fn(&ControlBlock); 9] = [
-        |board| board.handshake.protocol.store(PROTOCOL + 1, Relaxed),
-        |board| board.handshake.region.store(0, Relaxed),
-        |board| board.handshake.region.store(INSIDE.start as u64, Relaxed),
-        |board| board.handshake.region.store(INSIDE.start as u64 - 4096, Relaxed),
-        |board| board.handshake.region.store(!4095, Relaxed),
-        |board| board.handshake.region_len.store(4096, Relaxed),
-        |board| board.handshake.set_settings(Settings { pool: 513, ..SETTINGS }),
-        |board| board.handshake.set_settings(Settings { trusted_workers: u64::MAX, ..SETTINGS }),
-        |board| board.handshake.set_settings(Settings { untrusted_workers: 1000, ..SETTINGS }),
-    ];
-    let hosts = lies.map(|lie| {
-        let host = Host::new();
-        lie(host.board);
-        host
-    });
-    // Each of these would let the host take more of the enclave's heap.
-    let honest = SETTINGS.limits();
-    let greedy = [
-        Limits { enclaves: 2, ..honest },
-        Limits { queue_capacity: 1 << 16, ..honest },
-        Limits { max_buffer_len: 4096, ..honest },
-    ];
-    for (number, host) in hosts.into_iter().chain(greedy.map(Host::with)).enumerate() {
-        let library = Library::new(Runtime::default());
-        assert_ne!(host.greet(&library), Status::SUCCESS, "lie {number}");
-        assert_eq!(library.run_worker(), Status::UNEXPECTED);
+fn another_protocol_is_refused() {
+    let (host, library) = (Host::new(), Library::new(Runtime::default()));
+    host.board.handshake.protocol.store(PROTOCOL + 1, Relaxed);
+    assert_eq!(host.greet(&library), Status::INVALID_VERSION);
+    assert_eq!(library.run_worker(), Status::UNEXPECTED);
+}
+
+#[test]
+fn no_size_of_the_pool_leads_outside_it() {
+    for pool in [0, 513, u64::MAX] {
+        let (host, library) = (Host::new(), Library::new(Runtime::default()));
+        host.board.handshake.set_settings(Settings { pool, ..SETTINGS });
+        assert_eq!(host.greet(&library), Status::SUCCESS);
+        assert_eq!(library.ocall(0, 0), FELL_BACK);
     }
 }
 
 #[test]
 fn only_a_public_switchless_ecall_runs_whatever_the_task_and_the_index() {
-    let (mut host, library) = (Host::new(), Library::new(Runtime::default()));
+    let (host, library) = (Host::new(), Library::new(Runtime::default()));
     assert_eq!(host.greet(&library), Status::SUCCESS);
     let refused = (1..5).map(|index| (index, Status::ECALL_NOT_ALLOWED));
     let unknown = [5, 1 << 32, 1 << 60, u64::MAX].map(|index| (index, Status::INVALID_FUNCTION));
-    for (sequence, (index, expected)) in (1..).zip(refused.chain(unknown).chain([(0, RAN)])) {
-        for task in [0, 511, 512, u32::MAX] {
-            let status = host.post(task, sequence, index);
+    for (index, expected) in refused.chain(unknown).chain([(0, RAN)]) {
+        for (task, used) in [(0, 1), (511, 512), (511, 513), (7, u64::MAX)] {
+            host.set_used(used);
+            let status = host.post(task, index);
             assert_eq!(library.run_worker(), Status::SUCCESS);
             assert_eq!(Status(status.load(SeqCst) as u32), expected, "index {index}");
         }
@@ -212,10 +175,11 @@ fn only_a_public_switchless_ecall_runs_whatever_the_task_and_the_index() {
 
 /// Attaches and makes some traffic, so that there are words in use.
 fn busy_enclave(runtime: Runtime) -> (Host, Library<Runtime>) {
-    let (mut host, library) = (Host::new(), Library::new(runtime));
+    let (host, library) = (Host::new(), Library::new(runtime));
     assert_eq!(host.greet(&library), Status::SUCCESS);
-    for sequence in 1..20 {
-        let status = host.post(0, sequence, 0);
+    host.set_used(1);
+    for _ in 1..20 {
+        let status = host.post(0, 0);
         assert_eq!([library.run_worker(), library.ocall(0, 0)], [Status::SUCCESS, FELL_BACK]);
         assert_eq!(status.load(SeqCst), RAN.0.into());
     }
@@ -225,13 +189,12 @@ fn busy_enclave(runtime: Runtime) -> (Host, Library<Runtime>) {
 #[test]
 fn rewritten_words_neither_hold_the_enclave_nor_run_a_forbidden_ecall() {
     for seed in 0..40 {
-        let (mut host, library) = busy_enclave(Runtime::default());
+        let (host, library) = busy_enclave(Runtime::default());
         let (targets, mut rng) = (host.targets(), Rng::with_seed(seed));
         for _ in 0..100 {
-            host.post(rng.u32(..), rng.u64(..), rng.u64(..7));
+            host.post(rng.usize(..MAX_POOL), rng.u64(..7));
             scribble(&mut rng, &targets);
-            let status = library.run_worker();
-            assert!(matches!(status, Status::SUCCESS | Status::UNEXPECTED), "{seed}: {status:?}");
+            assert_eq!(library.run_worker(), Status::SUCCESS, "seed {seed}");
             assert_eq!(library.ocall(0, 0), FELL_BACK, "seed {seed}");
         }
     }
@@ -242,7 +205,7 @@ fn rewritten_words_neither_hold_the_enclave_nor_run_a_forbidden_ecall() {
 fn words_that_change_during_calls_run_no_forbidden_ecall() {
     for seed in 0..10 {
         let has_crashed = Arc::new(AtomicBool::new(false));
-        let (mut host, library) = busy_enclave(Runtime { has_crashed: Arc::clone(&has_crashed) });
+        let (host, library) = busy_enclave(Runtime { has_crashed: Arc::clone(&has_crashed) });
         let (targets, mut rng) = (host.targets(), Rng::with_seed(seed));
         thread::scope(|scope| {
             scope.spawn(|| {
@@ -253,7 +216,7 @@ fn words_that_change_during_calls_run_no_forbidden_ecall() {
             // The host may leave an OCALL unanswered, as it may an ordinary one. A crash ends that.
             scope.spawn(|| while library.ocall(0, 0) != Status::ENCLAVE_CRASHED {});
             for sequence in 20..20_000 {
-                let status = host.post(0, sequence, 0);
+                let status = host.post(0, 0);
                 // The index changes while a worker may be checking it.
                 words(ptr::from_ref(status).wrapping_sub(2), 8)[0].store(rng.u64(..7), SeqCst);
                 if sequence % 100 == 0 {

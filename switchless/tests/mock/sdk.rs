@@ -147,7 +147,7 @@ impl Enclave {
 
     /// Processed and missed calls.
     pub fn counts(&self, kind: Kind) -> [u64; 2] {
-        let Counts { processed, missed } = self.counts_of(kind);
+        let Counts { processed, missed, .. } = self.counts_of(kind);
         [processed.load(SeqCst), missed.load(SeqCst)]
     }
 

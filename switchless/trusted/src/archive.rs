@@ -88,7 +88,7 @@ extern "C" fn sgx_ocall_switchless(index: u32, arguments: usize) -> Status {
     LIBRARY.ocall(index, arguments)
 }
 
-/// The prebuilt `core` and `alloc` name this and the next, although nothing unwinds. Packing the
+/// The prebuilt `core` names this and the next, although nothing unwinds. Packing the
 /// archive makes both local, so they never stand in for those of another Rust library.
 #[cfg_attr(fastsgx_archive, no_mangle)]
 extern "C" fn rust_eh_personality() {}
@@ -98,9 +98,6 @@ extern "C" fn crash() -> ! {
     // SAFETY: it only ends the enclave.
     unsafe { abort() }
 }
-
-#[cfg_attr(fastsgx_archive, global_allocator)]
-static HEAP: fastsgx_trusted::internal::bare::Heap = fastsgx_trusted::internal::bare::Heap;
 
 #[cfg_attr(fastsgx_archive, panic_handler)]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {

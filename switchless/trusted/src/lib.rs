@@ -5,8 +5,6 @@
 
 #![no_std]
 
-extern crate alloc;
-
 #[cfg(any(fastsgx_archive, clippy))]
 #[cfg_attr(not(fastsgx_archive), allow(dead_code))]
 mod archive;

@@ -2,18 +2,10 @@
 
 #![allow(unsafe_code)]
 
-use alloc::{boxed::Box, sync::Arc, vec::Vec};
-use core::hint::black_box;
 use core::sync::atomic::Ordering::Relaxed;
 
-use fastsgx_common::internal::{
-    Domain, Layout, Limits, Memory, Region, WorkerIndex, MAX_STARTUP_LEN, VERSION,
-};
-use fastsgx_common::Worker;
 use spin::Once;
-use switchless_common::{
-    Call, ControlBlock, Endpoint, NoExits, Settings, Side, Status, TaskTable, ENCLAVE, PROTOCOL,
-};
+use switchless_common::{Call, ControlBlock, Endpoint, Side, Status, TaskTable, PROTOCOL};
 
 use crate::trts::{dispatch, fence, Trts};
 
@@ -30,7 +22,6 @@ struct Link {
     endpoint: Endpoint<'static>,
     /// The table of OCALLs, if the host watches it for callers that need a worker woken.
     watched: Option<&'static TaskTable>,
-    domain: Arc<Domain>,
 }
 
 impl<T: Trts> Library<T> {
@@ -66,26 +57,16 @@ impl<T: Trts> Library<T> {
         status.unwrap_or_else(|| self.trts.ocall(index, arguments))
     }
 
-    fn is_outside(&self, address: usize, len: usize) -> bool {
-        address.checked_add(len).is_some() && self.trts.is_outside(address, len)
-    }
-
     fn control_at(&self, address: usize) -> Option<&'static ControlBlock> {
         let is_aligned = address != 0 && address.is_multiple_of(align_of::<ControlBlock>());
-        if !is_aligned || !self.is_outside(address, size_of::<ControlBlock>()) {
+        let len = size_of::<ControlBlock>();
+        if !is_aligned || address.checked_add(len).is_none() || !self.trts.is_outside(address, len)
+        {
             return None;
         }
         fence();
         // SAFETY: the bytes are aligned and outside the enclave, and the block is all atomic words.
         Some(unsafe { &*(address as *const ControlBlock) })
-    }
-
-    fn memory_at(&self, address: usize, len: usize) -> Option<Memory> {
-        if !self.is_outside(address, len) {
-            return None;
-        }
-        // SAFETY: `Trts` promises this of whatever lies outside. The call fences after its own checks.
-        unsafe { Memory::new(address as *mut u8, len, Arc::new(())) }
     }
 
     fn attach(&self, control: &'static ControlBlock) -> Result<Link, Status> {
@@ -94,38 +75,13 @@ impl<T: Trts> Library<T> {
             return Err(Status::INVALID_VERSION);
         }
         let settings = handshake.settings();
-        let endpoint = Endpoint::new(ENCLAVE, control, settings)?;
-        let [address, len] =
-            [&handshake.region, &handshake.region_len].map(|word| word.load(Relaxed) as usize);
-        let memory = self.memory_at(address, len).ok_or(Status::INVALID_PARAMETER)?;
-        let domain = domain(memory, settings)?;
         handshake.sdk_width.store(self.trts.sdk_width().map_or(0, |width| width as u64), Relaxed);
         handshake.answer.store(PROTOCOL, Relaxed);
         Ok(Link {
-            endpoint,
-            domain,
+            endpoint: Endpoint::of_enclave(control, settings),
             watched: settings.ocalls_await_sleepers().then_some(&control.ocalls),
         })
     }
-}
-
-/// The heap is the application's, so unlike other enclaves this one lets the host choose no limit
-/// that would take more of it. Forged requests, for one, are kept up to the queue's capacity.
-fn domain(memory: Memory, settings: Settings) -> Result<Arc<Domain>, Status> {
-    if Layout::version(&memory) != VERSION {
-        return Err(Status::INVALID_VERSION);
-    }
-    let invalid = |_| Status::INVALID_PARAMETER;
-    let region = Region::attach(memory, ENCLAVE, Arc::new(NoExits)).map_err(invalid)?;
-    let limits @ Limits { segment_slots, pauses_per_micro, .. } = *region.layout().limits();
-    if limits != (Limits { segment_slots, pauses_per_micro, ..settings.limits() }) {
-        return Err(Status::INVALID_PARAMETER);
-    }
-    // A domain copies whatever start-up bytes the host has left, and panics if they do not fit.
-    let mut room = Vec::<u8>::new();
-    room.try_reserve_exact(MAX_STARTUP_LEN).map_err(|_| Status::OUT_OF_MEMORY)?;
-    drop(black_box(room));
-    Domain::new(Arc::new(region)).map_err(invalid)
 }
 
 /// The enclave's side, once it is attached.
@@ -135,10 +91,6 @@ struct Inside<'a, T> {
 }
 
 impl<T: Trts> Side for Inside<'_, T> {
-    fn join(&self, worker_index: WorkerIndex) -> Option<Worker> {
-        self.link.domain.worker(worker_index, Box::new(())).ok()
-    }
-
     fn run(&self, call: Call) -> Status {
         dispatch(self.library.trts.ecalls(), call)
     }

@@ -1,11 +1,13 @@
 //! Reading an `sgx_uswitchless_config_t`, with Intel's defaults and limits.
 
-use switchless_common::{Counts, Settings, Width, MAX_POOL, MAX_WORKERS};
+use switchless_common::{Counts, Settings, Width, MAX_POOL};
 
 /// What zero stands for in both counts of retries.
 const DEFAULT_RETRIES: u64 = 20_000;
 /// The pool is given in words with a bit for each call.
 const CALLS_A_QWORD: u64 = 64;
+/// The most workers on one side.
+const MAX_WORKERS: u64 = 1024;
 /// No function lies in the first page.
 const LOWEST_FUNCTION: usize = 4096;
 
@@ -117,7 +119,7 @@ fn check_sizes([qwords, untrusted, trusted]: [u64; 3]) -> Result<(), String> {
         Err(format!("switchless_calls_pool_size_qwords is {qwords}; make it at most {most}"))
     } else if workers == 0 {
         Err("num_uworkers and num_tworkers are both 0; ask for a worker".into())
-    } else if workers > MAX_WORKERS as u64 {
+    } else if workers > MAX_WORKERS {
         Err(format!("num_uworkers or num_tworkers is {workers}; make it at most {MAX_WORKERS}"))
     } else {
         Ok(())

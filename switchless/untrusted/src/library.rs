@@ -44,7 +44,7 @@ impl<U: Urts> Library<U> {
     /// Starts an enclave's workers. The library keeps the session for as long as the enclave exists.
     pub fn create(&self, enclave: EnclaveId, config: &Config) -> Result<Arc<Session<U>>, Status> {
         self.free_stopped();
-        let session = Arc::new(Session::new(self.urts.clone(), enclave, config)?);
+        let session = Arc::new(Session::new(self.urts.clone(), enclave, config));
         let mut threads = Vec::new();
         if let Err(error) = start(&session, config, &mut threads) {
             self.urts.warn(format_args!("cannot start a worker: {error}; ask for fewer"));

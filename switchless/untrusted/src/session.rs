@@ -5,8 +5,6 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Once, OnceLock};
 use std::{ptr, thread};
 
-use fastsgx_common::internal::WorkerIndex;
-use fastsgx_common::{Eid, Worker};
 use switchless_common::{Call, ControlBlock, Endpoint, Side, Status, Width, PROTOCOL};
 
 use crate::config::other_width;
@@ -41,20 +39,17 @@ pub struct Session<U> {
 
 impl<U: Urts> Session<U> {
     #[allow(unsafe_code)]
-    pub(crate) fn new(urts: U, enclave: EnclaveId, config: &Config) -> Result<Self, Status> {
+    pub(crate) fn new(urts: U, enclave: EnclaveId, config: &Config) -> Self {
         let Config { settings, callbacks, width } = *config;
-        let shared = Shared::new(settings).map_err(|error| {
-            urts.warn(format_args!("{error}"));
-            Status::OUT_OF_MEMORY
-        })?;
+        let shared = Shared::new(settings);
         // SAFETY: only fields that are dropped before `shared` keep the reference.
         let control = unsafe { shared.control() };
-        Ok(Session {
+        Session {
             urts,
             enclave,
             width,
             control,
-            endpoint: Endpoint::new(Eid::HOST, control, settings)?,
+            endpoint: Endpoint::of_host(control, settings),
             untrusted: ThreadPool::new(
                 Kind::Untrusted,
                 settings.untrusted_workers,
@@ -73,7 +68,7 @@ impl<U: Urts> Session<U> {
             failure: OnceLock::new(),
             tcs_warning: Once::new(),
             shared,
-        })
+        }
     }
 
     /// Precedes the application's first ECALL, which brings the table of OCALLs.
@@ -131,9 +126,6 @@ impl<U: Urts> Session<U> {
             Err(_) => return,
             Ok(Status::SUCCESS | Status::INVALID_VERSION) => {
                 format!("the enclave has another switchless library; {MIXED}")
-            }
-            Ok(Status::OUT_OF_MEMORY) => {
-                "the enclave's heap is too small; raise HeapMaxSize".into()
             }
             Ok(status) => format!("the enclave refused the shared memory with {status:?}; {MIXED}"),
         };
@@ -200,10 +192,6 @@ fn is_fatal(status: Status) -> bool {
 }
 
 impl<U: Urts> Side for Session<U> {
-    fn join(&self, worker_index: WorkerIndex) -> Option<Worker> {
-        self.shared.join(worker_index)
-    }
-
     fn run(&self, call: Call) -> Status {
         match self.ocalls.get().and_then(|ocalls| ocalls.get(call.index as usize)) {
             Some(Some(stub)) => stub(call.arguments),
@@ -226,6 +214,10 @@ impl<U: Urts> Side for Session<U> {
     /// An enclave that has only lost its trusted workers still makes OCALLs.
     fn peer_exit(&self) -> Option<Status> {
         self.failure().filter(|&status| is_fatal(status))
+    }
+
+    fn is_forked(&self) -> bool {
+        self.shared.is_forked()
     }
 
     fn back_off(&self) {

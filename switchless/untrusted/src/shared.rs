@@ -1,22 +1,18 @@
-//! The memory that the host shares with one enclave: the region and the control block.
+//! The control block that the host shares with one enclave.
 
 #![allow(unsafe_code)]
 
+use std::process;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::Arc;
 
-use fastsgx_common::internal::{Control, Domain, Layout, Limits, WorkerIndex};
-use fastsgx_common::Worker;
-use fastsgx_untrusted::internal::{map_region, pauses_per_micro};
-use fastsgx_untrusted::HostError;
-use switchless_common::{ControlBlock, NoExits, Settings, PROTOCOL};
+use switchless_common::{ControlBlock, Settings, PROTOCOL};
 
 #[derive(Debug)]
 pub(crate) struct Shared {
     control: NonNull<ControlBlock>,
-    region: Control,
-    host: Arc<Domain>,
+    /// The process that has the workers.
+    process: u32,
 }
 
 // SAFETY: it owns the control block, which is only atomic words.
@@ -25,23 +21,12 @@ unsafe impl Send for Shared {}
 unsafe impl Sync for Shared {}
 
 impl Shared {
-    pub(crate) fn new(settings: Settings) -> Result<Self, HostError> {
-        let limits = Limits { pauses_per_micro: pauses_per_micro(), ..settings.limits() };
-        let layout = Layout::new(limits).expect("checked settings fit a layout");
-        let len = layout.bytes();
-        let (memory, address) = map_region(len)?;
-        let region = Control::format(memory, layout, Arc::new(NoExits));
-        (0..settings.worker_indices() as u32)
-            .for_each(|index| _ = region.claim_worker_index(WorkerIndex(index)));
-        let host = Domain::new(Arc::clone(&region.0))?;
-
+    pub(crate) fn new(settings: Settings) -> Self {
         // SAFETY: a control block is only atomic words, and zero is a value of each.
         let control = unsafe { Box::<ControlBlock>::new_zeroed().assume_init() };
         control.handshake.protocol.store(PROTOCOL, Relaxed);
-        control.handshake.region.store(address as u64, Relaxed);
-        control.handshake.region_len.store(len as u64, Relaxed);
         control.handshake.set_settings(settings);
-        Ok(Shared { control: Box::leak(control).into(), region, host })
+        Shared { control: Box::leak(control).into(), process: process::id() }
     }
 
     /// # Safety
@@ -52,12 +37,8 @@ impl Shared {
         unsafe { self.control.as_ref() }
     }
 
-    pub(crate) fn join(&self, worker_index: WorkerIndex) -> Option<Worker> {
-        self.host.worker(worker_index, Box::new(())).ok()
-    }
-
     pub(crate) fn is_forked(&self) -> bool {
-        self.region.check_process().is_err()
+        process::id() != self.process
     }
 }
 

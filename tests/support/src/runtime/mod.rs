@@ -2,6 +2,7 @@
 
 mod images;
 mod kind;
+mod no_exits;
 mod resources;
 mod rig;
 mod signing;
@@ -12,6 +13,7 @@ pub use fastsgx_untrusted::{
 };
 pub use images::{metadata_offsets, Build, HEAP, TCS_NUM};
 pub use kind::Kind;
+pub use no_exits::NoExits;
 pub use resources::Resources;
 pub use rig::{Actor, Rig};
 pub use signing::{Signed, Signing};

@@ -64,8 +64,7 @@ fn the_archives_export_only_intels_names_and_need_little() {
         ]
     );
     // Intel's trusted libraries and Teaclave's both have these. The version is optional.
-    let offered =
-        "abort free memalign memcpy memmove memset memcmp bcmp strlen g_ecall_table sgx_ocall \
+    let offered = "abort memcpy memmove memset memcmp bcmp strlen g_ecall_table sgx_ocall \
                    sgx_is_enclave_crashed sgx_is_outside_enclave sgx_tstdc_version";
     for needed in list(TRUSTED, "--undefined-only") {
         assert!(offered.split_whitespace().any(|name| name == needed), "it needs {needed}");
