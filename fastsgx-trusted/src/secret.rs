@@ -5,8 +5,8 @@ use core::ops::{Deref, DerefMut};
 
 use zeroize::Zeroize;
 
-/// A value on the heap, where it never moves, and whose every byte is zeroed on drop. Wiping field
-/// by field would miss some: `aes-gcm` 0.10 leaves its hash key.
+/// A value on the heap, where it never moves, and whose every byte is zeroed on drop. `ring` does not
+/// wipe its keys.
 pub(crate) struct Secret<T>(Vec<T>);
 
 impl<T> Secret<T> {

@@ -3,8 +3,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use aes_gcm::Aes256Gcm;
 use fastsgx_trusted::channel::Session;
+use ring::aead::{LessSafeKey, UnboundKey, AES_256_GCM};
 
 use crate::foreign::Foreign;
 use crate::pair::{policy, responder, ALICE, BOB};
@@ -38,7 +38,7 @@ unsafe impl GlobalAlloc for Searching {
             // SAFETY: the block is still allocated, and was zeroed when it was.
             let bytes = unsafe { std::slice::from_raw_parts(block, layout.size()) };
             let has = |secret: &[u8; 32]| bytes.windows(16).any(|window| *window == secret[..16]);
-            let is_cipher = layout == Layout::new::<Aes256Gcm>();
+            let is_cipher = layout == Layout::new::<LessSafeKey>();
             freed.with_a_secret += usize::from(secrets.iter().any(has));
             freed.ciphers += usize::from(is_cipher);
             freed.ciphers_not_all_zeros +=
@@ -93,7 +93,8 @@ fn a_reset_that_is_given_up_leaves_no_secret() {
 #[test]
 fn the_search_finds_a_cipher_that_is_not_wiped() {
     let freed = freed_by(|session, [key, ..]| {
-        drop(std::hint::black_box(Box::new(<Aes256Gcm as aes_gcm::KeyInit>::new(&key.into()))));
+        let cipher = LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &key).unwrap());
+        drop(std::hint::black_box(Box::new(cipher)));
         std::mem::forget(session);
     });
     assert_eq!((freed.ciphers, freed.ciphers_not_all_zeros), (1, 1));

@@ -15,8 +15,8 @@
 
 use alloc::vec::Vec;
 
-use aes_gcm::{AeadInPlace, Aes128Gcm, KeyInit};
 use fastsgx_common::internal::Sealing;
+use ring::aead::{Aad, LessSafeKey, Nonce, UnboundKey, AES_128_GCM};
 use zeroize::Zeroizing;
 
 use super::SealError;
@@ -95,8 +95,8 @@ impl Sealer {
         let associated = join(&[&header, associated])?;
         let mut sealed = join(&[&header, data, &[0; OVERHEAD - HEADER_LEN]])?;
         let (text, tag) = sealed[HEADER_LEN..].split_at_mut(data.len());
-        let made = cipher.encrypt_in_place_detached(&Default::default(), &associated, text);
-        tag.copy_from_slice(&made.map_err(|_| SealError::TooLarge)?);
+        let made = cipher.seal_in_place_separate_tag(zero_nonce(), Aad::from(associated), text);
+        tag.copy_from_slice(made.map_err(|_| SealError::TooLarge)?.as_ref());
         Ok(sealed)
     }
 
@@ -117,7 +117,6 @@ impl Sealer {
             return Err(SealError::NotSealed);
         }
         let (header, rest) = sealed.split_at(HEADER_LEN);
-        let (text, tag) = rest.split_at(sealed.len() - OVERHEAD);
         match (header[10], header[11]) {
             _ if header[8..10] != FORMAT => return Err(SealError::LaterFormat),
             (2.., _) | (_, 2..) => return Err(SealError::LaterFormat),
@@ -127,10 +126,10 @@ impl Sealer {
             _ => {}
         }
         let cipher = self.cipher(sealing, header, SealError::LaterVersion)?;
-        let (associated, mut data) = (join(&[header, associated])?, join(&[text])?);
-        cipher
-            .decrypt_in_place_detached(&Default::default(), &associated, &mut data, tag.into())
-            .map_err(|_| SealError::NotAuthentic)?;
+        let (associated, mut data) = (join(&[header, associated])?, join(&[rest])?);
+        let opened = cipher.open_in_place(zero_nonce(), Aad::from(associated), &mut data);
+        let len = opened.map_err(|_| SealError::NotAuthentic)?.len();
+        data.truncate(len);
         Ok(data)
     }
 
@@ -157,15 +156,20 @@ impl Sealer {
         sealing: &dyn Sealing,
         header: &[u8],
         no_key: SealError,
-    ) -> Result<Secret<Aes128Gcm>, SealError> {
+    ) -> Result<Secret<LessSafeKey>, SealError> {
         let name = core::array::from_fn(|at| header[VERSIONS + at]);
         let (version, mut key) = (u16::from_le_bytes([name[0], name[1]]), Zeroizing::new([0; 16]));
         if version < self.min_version && !sealing.is_insecure() {
             return Err(SealError::OldVersion { version });
         }
         let has_key = sealing.derive_key(&name, self.is_of_build, &mut key);
-        has_key.then(|| Secret::new(Aes128Gcm::new((&*key).into()))).ok_or(no_key)
+        let key = UnboundKey::new(&AES_128_GCM, &*key).ok().filter(|_| has_key).ok_or(no_key)?;
+        Ok(Secret::new(LessSafeKey::new(key)))
     }
+}
+
+fn zero_nonce() -> Nonce {
+    Nonce::assume_unique_for_key(Default::default())
 }
 
 /// Concatenates `parts`. The host may choose their lengths, so a full heap is no panic.

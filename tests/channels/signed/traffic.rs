@@ -54,14 +54,14 @@ fn spinning_workers_never_leave_their_enclaves() {
 
 #[test]
 #[ignore = "needs the Intel SGX SDK"]
-fn the_image_has_aes_instructions_and_no_cpuid() {
+fn the_image_has_aes_instructions_and_the_handler_of_cpuid() {
     let image = Build::Channels.image();
     succeed(test_support::cargo("fastsgx check").arg(&image));
     let code = succeed(Command::new("objdump").args(["-d", "--no-show-raw-insn"]).arg(image));
-    // The SDK's libraries have code for AES too, so only the functions of Rust crates count.
-    let is_rust = |function: &&str| {
-        function.lines().next().is_some_and(|name| name.contains("<_ZN") || name.contains("<_R"))
-    };
-    let ours = String::from_iter(code.split("\n\n").filter(is_rust));
-    assert!(ours.contains("\taesenc") && ours.contains("\tpclmul") && !ours.contains("\tcpuid"));
+    // The SDK's libraries have code for AES too, so only the functions of ring count.
+    let is_rings =
+        |function: &&str| function.lines().next().is_some_and(|it| it.contains("<ring_"));
+    let rings = String::from_iter(code.split("\n\n").filter(is_rings));
+    assert!(rings.contains("\taesenc") && rings.contains("\tpclmul"));
+    assert!(code.contains("<sgx_register_exception_handler>:"));
 }

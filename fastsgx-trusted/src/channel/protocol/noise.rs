@@ -1,11 +1,10 @@
 //! `Noise_NN_25519_AESGCM_SHA256` and its `psk0` form: the primitives, as `noise-protocol` wants them.
 
-use aes_gcm::aead::AeadInPlace;
-use aes_gcm::{Aes256Gcm, KeyInit, Nonce, Tag};
 use curve25519_dalek::MontgomeryPoint;
 use fastsgx_common::internal::Platform;
 use noise_protocol::patterns::{noise_nn, noise_nn_psk0};
 use noise_protocol::{Cipher, HandshakeState, Hash, U8Array, DH};
+use ring::aead::{Aad, LessSafeKey, Nonce, UnboundKey, AES_256_GCM, NONCE_LEN};
 use sha2::Digest;
 use zeroize::Zeroizing;
 
@@ -41,8 +40,8 @@ impl Key {
         &self.0
     }
 
-    pub(super) fn expand(&self) -> Aes256Gcm {
-        Aes256Gcm::new(self.bytes().into())
+    pub(super) fn expand(&self) -> LessSafeKey {
+        LessSafeKey::new(UnboundKey::new(&AES_256_GCM, self.bytes()).expect("a key has 32 bytes"))
     }
 }
 
@@ -103,33 +102,31 @@ impl DH for X25519 {
 }
 
 #[inline(always)]
-fn nonce(number: u64) -> Nonce<aes_gcm::aes::cipher::consts::U12> {
-    let mut nonce = Nonce::default();
+fn nonce(number: u64) -> Nonce {
+    let mut nonce = [0; NONCE_LEN];
     nonce[4..].copy_from_slice(&number.to_be_bytes());
-    nonce
+    Nonce::assume_unique_for_key(nonce)
 }
 
 /// Encrypts all but the last [`TAG`] bytes in place, and puts the tag in those. The caller has
 /// checked that they are fewer than the cipher's 64 GiB.
 #[inline(always)]
-pub(super) fn encrypt(cipher: &Aes256Gcm, number: u64, associated: &[u8], bytes: &mut [u8]) {
+pub(super) fn encrypt(cipher: &LessSafeKey, number: u64, associated: &[u8], bytes: &mut [u8]) {
     let (text, tag) = bytes.split_at_mut(bytes.len() - TAG);
-    let made = cipher.encrypt_in_place_detached(&nonce(number), associated, text);
-    tag.copy_from_slice(&made.expect("the length was checked"));
+    let made = cipher.seal_in_place_separate_tag(nonce(number), Aad::from(associated), text);
+    tag.copy_from_slice(made.expect("the length was checked").as_ref());
 }
 
-/// Undoes [`encrypt`]. It changes nothing unless the tag is right.
+/// Undoes [`encrypt`]. If the tag is wrong, it overwrites the text with zeros.
 #[inline(always)]
 pub(super) fn decrypt(
-    cipher: &Aes256Gcm,
+    cipher: &LessSafeKey,
     number: u64,
     associated: &[u8],
     bytes: &mut [u8],
 ) -> Result<(), Fault> {
-    let (text, tag) = bytes.split_at_mut(bytes.len().checked_sub(TAG).ok_or(Fault::Forged)?);
-    cipher
-        .decrypt_in_place_detached(&nonce(number), associated, text, Tag::from_slice(tag))
-        .map_err(|_| Fault::Forged)
+    let opened = cipher.open_in_place(nonce(number), Aad::from(associated), bytes);
+    opened.map(drop).map_err(|_| Fault::Forged)
 }
 
 #[derive(Debug)]

@@ -5,7 +5,7 @@
 
 use alloc::vec::Vec;
 
-use aes_gcm::Aes256Gcm;
+use ring::aead::LessSafeKey;
 use zeroize::Zeroizing;
 
 use super::noise::{decrypt, encrypt, Key};
@@ -23,7 +23,7 @@ const RECORD_CHARGE: usize = 1 << 12;
 /// The key and the record counter for one direction of a session.
 #[allow(missing_debug_implementations)]
 pub struct Direction {
-    cipher: Secret<Aes256Gcm>,
+    cipher: Secret<LessSafeKey>,
     /// The nonce of the next record. It goes on across keys, and never goes back.
     number: u64,
     budget: usize,

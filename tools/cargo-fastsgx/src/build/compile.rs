@@ -1,7 +1,8 @@
 //! Compiling an enclave crate to a static library.
 
+use std::env;
 use std::io::{self, BufReader, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{bail, ensure, Context, Result};
@@ -13,7 +14,7 @@ use fastsgx_trusted::internal::STANDALONE_SYMBOL;
 use crate::cli::{ConfigBits, Lvi};
 use crate::output::note;
 use crate::workspace::{uses_std, Workspace};
-use crate::{check, reproducible};
+use crate::{check, files, reproducible};
 
 /// Naming a target keeps the flags away from build scripts and procedural macros.
 pub const TARGET: &str = "x86_64-unknown-linux-gnu";
@@ -34,6 +35,8 @@ const BACKENDS: [(&str, &str); 3] =
     [("curve25519_dalek_backend", "serial"), ("sha1_backend", "soft"), ("sha2_backend", "soft")];
 /// Without this, LLVM hardens only the instructions that it has chosen itself.
 const HARDEN_ASSEMBLY: &str = "-Cllvm-args=-x86-experimental-lvi-inline-asm-hardening";
+/// GNU's assembler does not fence a return that follows an instruction written as bytes, as `ring` has them.
+const LVI_HEADER: &str = "#ifdef __ASSEMBLER__\n#define ret nop; ret\n#endif\n";
 
 const NO_ENTRY: &str = "it has no entry point; a #![no_std] crate ends with \
                         `fastsgx_trusted::enclave_main!(start_routine);`, and any other depends on \
@@ -139,6 +142,9 @@ fn cargo_rustc(
     let mut folder = String::from(if uses_std(package) { "build-std" } else { "build" });
     folder.extend(lvi.map(|lvi| format!("-lvi-{}", lvi.name())));
     let folder = workspace.own_folder().join(folder);
+    if let Some(lvi) = lvi {
+        harden_c(&mut command, lvi, &folder.join("include"))?;
+    }
     // A debugger needs the real paths of the sources.
     if !workspace.is_debug {
         reproducible::wrap(&mut command, workspace, &folder)?;
@@ -155,6 +161,36 @@ fn cargo_rustc(
     // Only this crate gets the cfg, so it may depend on another that has enclave_main!.
     command.args(["--", "--cfg", entry.cfg()]);
     Ok(command)
+}
+
+/// Makes GNU's assembler fence the C and assembly of build scripts, such as `ring`'s cipher. These are
+/// the flags of Intel's `buildenv.mk`. The crate `cc` adds them to the user's other variables.
+fn harden_c(cargo: &mut Command, lvi: Lvi, headers: &Path) -> Result<()> {
+    // A flag cannot hold a path with a space, so the compiler finds the header through `CPATH`.
+    files::make_folder(headers)?;
+    let header = headers.join("fastsgx-lvi.h");
+    if !files::read(&header).is_ok_and(|text| text == LVI_HEADER.as_bytes()) {
+        files::write(&header, LVI_HEADER)?;
+    }
+    let others = env::var_os("CPATH");
+    let folders = [headers.into()].into_iter().chain(others.iter().flat_map(env::split_paths));
+    let folders = env::join_paths(folders);
+    cargo.env(
+        "CPATH",
+        folders.with_context(|| format!("cannot put {} in CPATH", headers.display()))?,
+    );
+    let fences = match lvi {
+        Lvi::Cf => "-mlfence-before-indirect-branch=all",
+        Lvi::Load => "-mlfence-after-load=yes,-mlfence-before-indirect-branch=memory",
+    };
+    for language in ["CFLAGS", "CXXFLAGS"] {
+        let variable = format!("{language}_{TARGET}");
+        let mut flags = env::var_os(&variable).unwrap_or_default();
+        flags.push(" -include fastsgx-lvi.h -fno-plt -mindirect-branch-register");
+        flags.push(format!(" -Wa,-mlfence-before-ret=shl,{fences}"));
+        cargo.env(variable, flags);
+    }
+    Ok(())
 }
 
 /// The user's flags, from wherever cargo would take them, and the enclave's.
