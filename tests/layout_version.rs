@@ -9,11 +9,11 @@ use fastsgx_common::internal::{
 };
 use fastsgx_common::{Eid, Mid, Worker};
 use fastsgx_untrusted::internal::map_region;
-use switchless_common::NoExits;
+use test_support::NoExits;
 
 /// The digest of each version that has had this test. When the layout changes, raise `VERSION` and
 /// add a line. Never change one.
-const DIGESTS: [(u32, u64); 1] = [(2, 0x3178_6877_8a51_533c)];
+const DIGESTS: [(u32, u64); 2] = [(2, 0x3178_6877_8a51_533c), (3, 0x1e66_8504_5de7_8fb9)];
 
 const SMALL: Limits = Limits {
     enclaves: 1,
@@ -44,7 +44,9 @@ fn converse(caller: &mut Worker, callee: &mut Worker) -> impl Sized {
     caller.try_notify(to, Mid(3), b"note").unwrap();
     caller.try_send(to, Mid(4), 5).unwrap();
     caller.try_send_batch(to, &[(Mid(6), 7), (Mid(8), 9)]).unwrap();
-    caller.try_send_bytes(to, Mid(10), 11, b"bytes").unwrap();
+    for len in [5, 64, 65] {
+        caller.try_send_bytes(to, Mid(10), 11, &long[..len]).unwrap();
+    }
     caller.watch(caller.interest_in_messages());
     (calls, dropped, handed_on)
 }

@@ -34,7 +34,7 @@ fn action() -> impl Strategy<Value = Action> {
     let eid = || select(&[HOST, HOST, HOST, E1, E1, E1, E2, E2, E3, UNKNOWN][..]);
     let mid = || select(&[A, B, Mid(u32::MAX)][..]);
     let filter = || (option::of(eid()), option::of(mid()));
-    // Commands and reports have the size class of 64 bytes to themselves.
+    // Shorter messages take no buffer.
     let len = 65..MAX_BUFFER_LEN + 10;
     prop_oneof![
         5 => (eid(), mid()).prop_map(|(to, mid)| Action::Send(to, mid)),

@@ -1,5 +1,6 @@
 //! The operations on the region's words, and the bound on every loop over them.
 
+use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{self, Relaxed, SeqCst};
 
@@ -131,6 +132,13 @@ impl Memory {
         let words = bytes.len() / WORD;
         self.write_words(at, bytes);
         write_inline(core::slice::from_ref(self.word(at + words)), &bytes[words * WORD..]);
+    }
+
+    /// Copies `len` bytes out of the region. The caller has checked `len` against a limit.
+    pub(crate) fn read_vec(&self, at: Offset, len: usize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.append(at, len, &mut bytes);
+        bytes
     }
 
     /// Returns the words of the inline payload at `at`.

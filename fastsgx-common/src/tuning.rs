@@ -4,6 +4,9 @@
 /// A sender takes a lease once it has pushed this often with no sign of another sender.
 pub(crate) const LEASE_AFTER: u32 = 16;
 
+/// The lengths at which a message's bytes travel inline, and so take no buffer. None can exceed 64.
+pub(crate) const INLINE_MESSAGE_LENS: core::ops::RangeInclusive<usize> = 0..=64;
+
 /// How long a receiver waits for a claimed slot that holds up others, before it closes the slot.
 pub(crate) const STALL_TIMEOUT: usize = 4;
 

@@ -97,7 +97,9 @@ impl Config {
     /// The bytes of buffers that one domain may hold in each size class: 16 MiB by default, and up
     /// to 4 GiB.
     ///
-    /// A buffer's class is its length rounded up to a power of two, 64 at least. Each class has
+    /// Up to 64 bytes travel with their message, and take no buffer.
+    ///
+    /// A buffer's class is its length rounded up to a power of two. Each class has
     /// its own quota and at least one buffer, so large messages and small ones never keep each
     /// other out. The default holds 16,384 buffers of 1 KiB, and 16 of 1 MiB.
     pub fn buffer_quota(mut self, bytes: usize) -> Self {

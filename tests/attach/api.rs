@@ -73,12 +73,12 @@ fn a_client_lasts_as_long_as_its_last_handle() {
     let mut server = Server::new(config().max_clients(1), []);
     let mut client = server.client();
     let eid = client.eid();
-    server.main.send_bytes(eid, A, 0, b"kept").unwrap();
+    server.main.send_bytes(eid, A, 0, &[7; 65]).unwrap();
     let buffer = client.recv(None, None).unwrap().buffer.unwrap();
     drop(client);
     assert_mentions(attach(&server.socket).unwrap_err(), &["all the 1 clients"]);
     assert!(matches!(server.event(), Event::Refused(_)));
-    assert_eq!(buffer.to_vec(), b"kept");
+    assert_eq!(buffer.to_vec(), [7; 65]);
     drop(buffer);
     assert_eq!(server.event(), Event::Left(eid));
     assert_eq!(server.runtime.counters(eid), Err(Error::PeerGone(eid)));

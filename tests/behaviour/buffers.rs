@@ -27,7 +27,7 @@ fn every_length_survives_a_round_trip() {
 fn every_alignment_is_copied_exactly() {
     let mut rig = launch(config(), []);
     let source = payload(0, 600);
-    for len in (0..=33).chain([63, 64, 65, 255, 511, 513]) {
+    for len in (0..=9).chain(63..=98).chain([255, 511, 513]) {
         for from in 0..16 {
             let bytes = &source[from..from + len];
             let buffer = loop_back(&mut rig, bytes);
@@ -67,9 +67,30 @@ fn held_buffers_are_untouched_by_later_traffic() {
 
 #[test]
 fn a_reused_buffer_shows_nothing_of_its_past() {
-    let mut rig = launch(config().buffer_quota(64), []);
-    drop(loop_back(&mut rig, &[0xff; 64]));
-    let mut out = [0; 64];
-    assert_eq!(loop_back(&mut rig, &[0; 3]).copy_to(&mut out), Ok(3));
-    assert_eq!(out, [0; 64]);
+    let mut rig = launch(config().buffer_quota(128), []);
+    drop(loop_back(&mut rig, &[0xff; 128]));
+    let mut out = [0; 128];
+    assert_eq!(loop_back(&mut rig, &[0; 67]).copy_to(&mut out), Ok(67));
+    assert_eq!(out, [0; 128]);
+}
+
+#[test]
+fn up_to_64_bytes_take_no_buffer_and_keep_their_place_in_the_backlog() {
+    let mut rig = launch(config().buffer_quota(0), []);
+    for len in 0..=65 {
+        rig.host.try_send_bytes(HOST, A, len, &payload(len, len as usize)).unwrap();
+    }
+    assert_eq!(rig.host.try_send_bytes(HOST, A, 0, &[0; 65]), Err(Error::Full));
+    rig.host.try_send(HOST, B, 0).unwrap();
+    rig.recv(None, B);
+    // Later traffic reuses the slots that these messages came in.
+    for _ in 0..5000 {
+        rig.host.try_send_bytes(HOST, B, 0, &[0xff; 64]).unwrap();
+        rig.recv(None, B);
+    }
+    for len in 0..=65 {
+        let message = rig.recv(None, None);
+        assert_eq!(message.value, len);
+        assert_eq!(message.buffer.unwrap().to_vec(), payload(len, len as usize));
+    }
 }

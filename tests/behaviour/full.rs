@@ -69,7 +69,8 @@ fn a_buffer_counts_until_it_is_dropped() {
 #[on_every_enclave]
 fn each_size_class_has_its_own_quota() {
     let mut rig = launch(config().buffer_quota(1000), [ECHO]);
-    for (shortest, longest, buffers) in [(1, 64, 15), (65, 128, 7), (257, 512, 1), (2049, 4096, 1)]
+    for (shortest, longest, buffers) in
+        [(65, 128, 7), (129, 256, 3), (257, 512, 1), (2049, 4096, 1)]
     {
         rig.post_bytes(E1, A, 0..buffers, shortest);
         for len in [shortest, longest] {

@@ -1,4 +1,4 @@
-//! Every `Worker` and `Buffer` keeps the mapping alive.
+//! Every `Worker`, and every `Buffer` in shared memory, keeps the mapping alive.
 
 use test_support::*;
 

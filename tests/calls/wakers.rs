@@ -131,6 +131,28 @@ fn sends_wait_for_room_or_for_a_buffer_and_dropped_ones_send_nothing() {
     }
 }
 
+/// The queue may have room again just as the task chooses what to wait for. Short bytes free no buffer,
+/// so a task that then waited for one would sleep for ever.
+#[test]
+fn a_short_send_that_races_for_the_only_slot_is_woken() {
+    let mut rig = launch(config().queue_capacity(1), []);
+    let worker = rig.runtime.async_worker().unwrap();
+    let sender = std::thread::spawn(move || {
+        for _ in 0..20_000 {
+            futures::executor::block_on(worker.send_bytes(HOST, A, 0, b"x")).unwrap();
+        }
+    });
+    let start = std::time::Instant::now();
+    for round in (0..).take_while(|_| !sender.is_finished()) {
+        assert!(start.elapsed() < TIMEOUT, "the sender sleeps on");
+        let _ = rig.host.try_send(HOST, B, 0);
+        (0..round % 13).for_each(|_| std::hint::spin_loop());
+        rig.host.try_recv(None, None).unwrap();
+        (0..round % 11).for_each(|_| std::hint::spin_loop());
+    }
+    sender.join().unwrap();
+}
+
 /// Leaves a task in each kind of wait on enclave 1, and checks what they give after `end`.
 fn assert_all_woken(error: Error, end: impl FnOnce(Rig) -> Option<Rig>) {
     let programs = [script([Op::BusyUntil(E2, 1), Op::Panic]), ECHO];

@@ -19,9 +19,10 @@ fn both_ends_of_each_range_work() {
     for (name, set, least, most) in RANGES {
         for value in [least, most] {
             let (runtime, mut host) = set(config(), value).initialize([]).unwrap();
-            host.try_send_bytes(HOST, A, 7, &[]).unwrap();
+            let len = if (name, value) == ("max_buffer_len", 0) { 0 } else { 65 };
+            host.try_send_bytes(HOST, A, 7, &vec![0; len]).unwrap();
             let message = host.recv(None, None).unwrap();
-            assert_eq!((message.value, message.buffer.unwrap().len()), (7, 0), "{name} {value}");
+            assert_eq!((message.value, message.buffer.unwrap().len()), (7, len), "{name} {value}");
             assert_eq!(runtime.shutdown().unwrap().unreceived, 0);
         }
     }

@@ -30,9 +30,9 @@ pub fn echoing(config: Config) -> (Runtime, Worker) {
     (runtime, host)
 }
 
-/// Every other message of the tests' traffic has bytes.
+/// Every other message of the tests' traffic has bytes. Those of 1 take a buffer, and some others are inline.
 pub fn bytes_of(value: u64) -> Option<Vec<u8>> {
-    (value % 2 == 1).then(|| payload(value, value as usize % 64))
+    (value % 2 == 1).then(|| payload(value, (value as usize + 96) % 128))
 }
 
 #[track_caller]
@@ -85,7 +85,7 @@ impl Want {
         let (runtime, mut host) = try_echoing(config).unwrap();
         match self {
             Want::Message | Want::Messages => {}
-            Want::Buffer => host.send_bytes(HOST, A, 0, &[0]).unwrap(),
+            Want::Buffer => host.send_bytes(HOST, A, 0, &[0; 65]).unwrap(),
             _ => host.send(HOST, A, 0).unwrap(),
         }
         (runtime, host)
@@ -107,9 +107,9 @@ impl Want {
             (Want::RoomForBatch, Some(time)) => {
                 Ok(worker.send_batch_timeout(HOST, &[(A, 0)], time)?)
             }
-            (Want::RoomForBytes | Want::Buffer, None) => worker.send_bytes(HOST, A, 0, &[0]),
+            (Want::RoomForBytes | Want::Buffer, None) => worker.send_bytes(HOST, A, 0, &[0; 65]),
             (Want::RoomForBytes | Want::Buffer, Some(time)) => {
-                worker.send_bytes_timeout(HOST, A, 0, &[0], time)
+                worker.send_bytes_timeout(HOST, A, 0, &[0; 65], time)
             }
         }
     }

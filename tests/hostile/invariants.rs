@@ -54,7 +54,7 @@ impl Victim {
     }
 
     fn send_bytes(&mut self) -> Result<(), Error> {
-        self.worker.try_send_bytes(ENCLAVE, A, 0, &[])
+        self.worker.try_send_bytes(ENCLAVE, A, 0, &[0; 65])
     }
 
     /// Returns whether there was a message.
@@ -118,10 +118,11 @@ fn header() {
     let last = SMALL.enclaves as u64;
     assert_forged(map::header(map::WORD, last, 1), 0, None);
     let frames = [map::FRAME, map::CONNECT_REQUEST, map::SHORT_FRAME];
-    for kind in [map::WORD, map::BUFFER, map::REQUEST].into_iter().chain(frames) {
+    let known =
+        [map::BUFFER, map::WORD, map::WORD + 1, map::SHORT_INLINE, map::FULL_INLINE, map::REQUEST];
+    for kind in known.into_iter().chain(frames) {
         assert_forged(map::header(kind, last + 1, 1), 0, Some(Invariant::Header));
     }
-    let known = [map::BUFFER, map::WORD, map::WORD + 1, map::REQUEST];
     for kind in (0..16).filter(|kind| !known.contains(kind) && !frames.contains(kind)) {
         assert_forged(map::header(kind, last, 1), 0, Some(Invariant::Header));
     }
@@ -160,12 +161,28 @@ fn buffer() {
     }
 }
 
+#[test]
+fn inline_bytes_have_a_length_within_the_limits() {
+    let bad = Err(Invariant::Buffer.into());
+    for (max_buffer_len, last_byte, len) in
+        [(200, 63, Ok(63)), (200, 65, bad), (200, 255, bad), (10, 10, Ok(10)), (10, 11, bad)]
+    {
+        let mut victim = Victim::with(Limits { max_buffer_len, ..SMALL });
+        victim.worker.try_send_bytes(ENCLAVE, A, 0, b"a marker").unwrap();
+        let pages = &victim.world.host.pages;
+        let is_marker = |&at: &usize| pages.get(at).to_le_bytes() == *b"a marker";
+        pages.set((0..pages.words().len()).find(is_marker).unwrap() + 7, last_byte << 56);
+        let message = victim.worker.try_recv(None, None);
+        assert_eq!(message.map(|message| message.unwrap().buffer.unwrap().len()), len);
+    }
+}
+
 /// Marks name no block, so those past the end of a pool yield none, and a forged owner only fills it.
 #[test]
 fn a_pool_gives_only_its_own_blocks_whatever_its_marks_and_owners_say() {
     let mut victim = Victim::new();
-    let (pool, marks) = (victim.map.buffers[0].own, victim.map.buffers[0].own_marks);
-    victim.set(map::USED_BUFFERS, u64::MAX);
+    let (pool, marks) = (victim.map.buffers[1].own, victim.map.buffers[1].own_marks);
+    victim.set(map::USED_BUFFERS + 2, u64::MAX);
     victim.set(marks, (1 << pool.total()) - 1);
     assert_eq!(victim.send_bytes(), Err(Error::Full));
     victim.set(marks, 0);

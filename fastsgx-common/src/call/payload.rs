@@ -50,7 +50,7 @@ impl Payload {
             _ if tag == BUFFER_TAG => {
                 let writer = Eid(words[1].load(Relaxed) as u32);
                 let (_, buffer) = calls.pools.open(words[0].load(Relaxed), writer)?;
-                Ok(Payload::long(buffer))
+                Ok(Payload::long(Buffer::pooled(buffer)))
             }
             _ => Err(Invariant::Header.into()),
         }

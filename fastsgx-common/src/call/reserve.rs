@@ -105,8 +105,7 @@ impl Calls {
         }
         speculation_barrier();
         bytes.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
-        bytes.resize(len, 0);
-        region.memory.read(reserve.bytes_at(&region.layout, 0), &mut bytes);
-        Ok(Buffer::private(region, reserve, bytes))
+        region.memory.append(reserve.bytes_at(&region.layout, 0), len, &mut bytes);
+        Ok(Buffer::private(bytes))
     }
 }

@@ -100,7 +100,7 @@ impl Entry for Request {
     }
 
     fn buffer_class(&self) -> Option<usize> {
-        self.payload.inline().err().map(Buffer::class)
+        self.payload.inline().err().and_then(Buffer::class)
     }
 }
 
@@ -110,6 +110,7 @@ impl Item for Request {
         state: &mut WorkerState,
         slot: Slot,
         inline: Offset,
+        _: &mut Vec<u8>,
     ) -> Result<Self, Error> {
         Request::open(&mut state.calls, slot, inline)
     }

@@ -1,183 +1,18 @@
-//! Bytes that travel with a message, from the sender's first write to the receiver's drop.
-//!
-//! A sender *holds* a buffer while it writes it, and then hands it over to the receiving domain. When
-//! a domain goes, the host frees the buffers that were handed over to it. When a client dies, the
-//! host also frees those that it held.
-//!
-//! A client can die after it has published a buffer and before it has handed it over. Its receiver
-//! and the host then race for the buffer's owner word. If the host wins, the message is *void* and is
-//! dropped. That is allowed, because its send never returned.
+//! Received bytes.
 
-use alloc::{boxed::Box, sync::Arc, vec::Vec};
+use alloc::vec::Vec;
 use core::fmt;
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::mem::{replace, ManuallyDrop};
 
-use crate::allocator::{Owner, Pool, Taken};
-use crate::layout::{class_of, REPLY_RESERVE};
-use crate::memory::speculation_barrier;
-use crate::region::Region;
-use crate::types::{Eid, Error, Invariant, Offset};
-use crate::wake::Awaited;
+use super::pools::Pooled;
+use crate::layout::class_of;
+use crate::types::Error;
 
-/// The word by which a slot names a buffer. The length selects the pool.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct BufferName {
-    pub(crate) index: u32,
-    pub(crate) len: u32,
-}
-
-impl BufferName {
-    pub(crate) fn to_word(self) -> u64 {
-        u64::from(self.len) << 32 | u64::from(self.index)
-    }
-
-    pub(crate) fn from_word(word: u64) -> Self {
-        BufferName { index: word as u32, len: (word >> 32) as u32 }
-    }
-}
-
-/// Returns whether the outcome of opening a slot says that its message is void.
-#[inline(always)]
-pub(crate) fn is_void<T>(opened: &Result<T, Error>) -> bool {
-    matches!(opened, Err(Error::PeerGone(_)))
-}
-
-impl Region {
-    /// Fails with [`Error::TooLarge`] unless `bytes` fit in a buffer.
-    #[inline]
-    pub(crate) fn check_len(&self, bytes: &[u8]) -> Result<(), Error> {
-        let (len, limit) = (bytes.len(), self.layout.limits.max_buffer_len);
-        (len <= limit).then_some(()).ok_or(Error::TooLarge { len, limit })
-    }
-
-    /// Returns whether a buffer for `to` is handed over only once it is published. That is so if
-    /// either side is a client, and for a reply reserve, which its domain empties at the hand-over.
-    #[inline]
-    fn hands_over_late(&self, pool: &Pool, to: Eid) -> bool {
-        self.eid.is_client() || to.is_client() || pool.class == REPLY_RESERVE
-    }
-
-    /// Fills a buffer that `holder` has taken for `to`. The caller then publishes it and calls
-    /// `hand_over_buffer`, or else calls `free_unsent_buffer`.
-    #[inline]
-    pub(crate) fn fill_buffer(
-        &self,
-        (pool, taken): (&Pool, Taken),
-        (holder, to): (Owner, Eid),
-        value: u64,
-        bytes: &[u8],
-    ) -> BufferName {
-        pool.fill(&self.memory, &self.layout, taken, value, bytes);
-        if !self.hands_over_late(pool, to) {
-            // No other thread knows of the buffer yet, so a store will do.
-            // Release: a restart that frees the buffer does so after its bytes were written.
-            self.memory.store(taken.header, holder.kept().0, Release);
-        }
-        BufferName { index: taken.index, len: bytes.len() as u32 }
-    }
-
-    /// Gives a buffer that `holder` has published to the domain `to`.
-    #[inline]
-    pub(crate) fn hand_over_buffer(&self, pool: &Pool, index: u32, holder: Owner, to: Eid) {
-        if self.hands_over_late(pool, to) {
-            let (owners, item) = pool.owners_of(&self.layout, index);
-            owners.hand_over(&self.memory, item, holder);
-            // Either the eviction of `to` sees the buffer handed over, or this sees the eviction.
-            if self.has_left(to) {
-                self.free_unsent_buffer(pool, index, holder);
-            }
-        }
-    }
-
-    /// Frees a buffer that `holder` has taken and that nobody will receive, unless the host has.
-    #[cold]
-    pub(crate) fn free_unsent_buffer(&self, pool: &Pool, index: u32, holder: Owner) {
-        let (owners, item) = pool.owners_of(&self.layout, index);
-        if [holder, holder.kept()].into_iter().any(|it| owners.take_from(&self.memory, item, it)) {
-            pool.withdraw_refusal(&self.memory);
-            self.sleepers(pool.base, Awaited::Buffer).wake_all();
-        }
-    }
-
-    /// Claims a buffer that `writer` has sent here, or fails with `PeerGone` if its message is void.
-    #[inline]
-    pub(crate) fn accept_buffer(&self, pool: &Pool, index: u32, writer: Eid) -> Result<(), Error> {
-        let is_ours = || {
-            let (memory, (owners, item)) = (&self.memory, pool.owners_of(&self.layout, index));
-            let owner = owners.of(memory, item);
-            owner.eid() == writer
-                && (owner.is_kept()
-                    || owners.hand_over(memory, item, owner)
-                    || owners.of(memory, item) == owner.kept())
-        };
-        (!writer.is_client() || is_ours()).then_some(()).ok_or(Error::PeerGone(writer))
-    }
-
-    /// Frees a buffer that this domain has received, and wakes the senders that wait for one.
-    pub(crate) fn free_buffer(&self, pool: &Pool, index: u32) {
-        pool.withdraw_refusal(&self.memory);
-        let (owners, item) = pool.owners_of(&self.layout, index);
-        owners.free(&self.memory, item);
-        self.sleepers(pool.base, Awaited::Buffer).wake_all();
-    }
-}
-
-/// Where a [`Buffer`]'s bytes lie. Each buffer holds a reference, so the references count them.
-struct Source {
-    region: Arc<Region>,
-    pool: Pool,
-    /// If this is some, the buffer is a private copy and no longer takes one of the pool's.
-    copy: Option<Vec<u8>>,
-}
-
-/// A domain's own pools of buffers, one for each size class.
-pub(crate) struct Pools {
-    pub(crate) region: Arc<Region>,
-    classes: Box<[Arc<Source>]>,
-}
-
-impl Pools {
-    pub(crate) fn new(region: &Arc<Region>) -> Self {
-        let source = |class| {
-            let pool = Pool::new(&region.layout, region.base, class);
-            Arc::new(Source { region: Arc::clone(region), pool, copy: None })
-        };
-        let classes = (0..=class_of(region.layout.limits.max_buffer_len)).map(source).collect();
-        Pools { region: Arc::clone(region), classes }
-    }
-
-    /// Checks the name of a buffer that `writer` has sent here. Returns its message's value, and the
-    /// buffer.
-    pub(crate) fn open(&self, name: u64, writer: Eid) -> Result<(u64, Buffer), Error> {
-        let (region, name) = (&*self.region, BufferName::from_word(name));
-        if name.len as usize > region.layout.limits.max_buffer_len {
-            return Err(Invariant::Buffer.into());
-        }
-        speculation_barrier();
-        let source = &self.classes[class_of(name.len as usize)];
-        if !source.pool.has(&region.layout, name.index) {
-            return Err(Invariant::Buffer.into());
-        }
-        region.accept_buffer(&source.pool, name.index, writer)?;
-        let value = source.pool.open(&region.memory, &region.layout, name.index, name.len as usize);
-        Ok((value, Buffer { source: Arc::clone(source), name }))
-    }
-
-    /// Returns whether a sender was refused by one of the pools that `select` picks, while this domain
-    /// has received all the buffers that were in use.
-    pub(super) fn any_used_up(&self, select: impl Fn(usize) -> bool) -> bool {
-        let is_used_up = |source: &Arc<Source>| {
-            let in_use = source.pool.refused_with(&self.region.memory);
-            in_use != 0 && Arc::strong_count(source) as u64 > in_use
-        };
-        self.classes.iter().any(|source| select(source.pool.class) && is_used_up(source))
-    }
-}
-
-/// The bytes of a message, still in shared memory.
+/// The bytes of a message.
 ///
-/// The host can change them at any moment, so two copies may differ: copy once, then parse the
-/// copy. The buffer counts against its domain's quota until it is dropped.
+/// Up to 64 are on the receiver's heap. More stay in shared memory, and count against their domain's
+/// quota until this is dropped. The host can change those at any moment, so two copies may differ: copy
+/// once, then parse the copy.
 ///
 /// ```
 /// # use fastsgx_common::{Error, Worker};
@@ -188,77 +23,97 @@ impl Pools {
 ///     Ok((len == key.len()).then_some(key))
 /// }
 /// ```
-pub struct Buffer {
-    source: Arc<Source>,
-    name: BufferName,
+pub struct Buffer(ManuallyDrop<Place>);
+
+/// It never holds the bytes themselves. A larger message would slow the receive of a single word.
+enum Place {
+    Pooled(Pooled),
+    Private(Vec<u8>),
 }
 
 impl Buffer {
-    /// Returns a buffer that holds a private copy of bytes from `pool`.
-    pub(crate) fn private(region: &Arc<Region>, pool: Pool, bytes: Vec<u8>) -> Self {
-        let name = BufferName { index: 0, len: bytes.len() as u32 };
-        Buffer {
-            source: Arc::new(Source { region: Arc::clone(region), pool, copy: Some(bytes) }),
-            name,
-        }
+    #[inline]
+    pub(crate) fn pooled(pooled: Pooled) -> Self {
+        Buffer(ManuallyDrop::new(Place::Pooled(pooled)))
+    }
+
+    #[inline]
+    pub(crate) fn private(bytes: Vec<u8>) -> Self {
+        Buffer(ManuallyDrop::new(Place::Private(bytes)))
     }
 
     /// Returns the number of bytes. It never changes, and is at most `Config::max_buffer_len`.
+    #[inline]
     pub fn len(&self) -> usize {
-        self.name.len as usize
+        match &*self.0 {
+            Place::Pooled(pooled) => pooled.len(),
+            Place::Private(bytes) => bytes.len(),
+        }
     }
 
     /// Returns whether it has no bytes.
+    #[inline]
     pub fn is_empty(&self) -> bool {
-        self.name.len == 0
+        self.len() == 0
     }
 
     /// Copies the bytes to the start of `destination`, and returns their number.
     ///
     /// # Errors
     ///
-    /// [`Error::TooLarge`] if they do not fit, [`Error::Forked`] in a forked child, and
-    /// [`Error::Stopped`] if the enclave that received them has been restarted.
+    /// [`Error::TooLarge`] if they do not fit. For bytes in shared memory, [`Error::Forked`] in a
+    /// forked child, and [`Error::Stopped`] if the enclave that received them has been restarted.
+    #[inline]
     pub fn copy_to(&self, destination: &mut [u8]) -> Result<usize, Error> {
-        self.source.region.check_process()?;
-        (!self.source.region.is_detached.load(Relaxed)).then_some(()).ok_or(Error::Stopped)?;
         let (len, limit) = (self.len(), destination.len());
         let destination = destination.get_mut(..len).ok_or(Error::TooLarge { len, limit })?;
-        match &self.source.copy {
-            Some(bytes) => destination.copy_from_slice(bytes),
-            None => self.source.region.memory.read(self.start(), destination),
+        match &*self.0 {
+            Place::Pooled(pooled) => pooled.memory()?.read(pooled.start(), destination),
+            Place::Private(bytes) => destination.copy_from_slice(bytes),
         }
         Ok(len)
     }
 
-    /// Copies the bytes to the heap. In a forked child or after a restart, where they are not ours,
-    /// it copies none.
+    /// Copies the bytes to the end of `bytes`. After an error, it has appended nothing.
+    ///
+    /// It makes only as much room as these bytes need. To append many buffers, reserve room first.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OutOfMemory`] if `bytes` cannot grow, and the last two of [`copy_to`](Self::copy_to).
+    pub fn append_to(&self, bytes: &mut Vec<u8>) -> Result<(), Error> {
+        bytes.try_reserve_exact(self.len()).map_err(|_| Error::OutOfMemory)?;
+        match &*self.0 {
+            Place::Pooled(pooled) => pooled.memory()?.append(pooled.start(), pooled.len(), bytes),
+            Place::Private(private) => bytes.extend_from_slice(private),
+        }
+        Ok(())
+    }
+
+    /// Copies the bytes to a `Vec`. In a forked child or after a restart, it copies none from shared
+    /// memory, where they are no longer ours.
     ///
     /// The sender chooses the length, and like any `Vec` this panics if the heap is used up. An
-    /// enclave that must not should check [`len`](Self::len) first, or use [`copy_to`](Self::copy_to).
+    /// enclave that must not should use [`append_to`](Self::append_to) or [`copy_to`](Self::copy_to).
     pub fn to_vec(&self) -> Vec<u8> {
-        let region = &self.source.region;
-        match &self.source.copy {
-            _ if region.is_forked_host() || region.is_detached.load(Relaxed) => Vec::new(),
-            Some(bytes) => bytes.clone(),
-            None => region.memory.read_vec(self.start(), self.len()),
+        match &*self.0 {
+            Place::Pooled(pooled) => pooled.to_vec(),
+            Place::Private(bytes) => bytes.clone(),
         }
     }
 
-    fn start(&self) -> Offset {
-        self.source.pool.bytes_at(&self.source.region.layout, self.name.index)
-    }
-
-    pub(crate) fn class(&self) -> usize {
-        class_of(self.len())
+    /// Returns the size class of which it takes a buffer, if it takes one.
+    pub(crate) fn class(&self) -> Option<usize> {
+        matches!(*self.0, Place::Pooled(_)).then(|| class_of(self.len()))
     }
 }
 
+/// With all the work in one call, the compiler inlines the drop of a message, and so leaves it out for
+/// one that has no bytes. The empty vector that stays behind holds no memory.
 impl Drop for Buffer {
+    #[inline(never)]
     fn drop(&mut self) {
-        if self.source.copy.is_none() && self.source.region.is_current() {
-            self.source.region.free_buffer(&self.source.pool, self.name.index);
-        }
+        drop(replace(&mut *self.0, Place::Private(Vec::new())));
     }
 }
 

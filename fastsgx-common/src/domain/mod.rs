@@ -3,6 +3,7 @@
 mod backlog;
 mod buffer;
 mod message;
+mod pools;
 
 use alloc::{sync::Arc, vec::Vec};
 use core::any::Any;
@@ -12,8 +13,8 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 pub(crate) use backlog::{Backlog, Entry, Lists, Round, Store};
 pub use buffer::Buffer;
-pub(crate) use buffer::{is_void, BufferName, Pools};
 pub use message::Message;
+pub(crate) use pools::{is_void, BufferName, Pools};
 
 use crate::layout::MAX_STARTUP_LEN;
 use crate::region::Region;
@@ -116,6 +117,7 @@ impl Domain {
     }
 
     /// Runs `take` on the backlog, to remove an entry. The caller gives back that entry's quota.
+    #[inline(always)]
     pub(crate) fn take_from_backlog<T>(&self, take: impl FnOnce(&mut Backlog) -> T) -> T {
         let mut backlog = self.backlog();
         let taken = take(&mut backlog);

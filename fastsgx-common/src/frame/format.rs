@@ -80,6 +80,7 @@ impl Frame {
             Endpoint::of(header).filter(|_| region.block(from).is_ok()).ok_or(Invariant::Header)?;
         if !header.is(Kind::InlineFrame) {
             let (value, buffer) = domain.pools.open(word, from)?;
+            let buffer = Buffer::pooled(buffer);
             let (inline_bytes, len) =
                 ([Inline([0; INLINE_LEN]), Inline([0; INLINE_LEN])], buffer.len());
             return Ok(Frame {
@@ -124,15 +125,11 @@ impl Frame {
     /// Replaces `bytes` with a copy in this domain's own memory, which cannot change.
     #[inline(always)]
     pub fn copy_to(&self, bytes: &mut Vec<u8>) -> Result<(), Error> {
-        let room = self.len.max(INLINE_FRAME_LEN);
-        bytes
-            .try_reserve_exact(room.saturating_sub(bytes.len()))
-            .map_err(|_| Error::OutOfMemory)?;
-        if let Some(buffer) = &self.buffer {
-            bytes.resize(self.len, 0);
-            return buffer.copy_to(bytes).map(drop);
-        }
         bytes.clear();
+        if let Some(buffer) = &self.buffer {
+            return buffer.append_to(bytes);
+        }
+        bytes.try_reserve_exact(INLINE_FRAME_LEN).map_err(|_| Error::OutOfMemory)?;
         self.inline_bytes.iter().for_each(|half| bytes.extend_from_slice(&half.0));
         bytes.truncate(self.len);
         Ok(())

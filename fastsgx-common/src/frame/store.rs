@@ -99,7 +99,7 @@ impl Entry for Frame {
     }
 
     fn buffer_class(&self) -> Option<usize> {
-        self.buffer.as_ref().map(Buffer::class)
+        self.buffer.as_ref().and_then(Buffer::class)
     }
 }
 
@@ -109,6 +109,7 @@ impl Item for Frame {
         _: &mut WorkerState,
         slot: Slot,
         inline: Offset,
+        _: &mut Vec<u8>,
     ) -> Result<Self, Error> {
         Frame::open(domain, slot, inline)
     }

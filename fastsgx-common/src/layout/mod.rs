@@ -30,7 +30,7 @@ use crate::types::{DomainIndex, Eid, Error, Invariant, Offset, MAX_DOMAINS, WORD
 
 /// The first word of the region: "FSGX", then the layout version. It must change whenever a word of
 /// the region moves or changes its meaning, which `tests/layout_version.rs` checks.
-pub const VERSION: u64 = (u32::from_be_bytes(*b"FSGX") as u64) << 32 | 2;
+pub const VERSION: u64 = (u32::from_be_bytes(*b"FSGX") as u64) << 32 | 3;
 
 /// How many clients can have one index before an eid comes again. A slot has 28 bits for an eid.
 pub const GENERATIONS: u32 = (1 << 28) / MAX_DOMAINS - 1;

@@ -147,6 +147,11 @@ impl Producer {
             // 4. Check the quota. The head is in the receivers' caches, so read it only if need be.
             if self.room() < wanted {
                 self.limit = queue.head(memory).count().wrapping_add(queue.capacity);
+                // Behind a queue that stays nearly full, every push would read it. So let the
+                // receivers make room for many, which the next reading will find.
+                if (1..queue.capacity / 256).contains(&self.room()) {
+                    pause(layout, 2);
+                }
             }
             if self.room() == 0 {
                 return Ok(Pushed::Full);
@@ -292,4 +297,10 @@ impl Producer {
     pub(crate) fn release(&mut self, memory: &Memory) {
         self.pin.hazard.clear(memory);
     }
+}
+
+/// Spins for about this many microseconds, and touches no shared memory meanwhile.
+#[cold]
+fn pause(layout: &Layout, micros: usize) {
+    (0..micros * layout.limits.pauses_per_micro).for_each(|_| core::hint::spin_loop());
 }

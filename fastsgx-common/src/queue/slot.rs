@@ -18,6 +18,11 @@ pub(crate) enum Kind {
     /// A later message of a batch, and otherwise like `Word`. It is valid only if the batch's first
     /// slot was published, and not closed.
     Follower = 5,
+    /// A message with a value and fewer than 64 bytes, which are inline. The last byte there is
+    /// their number.
+    ShortInline = 6,
+    /// A message with a value and exactly 64 bytes, which are inline.
+    FullInline = 7,
     /// A request, whose second word ends in a tag: its inline payload's length, or [`BUFFER_TAG`].
     Request = 8,
     /// A frame for the inbox that its mid names. Its second word names a buffer.
@@ -60,6 +65,11 @@ impl Header {
     #[inline(always)]
     pub(crate) fn is(self, kind: Kind) -> bool {
         self.0 & Self::KIND_BITS == kind as u64
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_inline_bytes(self) -> bool {
+        self.is(Kind::ShortInline) || self.is(Kind::FullInline)
     }
 
     /// Returns the sender if this is a `Word` or a `Follower`. Any other kind gives 2^28 or more, so one

@@ -126,13 +126,14 @@ impl Memory {
         self.read_into(at, unsafe { &mut *(bytes as *mut [u8] as *mut [MaybeUninit<u8>]) });
     }
 
-    /// Copies `len` bytes out of the region. The caller has checked `len` against a limit.
-    pub(crate) fn read_vec(&self, at: Offset, len: usize) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(len);
+    /// Copies `len` bytes out of the region, to the end of `bytes`. The caller has checked `len`
+    /// against a limit.
+    pub(crate) fn append(&self, at: Offset, len: usize, bytes: &mut Vec<u8>) {
+        bytes.reserve_exact(len);
         self.read_into(at, &mut bytes.spare_capacity_mut()[..len]);
-        // SAFETY: `read_into` initialized all `len` bytes.
-        unsafe { bytes.set_len(len) };
-        bytes
+        let total = bytes.len() + len;
+        // SAFETY: `read_into` initialized all `len` new bytes.
+        unsafe { bytes.set_len(total) };
     }
 
     /// Initializes every byte of `bytes`.

@@ -37,9 +37,7 @@ pub(super) fn with_private<T>(
 #[inline(never)]
 fn copy(buffer: Buffer) -> Result<Vec<u8>, Error> {
     let mut heap = Vec::new();
-    heap.try_reserve_exact(buffer.len()).map_err(|_| Error::OutOfMemory)?;
-    heap.resize(buffer.len(), 0);
-    buffer.copy_to(&mut heap).map(|_| heap)
+    buffer.append_to(&mut heap).map(|()| heap)
 }
 
 pub(super) fn probe<T: Serialize>(value: &T, probe: Probe<'_>) -> Result<(), Flaw> {

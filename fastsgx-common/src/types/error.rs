@@ -50,7 +50,8 @@ pub enum Error {
     /// The handle was inherited over `fork`, and belongs to the parent.
     Forked,
     /// The domain's heap has no room for a new worker, for the bytes of a typed call or of a reply,
-    /// or to keep a message that the filter passed over. That message stays in the queue.
+    /// for a message's bytes if they are 64 or fewer, or to keep a message that the filter passed
+    /// over. Such a message stays in the queue.
     OutOfMemory,
     /// The callee dropped the request without a reply.
     Unanswered,

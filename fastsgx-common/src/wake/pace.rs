@@ -91,7 +91,7 @@ impl Pace {
     /// Returns whether other workers that took this many messages in `time` are faster without this
     /// one. With a core to spare, that is so only for the very shortest jobs.
     pub(crate) fn keeps_up(&self, taken: u32, time: Duration) -> bool {
-        let nanos_each = if self.spin < SPIN { 2000 } else { 400 };
+        let nanos_each = if self.spin < SPIN { 5000 } else { 400 };
         time < Duration::from_nanos(nanos_each * u64::from(taken))
     }
 

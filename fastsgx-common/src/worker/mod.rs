@@ -8,7 +8,7 @@ mod send;
 mod standby;
 mod wait;
 
-use alloc::{boxed::Box, sync::Arc};
+use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use core::any::Any;
 use core::fmt;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -71,6 +71,10 @@ pub struct Worker {
     unreported: Option<Error>,
     /// Whether it has asked for a plain message, and so may again.
     reads: bool,
+    /// Whether the last message had its bytes inline, as the next then probably has.
+    expects_inline: bool,
+    /// An empty vector, which the next inline bytes go into.
+    spare: Vec<u8>,
     pub(crate) layer_state: WorkerState,
     layers: &'static [&'static dyn Layer],
     pub(crate) domain: Arc<Domain>,
@@ -115,6 +119,8 @@ impl Worker {
             counted: None,
             unreported: None,
             reads: false,
+            expects_inline: false,
+            spare: Vec::new(),
             layer_state,
             layers,
             domain,

@@ -5,6 +5,8 @@
 //! head before it searches the backlog. So if its compare-and-swap on that head succeeds, no earlier
 //! message that it matches can be waiting.
 
+use alloc::vec::Vec;
+use core::mem::take;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
@@ -12,7 +14,7 @@ use super::wait::{SleeperSet, Timeout};
 use super::{Moment, Worker};
 use crate::domain::{is_void, Backlog, Domain, Message, WorkerState};
 use crate::layout::{Epoch, Health};
-use crate::memory::RetryBudget;
+use crate::memory::{RetryBudget, INLINE_LEN};
 use crate::queue::{Filter, Front, Header, Kind, Look, Slot, BUFFER_TAG, TAG_BITS};
 use crate::types::{Eid, Error, Invariant, Mid, Offset};
 use crate::wake::Awaited;
@@ -20,11 +22,13 @@ use crate::wake::Awaited;
 /// What a receive returns: a message, or a layer's own kind of entry.
 pub(crate) trait Item: Sized {
     /// Checks a slot that this domain has taken from its queue, and whose inline payload is at `inline`.
+    /// A message's inline bytes go into `spare`.
     fn open(
         domain: &Domain,
         state: &mut WorkerState,
         slot: Slot,
         inline: Offset,
+        spare: &mut Vec<u8>,
     ) -> Result<Self, Error>;
 
     /// Makes sure that the next `store` needs no memory.
@@ -49,8 +53,14 @@ pub(crate) trait Item: Sized {
 }
 
 impl Item for Message {
-    fn open(domain: &Domain, _: &mut WorkerState, slot: Slot, _: Offset) -> Result<Self, Error> {
-        Message::open(&domain.pools, slot)
+    fn open(
+        domain: &Domain,
+        _: &mut WorkerState,
+        slot: Slot,
+        at: Offset,
+        spare: &mut Vec<u8>,
+    ) -> Result<Self, Error> {
+        Message::open(&domain.pools, slot, at, spare)
     }
 
     fn reserve(backlog: &mut Backlog) -> Result<(), Error> {
@@ -139,7 +149,7 @@ impl Worker {
         if !self.reads {
             self.begin_reading();
         }
-        // The fast path takes a message with no buffer from the head, while the backlog is empty.
+        // The fast path takes a message with no bytes from the head, while the backlog is empty.
         if self.consumer.reach() != 0 {
             let mut slot = self.consumer.ready(&self.memory);
             if slot.header == Header::EMPTY && timeout.may_wait() {
@@ -153,21 +163,67 @@ impl Worker {
             }
         }
         // Field by field, so that the caller can keep the message of either path in registers.
-        let found = self.receive_slowly(filter, timeout)?;
+        let found = match self.consumer.reach() {
+            0 => self.receive_slowly(filter, timeout)?,
+            _ => self.receive_bytes(filter, timeout)?,
+        };
         #[allow(clippy::map_identity)]
         Ok(found.map(|Message { from, mid, value, buffer }| Message { from, mid, value, buffer }))
+    }
+
+    /// Takes a message with bytes on the fast path, which is open, or else any message on the slow one.
+    #[inline(never)]
+    fn receive_bytes(
+        &mut self,
+        filter: Filter,
+        timeout: Timeout,
+    ) -> Result<Option<Message>, Error> {
+        let slot = self.consumer.ready(&self.memory);
+        self.expects_inline = slot.header.has_inline_bytes();
+        if (self.expects_inline || slot.header.is(Kind::Buffer))
+            && filter.matches_label(slot.header)
+            && !self.is_stopped()
+            && (!self.expects_inline || self.reserve_spare().is_ok())
+            && self.consumer.take_fast(1)
+        {
+            self.after_take(1);
+            let inline = self.consumer.inline_at(-1);
+            let message = Message::open(&self.domain.pools, slot, inline, &mut self.spare);
+            if !is_void(&message) {
+                return message.map(Some);
+            }
+        }
+        self.receive_slowly(filter, timeout)
+    }
+
+    /// Makes room for a message's inline bytes. It comes before the take, so a full heap loses nothing.
+    #[inline(always)]
+    fn reserve_spare(&mut self) -> Result<(), Error> {
+        self.spare.try_reserve_exact(INLINE_LEN).map_err(|_| Error::OutOfMemory)
     }
 
     /// Spins briefly on an empty slot, and copies it. In steady traffic every wait ends here.
     #[inline(never)]
     fn await_slot(&mut self) -> Slot {
         let will_answer = self.pace.begin_wait(self.sent.get(), self.received.get());
-        if self.pace.spin_until(|| self.consumer.has_news(&self.memory)) {
+        // The inline payload is another cache line. Fetching it all along saves a second miss.
+        let inline = take(&mut self.expects_inline).then(|| self.consumer.inline_at(0));
+        if inline.is_some() {
+            // There is time for this now. If it fails, the take tries again.
+            let _ = self.reserve_spare();
+        }
+        let has_news = || {
+            inline.into_iter().for_each(|inline| self.memory.prefetch(inline));
+            self.consumer.has_news(&self.memory)
+        };
+        if self.pace.spin_until(has_news) {
             if will_answer {
                 // The answer's cache lines can travel while this worker takes the message.
                 let route = self.routes.to(self.last_to);
                 self.memory.prefetch_for_write(route.producer.next_slot());
-                if let Some(last) = route.last_buffer {
+                if inline.is_some() {
+                    route.producer.prefetch(&self.memory, 0);
+                } else if let Some(last) = route.last_buffer {
                     self.memory.prefetch_for_write(last.header);
                 }
             }
@@ -270,6 +326,9 @@ impl Worker {
             };
 
             // 3. Take that item or the head's, or else pass over the head's.
+            if older.is_none() && matches!(front, Front::Slot(it) if it.header.has_inline_bytes()) {
+                self.reserve_spare()?;
+            }
             let found = match (older, front) {
                 (Some(item), _) => {
                     self.release_passed_over();
@@ -319,7 +378,13 @@ impl Worker {
             return Ok(None);
         }
         self.after_take(1);
-        match T::open(&self.domain, &mut self.layer_state, slot, self.consumer.inline_at(-1)) {
+        match T::open(
+            &self.domain,
+            &mut self.layer_state,
+            slot,
+            self.consumer.inline_at(-1),
+            &mut self.spare,
+        ) {
             void if is_void(&void) => Ok(None),
             opened => opened.map(Some),
         }
@@ -350,7 +415,13 @@ impl Worker {
         if moved && backlog.len() >= capacity {
             stored = Err(Invariant::Quota.into());
         } else if moved {
-            let item = T::open(domain, &mut self.layer_state, slot, self.consumer.inline_at(-1));
+            let item = T::open(
+                domain,
+                &mut self.layer_state,
+                slot,
+                self.consumer.inline_at(-1),
+                &mut self.spare,
+            );
             stored = item.map(|item| item.store(domain, &mut backlog));
             backlog.detector.new_round();
         }

@@ -8,8 +8,10 @@ use super::Worker;
 use crate::allocator::{Owner, Pool};
 use crate::domain::BufferName;
 use crate::layout::{class_of, Epoch, Health};
+use crate::memory::INLINE_LEN;
 use crate::queue::{Filter, Header, Kind, Load, Pushed, Slot};
 use crate::region::Region;
+use crate::tuning::INLINE_MESSAGE_LENS;
 use crate::types::{Eid, Error, Mid};
 use crate::wake::Awaited;
 
@@ -86,16 +88,18 @@ impl Worker {
     }
 
     /// Sends a word and a copy of `bytes`, which arrive as a [`Buffer`](crate::Buffer). It waits
-    /// if the destination has no room for the message or for the bytes.
+    /// if the destination has no room for the message, or if more than 64 bytes find no free buffer.
     ///
     /// # Errors
     ///
     /// Those of [`send`](Self::send), and [`Error::TooLarge`] past `Config::max_buffer_len`.
+    #[inline]
     pub fn send_bytes(&mut self, to: Eid, mid: Mid, value: u64, bytes: &[u8]) -> Result<(), Error> {
-        self.send_buffer(to, (Kind::Buffer, mid), value, bytes, Timeout::Never)
+        self.send_with_bytes(to, mid, value, bytes, Timeout::Never)
     }
 
     /// Like [`send_bytes`](Self::send_bytes), but fails with [`Error::Full`] instead of waiting.
+    #[inline]
     pub fn try_send_bytes(
         &mut self,
         to: Eid,
@@ -103,10 +107,11 @@ impl Worker {
         value: u64,
         bytes: &[u8],
     ) -> Result<(), Error> {
-        self.send_buffer(to, (Kind::Buffer, mid), value, bytes, Timeout::NoWait)
+        self.send_with_bytes(to, mid, value, bytes, Timeout::NoWait)
     }
 
     /// Like [`send_bytes`](Self::send_bytes), but fails with [`Error::TimedOut`] after `timeout`.
+    #[inline]
     pub fn send_bytes_timeout(
         &mut self,
         to: Eid,
@@ -115,7 +120,7 @@ impl Worker {
         bytes: &[u8],
         timeout: Duration,
     ) -> Result<(), Error> {
-        self.send_buffer(to, (Kind::Buffer, mid), value, bytes, timeout.into())
+        self.send_with_bytes(to, mid, value, bytes, timeout.into())
     }
 
     /// Returns the recipient of an ordinary send that begins now.
@@ -142,6 +147,31 @@ impl Worker {
     #[inline(never)]
     fn push_word(&mut self, to: Eid, slot: Slot, mut timeout: Timeout) -> Result<(), Error> {
         self.push(self.recipient(to), Load::messages(slot, &[]), &mut timeout).map(drop)
+    }
+
+    #[inline(always)]
+    fn send_with_bytes(
+        &mut self,
+        to: Eid,
+        mid: Mid,
+        word: u64,
+        bytes: &[u8],
+        mut timeout: Timeout,
+    ) -> Result<(), Error> {
+        if !INLINE_MESSAGE_LENS.contains(&bytes.len()) || self.region().check_len(bytes).is_err() {
+            return self.send_buffer(to, (Kind::Buffer, mid), word, bytes, timeout);
+        }
+        // If there are 64 bytes, they overwrite their number.
+        let mut inline = [0; INLINE_LEN];
+        inline[INLINE_LEN - 1] = bytes.len() as u8;
+        inline[..bytes.len()].copy_from_slice(bytes);
+        let kind = if bytes.len() == INLINE_LEN { Kind::FullInline } else { Kind::ShortInline };
+        let load =
+            Load::with_inline(Slot { header: Header::new(kind, self.eid, mid), word }, &inline);
+        if self.push_leased(to, load, false) {
+            return Ok(());
+        }
+        self.push(self.recipient(to), load, &mut timeout).map(drop)
     }
 
     /// The fast path of a send: one compare-and-swap on the queue, and a look for sleepers. Returns

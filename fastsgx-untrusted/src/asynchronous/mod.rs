@@ -63,7 +63,8 @@ impl AsyncWorker {
         value: u64,
         bytes: &[u8],
     ) -> Result<(), Error> {
-        self.push(to, true, |worker| worker.try_send_bytes(to, mid, value, bytes)).await
+        let send = |worker: &mut Worker| worker.try_send_bytes(to, mid, value, bytes);
+        self.push(to, bytes.len() > INLINE_LEN, send).await
     }
 
     /// Like [`Worker::call`], with the same errors.

@@ -98,8 +98,8 @@ pub fn attach(socket: impl AsRef<Path>) -> Result<(Attachment, Worker), HostErro
 
 /// This process's domain in the runtime of another process.
 ///
-/// The domain lasts until this handle and all its workers, buffers, calls and requests are dropped,
-/// or the process exits or calls `exec`. If the server dies, they fail with
+/// The domain lasts until this handle and all its workers, calls, requests and buffers of more than 64
+/// bytes are dropped, or the process exits or calls `exec`. If the server dies, they fail with
 /// [`PeerGone(Eid::HOST)`](crate::Error::PeerGone) within about a second. In a forked child they
 /// fail with [`Forked`](crate::Error::Forked), and the child may attach for itself.
 pub struct Attachment {

@@ -26,6 +26,8 @@ pub type Array = layout::Array<usize>;
 // Kinds of slot.
 pub const BUFFER: u64 = 2;
 pub const WORD: u64 = 4;
+pub const SHORT_INLINE: u64 = 6;
+pub const FULL_INLINE: u64 = 7;
 pub const REQUEST: u64 = 8;
 pub const FRAME: u64 = 12;
 pub const CONNECT_REQUEST: u64 = 13;

@@ -83,7 +83,7 @@ impl Aim<'_, '_> {
 
     fn slot(&mut self) -> Poke {
         let at = self.base + self.map.slot(self.slot_near_cursor());
-        let kind = self.input.pick([map::WORD, map::BUFFER, map::BUFFER, 5, 0, 1, 3, 15]);
+        let kind = self.input.pick([map::WORD, map::BUFFER, map::BUFFER, 5, 6, 7, 0, 1, 3, 15]);
         let (from, mid) = (self.eid(), self.input.around(4));
         vec![(at + 1, self.buffer_name()), (at, map::header(kind, from, mid))]
     }

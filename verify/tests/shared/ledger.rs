@@ -37,6 +37,13 @@ impl Sender {
         self.count(result)
     }
 
+    /// Sends bytes that are inline. The models' tuning gives fewer than 32 a buffer.
+    pub(crate) fn inline(&mut self) -> Result<(), Error> {
+        let bytes = bytes_of(self.next).repeat(4);
+        let result = self.worker.try_send_bytes(ENCLAVE, MID, self.next, &bytes);
+        self.count(result)
+    }
+
     pub(crate) fn batch(&mut self, len: u64) -> Result<(), Error> {
         let batch = Vec::from_iter((self.next..self.next + len).map(|value| (MID, value)));
         let result = self.worker.try_send_batch(ENCLAVE, &batch);
@@ -55,7 +62,8 @@ pub(crate) fn inspect(message: &Message) -> u64 {
     assert_eq!((message.from, message.mid), (crate::Eid::HOST, MID), "a message is torn");
     assert!(message.value >= 1000, "a message is torn");
     if let Some(buffer) = &message.buffer {
-        assert_eq!(buffer.to_vec(), bytes_of(message.value), "a buffer has two owners");
+        let sent = bytes_of(message.value).repeat(if buffer.len() == 8 { 1 } else { 4 });
+        assert_eq!(buffer.to_vec(), sent, "a buffer has two owners, or inline bytes are torn");
     }
     message.value
 }

@@ -143,10 +143,10 @@ impl Memory {
         }
     }
 
-    pub(crate) fn read_vec(&self, at: Offset, len: usize) -> Vec<u8> {
+    pub(crate) fn append(&self, at: Offset, len: usize, bytes: &mut Vec<u8>) {
         assert!(len <= crate::layout::MAX_STARTUP_LEN, "an allocation of {len} bytes");
-        let mut bytes = vec![0; len];
-        self.read(at, &mut bytes);
-        bytes
+        let start = bytes.len();
+        bytes.resize(start + len, 0);
+        self.read(at, &mut bytes[start..]);
     }
 }

@@ -1,6 +1,7 @@
 //! Tiny numbers, so that a few steps reach every path: no spinning, and a lease at once.
 
 pub(crate) const LEASE_AFTER: u32 = 1;
+pub(crate) const INLINE_MESSAGE_LENS: core::ops::RangeInclusive<usize> = 32..=64;
 pub(crate) const STALL_TIMEOUT: usize = 0;
 pub(crate) const SPIN: u32 = 0;
 pub(crate) const MAX_CREDIT: u32 = 0;

@@ -26,7 +26,8 @@ struct World {
 
 type Call = fn(&World);
 
-const SENDS: [Call; 3] = [
+const SENDS: [Call; 4] = [
+    |world| world.slow_sender.borrow_mut().inline().unwrap(),
     |world| world.slow_sender.borrow_mut().word().unwrap(),
     |world| world.slow_sender.borrow_mut().batch(2).unwrap(),
     |world| assert!(matches!(world.slow_sender.borrow_mut().bytes(), Ok(()) | Err(Error::Full))),

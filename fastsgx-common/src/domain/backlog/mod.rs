@@ -24,7 +24,7 @@ impl Entry for Message {
     }
 
     fn buffer_class(&self) -> Option<usize> {
-        self.buffer.as_ref().map(Buffer::class)
+        self.buffer.as_ref().and_then(Buffer::class)
     }
 }
 

@@ -48,6 +48,13 @@ fn a_closed_batch_is_void_as_a_whole() {
 }
 
 #[test]
+fn inline_bytes_arrive_whole_in_a_run_under_a_lease_and_behind_a_link() {
+    for (slots, before) in [(8, 0), (8, 2), (2, 1)] {
+        two_senders_and_a_receiver(slots, before, |sender| sender.inline().unwrap());
+    }
+}
+
+#[test]
 fn a_lease_is_ended_under_its_holder() {
     two_senders_and_a_receiver(8, 2, |sender| (0..2).for_each(|_| word(sender)));
 }
