@@ -68,11 +68,11 @@ impl Channel {
     ) -> Result<Body, Error> {
         let Channel { shared, link, .. } = self;
         let routing = Topic::checked(path, interface, method)?.call(&shared.name, &link.peer_name);
-        let plaintext = encode(0, "", body, shared.limits.max_body_len)?;
+        let mut plaintext = encode(0, "", body, shared.limits.max_body_len)?;
         let _call = shared.call_guard(routing.call_serial);
         let call = async move {
             let send = shared.when_ready(link, move |state| {
-                state.send(link, &routing, &plaintext)?;
+                state.send(link, &routing, &mut plaintext)?;
                 state.expect(Some(link), routing.call_serial);
                 Ok(())
             });
@@ -99,9 +99,11 @@ impl Channel {
         let Channel { shared, link, .. } = self;
         let routing =
             Topic::checked(path, interface, signal)?.signal(&shared.name, &link.peer_name);
-        let plaintext = encode(0, "", body, shared.limits.max_body_len)?;
+        let mut plaintext = encode(0, "", body, shared.limits.max_body_len)?;
         let emit = async {
-            shared.when_ready(link, move |state| state.send(link, &routing, &plaintext)).await?;
+            shared
+                .when_ready(link, move |state| state.send(link, &routing, &mut plaintext))
+                .await?;
             shared.flush().await
         };
         shared.in_time(emit).await

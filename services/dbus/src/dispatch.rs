@@ -115,11 +115,14 @@ impl State {
         let answer =
             Routing::answer(Kind::Reply, routing.call_serial, routing.destination, routing.sender);
         let carrier = wants_answer(routing).then_some(&answer);
-        let outcome =
-            self.run_routed(link, command::OPEN, routing, frame, carrier).unwrap_or_else(|error| {
-                self.abort(link, error);
-                Outcome::Nothing
-            });
+        let mut routed = std::mem::take(&mut self.routed);
+        frame.clone_into(&mut routed);
+        let outcome = self.run_routed(link, command::OPEN, routing, &mut routed, carrier);
+        self.routed = routed;
+        let outcome = outcome.unwrap_or_else(|error| {
+            self.abort(link, error);
+            Outcome::Nothing
+        });
         let result = match outcome {
             Outcome::Carried => return,
             Outcome::Delivered(plaintext) => match self.deliver(link, routing, plaintext) {

@@ -163,8 +163,6 @@ pub(crate) fn sealed(
 
     bytes.extend(word(8 + frame.len()));
     bytes.extend(tag.to_le_bytes());
-    let start = bytes.len();
-    bytes.resize(start + frame.len(), 0);
-    frame.copy_to(&mut bytes[start..])?;
+    frame.append_to(&mut bytes)?;
     Ok(zbus::Message::from_parts(bytes, &mut Vec::new())?)
 }

@@ -108,14 +108,16 @@ impl Call {
         self.answer(Kind::Error, plaintext).await
     }
 
-    async fn answer(mut self, kind: Kind, plaintext: Vec<u8>) -> Result<(), Error> {
+    async fn answer(mut self, kind: Kind, mut plaintext: Vec<u8>) -> Result<(), Error> {
         let Channel { shared, link, .. } = &self.message.channel;
         if let Phase::Handshake = link.phase() {
             return Err(Fault::Reset.into());
         }
         let routing = Routing::answer(kind, self.reply_to.serial, &shared.name, &link.peer_name);
         let answer = async {
-            shared.when_ready(link, move |state| state.send(link, &routing, &plaintext)).await?;
+            shared
+                .when_ready(link, move |state| state.send(link, &routing, &mut plaintext))
+                .await?;
             self.is_answered = true;
             shared.flush().await
         };

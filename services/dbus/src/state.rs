@@ -59,8 +59,8 @@ pub(crate) struct State {
     pub(crate) name: Arc<str>,
     pub(crate) limits: Limits,
     pub(crate) enclave: EnclaveProxy,
-    /// The buffer for a command's bytes.
-    routed: Vec<u8>,
+    /// The buffer in which a received frame gets its routing.
+    pub(crate) routed: Vec<u8>,
     pub(crate) outbox: Outbox,
     /// By the peer's unique name, and then by the tag of our messages.
     pub(crate) links: BTreeMap<String, BTreeMap<u64, Arc<Link>>>,
@@ -173,24 +173,21 @@ impl State {
         outcome
     }
 
-    /// Like [`run`](Self::run), for a plaintext or a frame with its routing. It fails only if they
-    /// are too long for the enclave.
+    /// Like [`run`](Self::run), for a plaintext or a frame to which it attaches its routing. It fails
+    /// only if they are too long for the enclave.
     pub(crate) fn run_routed(
         &mut self,
         link: &Link,
         command: Mid,
         routing: &Routing<'_>,
-        bytes: &[u8],
+        bytes: &mut Vec<u8>,
         carrier: Option<&Routing<'_>>,
     ) -> Result<Outcome, Error> {
         if bytes.len() + routing.attached_len() > self.enclave.max_len {
             return Err(self.too_large(bytes.len() + routing.attached_len()));
         }
-        let mut routed = std::mem::take(&mut self.routed);
-        routing.attach(bytes, &mut routed);
-        let outcome = self.run(link, command, &routed, carrier);
-        self.routed = routed;
-        Ok(outcome)
+        routing.attach(bytes);
+        Ok(self.run(link, command, bytes, carrier))
     }
 
     fn follow(
@@ -266,7 +263,7 @@ impl State {
         &mut self,
         link: &Link,
         routing: &Routing<'_>,
-        plaintext: &[u8],
+        plaintext: &mut Vec<u8>,
     ) -> Result<(), Error> {
         match (
             self.run_routed(link, command::SEAL, routing, plaintext, Some(routing))?,

@@ -30,7 +30,8 @@ pub struct Endpoint {
     policy: Policy,
     gate: Box<dyn Gate>,
     links: SessionTable<Box<Link>>,
-    input: Scratch,
+    /// The enclave's own copy of a command's bytes.
+    input: Vec<u8>,
     frame: Vec<u8>,
 }
 
@@ -42,7 +43,7 @@ impl Endpoint {
             policy,
             gate: Box::new(gate),
             links: SessionTable::new(256),
-            input: Scratch::default(),
+            input: Vec::new(),
             frame: Vec::new(),
         }
     }
@@ -56,7 +57,7 @@ impl Endpoint {
 
     fn execute(&mut self, worker: &mut Worker, command: Message) -> Result<(), Error> {
         let Message { mid, value: number, buffer, .. } = command;
-        let outcome = match self.input.fill(buffer).map(|()| mid) {
+        let outcome = match self.copy_in(buffer).map(|()| mid) {
             Err(error) => Err(error.into()),
             Ok(command::HELLO) => return worker.try_send(Eid::HOST, event::VERSION, VERSION),
             Ok(command::INITIATE | command::RESPOND) => {
@@ -70,8 +71,8 @@ impl Endpoint {
             let cx = &mut Context { worker, gate: &mut *self.gate, frame: &mut self.frame };
             let outcome = match mid {
                 command::INITIATE | command::RESPOND => Ok(()),
-                command::SEAL => link.seal(cx, self.input.bytes()),
-                command::OPEN => link.open(cx, self.input.bytes()),
+                command::SEAL => link.seal(cx, &mut self.input),
+                command::OPEN => link.open(cx, &mut self.input),
                 command::RESET => link.reset(cx),
                 command::CLOSE => link.close(),
                 _ => Err(Stop::Ended(Fault::Dropped)),
@@ -94,10 +95,20 @@ impl Endpoint {
         worker.try_send(Eid::HOST, event?, value)
     }
 
+    fn copy_in(&mut self, buffer: Option<Buffer>) -> Result<(), Error> {
+        self.input.clear();
+        let Some(buffer) = buffer else { return Ok(()) };
+        // Freeing the old block first keeps the heap from holding both.
+        if self.input.capacity() < buffer.len() {
+            self.input = Vec::new();
+        }
+        buffer.append_to(&mut self.input)
+    }
+
     fn add(&mut self, worker: &Worker, number: u64, initiates: bool) -> Result<(), Stop> {
         // The prefix keeps a host from passing this handshake off as one of another transport.
         let mut context = Vec::from(&b"fastsgx-dbus 1\0"[..]);
-        context.extend(self.input.bytes().iter().take(MAX_CONTEXT));
+        context.extend(self.input.iter().take(MAX_CONTEXT));
         let session = match initiates {
             true => Session::initiate(worker, &self.policy, &context)?,
             false => Session::respond(worker, &self.policy, &context),
@@ -113,30 +124,5 @@ const MAX_CONTEXT: usize = 1024;
 impl fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Endpoint").finish_non_exhaustive()
-    }
-}
-
-/// The enclave's own copy of a command's bytes. It never shrinks, so it is seldom zeroed.
-#[derive(Default)]
-struct Scratch {
-    room: Vec<u8>,
-    len: usize,
-}
-
-impl Scratch {
-    fn fill(&mut self, buffer: Option<Buffer>) -> Result<(), Error> {
-        self.len = 0;
-        let Some(buffer) = buffer else { return Ok(()) };
-        if self.room.len() < buffer.len() {
-            self.room = Vec::new();
-            self.room.try_reserve_exact(buffer.len()).map_err(|_| Error::OutOfMemory)?;
-            self.room.resize(buffer.len(), 0);
-        }
-        self.len = buffer.copy_to(&mut self.room)?;
-        Ok(())
-    }
-
-    fn bytes(&mut self) -> &mut [u8] {
-        &mut self.room[..self.len]
     }
 }

@@ -130,13 +130,12 @@ impl<'a> Routing<'a> {
         }
     }
 
-    /// Fills `routed` with the `payload`, the associated data and the payload's length.
-    pub fn attach(&self, payload: &[u8], routed: &mut Vec<u8>) {
-        routed.clear();
-        routed.reserve_exact(payload.len() + self.attached_len());
-        routed.extend_from_slice(payload);
-        self.encode(routed);
-        routed.extend_from_slice(&(payload.len() as u32).to_le_bytes());
+    /// Appends the associated data to a payload, and then the payload's length.
+    pub fn attach(&self, payload: &mut Vec<u8>) {
+        let len = payload.len() as u32;
+        payload.reserve_exact(self.attached_len());
+        self.encode(payload);
+        payload.extend_from_slice(&len.to_le_bytes());
     }
 
     /// Returns the payload and the associated data.

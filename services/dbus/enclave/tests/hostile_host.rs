@@ -38,7 +38,8 @@ const CALL: Routing = Routing {
 
 fn attached(routing: Routing, payload: &[u8]) -> Vec<u8> {
     let mut routed = Vec::new();
-    routing.attach(payload, &mut routed);
+    routed.extend(payload);
+    routing.attach(&mut routed);
     routed
 }
 
