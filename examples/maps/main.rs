@@ -58,6 +58,7 @@ fn evaluate(options: &Options, site: Site) -> Result<Table, Failure> {
         Layout::OneEnclave(Treemap),
         Layout::TwoEnclaves(Hashmap),
         Layout::TwoEnclaves(Treemap),
+        Layout::TwoEnclavesOneVisited(Hashmap),
         Layout::SharedHashmap(options.workers),
     ];
     let mut sections = Vec::new();

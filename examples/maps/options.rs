@@ -31,7 +31,7 @@ impl Options {
     pub fn keys(&self, layout: Layout) -> Capacity {
         let keys = match layout {
             Layout::OneEnclave(_) | Layout::SharedHashmap(_) => 100_000,
-            Layout::TwoEnclaves(_) => 20_000,
+            Layout::TwoEnclaves(_) | Layout::TwoEnclavesOneVisited(_) => 20_000,
         };
         Capacity::new(if self.quick { keys / 20 } else { keys })
             .expect("the paper's maps are within the enclave's limit")

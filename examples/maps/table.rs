@@ -34,6 +34,9 @@ pub fn title(layout: Layout, keys: Capacity) -> String {
     let map = match layout {
         Layout::OneEnclave(structure) => format!("{}, one enclave", name(structure)),
         Layout::TwoEnclaves(structure) => format!("{}, two enclaves", name(structure)),
+        Layout::TwoEnclavesOneVisited(structure) => {
+            format!("{}, two enclaves, one visited", name(structure))
+        }
         Layout::SharedHashmap(workers) => {
             format!("lock-free hashmap, one {workers}-worker enclave")
         }

@@ -72,7 +72,7 @@ unsafe extern "C" fn start(setup: *const u8, len: usize) -> u64 {
             Role::Keys { structure: Structure::Treemap, .. } => {
                 State::SortedKeys(Directory::new(TreeMap::new(capacity)))
             }
-            Role::SharedHashmap => return None,
+            Role::SharedHashmap | Role::VisitedValues { .. } => return None,
         };
         Some(DONE)
     })

@@ -1,9 +1,11 @@
 //! The paper's maps, in one enclave and in two.
 
+use std::fmt;
+
 use bench_support::figures::Figure;
 use bench_support::rounds::{alternate, Contender, Plan};
 use bench_support::tuning::{winner, Setting};
-use maps_driver::{Layout, Mix, Operation, Puts, Remote, Site, Store, Workload};
+use maps_driver::{Failure, Layout, Mix, Operation, Puts, Remote, Site, Store, Workload};
 use maps_enclave::maps::Capacity;
 use maps_enclave::Structure;
 
@@ -15,19 +17,32 @@ use crate::Bench;
 /// The size of the maps in which settings are tried.
 const HEAT_KEYS: usize = 200;
 
+/// How many gets FastSGX has in flight, first as a call allows and then as messages do.
+const WINDOWS: [usize; 2] = [1, 16];
+
 /// How a map is spread, and what is asked of it.
 struct Case {
     name: &'static str,
-    layout: fn(Structure) -> Layout,
+    /// The ways that FastSGX may take. Intel's calls take the first.
+    layouts: &'static [Spread],
     /// As in the paper.
     keys: usize,
     placements: &'static [Placement],
 }
 
+#[derive(Clone, Copy)]
+struct Spread(&'static str, fn(Structure) -> Layout);
+
+impl fmt::Display for Spread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
 pub fn one_enclave(bench: &Bench) -> Vec<Figure> {
     let case = Case {
         name: "one enclave",
-        layout: Layout::OneEnclave,
+        layouts: &[Spread("one worker", Layout::OneEnclave)],
         keys: 100_000,
         placements: &[Placement::Pinned],
     };
@@ -37,18 +52,14 @@ pub fn one_enclave(bench: &Bench) -> Vec<Figure> {
 pub fn two_enclaves(bench: &Bench) -> Vec<Figure> {
     let case = Case {
         name: "two enclaves",
-        layout: Layout::TwoEnclaves,
+        layouts: &[
+            Spread("a worker in each", Layout::TwoEnclaves),
+            Spread("the host visits the values", Layout::TwoEnclavesOneVisited),
+        ],
         keys: 20_000,
         placements: &[Placement::Apart, Placement::Free],
     };
-    let figures = case.run(bench);
-    if let cpus @ ..=2 = bench.allowed.len() {
-        println!(
-            "  Note: with FastSGX and with switchless calls, three busy threads share {cpus} CPUs \
-             here,\n  so these figures mostly time the scheduler. ECALLs need only the host's thread."
-        );
-    }
-    figures
+    case.run(bench)
 }
 
 impl Counted for Remote {
@@ -57,11 +68,31 @@ impl Counted for Remote {
     }
 }
 
+/// A map that runs a batch of operations in its fastest way.
+trait Batched: Store + Counted {
+    fn run_all(&mut self, batch: &[Operation], _window: usize) -> Result<(), Failure>
+    where
+        Self: Sized,
+    {
+        batch.iter().try_for_each(|operation| operation.run(self))
+    }
+}
+
+/// A call blocks, so it has no window.
+impl Batched for IntelMap {}
+
+impl Batched for Remote {
+    fn run_all(&mut self, batch: &[Operation], window: usize) -> Result<(), Failure> {
+        Operation::run_all(batch, self, window)
+    }
+}
+
 /// A full map, and the workload that knows its contents.
 struct Loaded<S> {
     store: S,
     workload: Workload,
     mix: Mix,
+    window: usize,
 }
 
 impl<S: Counted> Counted for Loaded<S> {
@@ -70,7 +101,7 @@ impl<S: Counted> Counted for Loaded<S> {
     }
 }
 
-impl<S: Store + Counted> Job for Loaded<S> {
+impl<S: Batched> Job for Loaded<S> {
     type Batch = Vec<Operation>;
 
     fn plan(&mut self, count: u64) -> Vec<Operation> {
@@ -78,17 +109,15 @@ impl<S: Store + Counted> Job for Loaded<S> {
     }
 
     fn run(&mut self, batch: &Vec<Operation>) {
-        for operation in batch {
-            operation.run(&mut self.store).expect("a map failed");
-        }
+        self.store.run_all(batch, self.window).expect("a map failed");
         self.store.settle().expect("a map lost puts");
     }
 }
 
-impl<S: Store + Counted> Player<Loaded<S>> {
+impl<S: Batched> Player<Loaded<S>> {
     /// Readies it for the rounds of one mix.
-    fn at(&mut self, mix: Mix) -> &mut dyn Contender {
-        self.job.mix = mix;
+    fn at(&mut self, (window, mix): (usize, Mix)) -> &mut dyn Contender {
+        (self.job.window, self.job.mix) = (window, mix);
         self.tally.take();
         self
     }
@@ -105,7 +134,7 @@ fn capacity(keys: usize) -> Capacity {
 }
 
 /// Fills a map of `keys` keys, with the option and the placement that are fastest on small maps.
-fn enter<O: Copy + ToString, S: Store + Counted + 'static>(
+fn enter<O: Copy + ToString, S: Batched + 'static>(
     bench: &Bench,
     (name, options, placements): (&str, &[O], &[Placement]),
     keys: usize,
@@ -115,7 +144,7 @@ fn enter<O: Copy + ToString, S: Store + Counted + 'static>(
         let start = || start(option, capacity(keys));
         Player::new(bench, placement, Tally::default(), start).then(|mut store| {
             let workload = Workload::load(&mut store, capacity(keys)).expect("a map failed");
-            Loaded { store, workload, mix: Mix::EVEN }
+            Loaded { store, workload, mix: Mix::EVEN, window: 1 }
         })
     };
     let heats = Plan { copies: 1, ..bench.plan };
@@ -138,15 +167,15 @@ impl Case {
     }
 
     fn compare(&self, bench: &Bench, map: &str, structure: Structure) -> Vec<Figure> {
-        let (kit, layout) = (&bench.kit, (self.layout)(structure));
+        let (kit, layout) = (&bench.kit, self.layouts[0].1(structure));
         let keys = if bench.quick { 50 } else { self.keys };
         println!("\n{map}, {}, {keys} keys ({})", self.name, kit.mode);
         let site = Site::Signed { image: kit.image("maps-enclave"), mode: kit.mode };
-        let remote =
-            |_, keys| Remote::start_at(&site, layout, keys, Puts::DoNotWait).expect("start");
+        let remote = |Spread(_, layout), keys| {
+            Remote::start_at(&site, layout(structure), keys, Puts::DoNotWait).expect("start")
+        };
         let intel = |crossing, keys| IntelMap::start(kit, crossing, layout, keys);
-        let mut fastsgx =
-            enter(bench, ("FastSGX", &["default idle policy"], self.placements), keys, remote);
+        let mut fastsgx = enter(bench, ("FastSGX", self.layouts, self.placements), keys, remote);
         let (enclaves, placements) = (layout.roles().len(), self.placements);
         let reliable = Crossing::switchless(bench, enclaves);
         let mut entries = vec![
@@ -161,27 +190,30 @@ impl Case {
         );
 
         println!("  {:<9}{:<18}{:>9}  over FastSGX", "get/put", "", "ns an op");
-        let figures = Mix::ALL.map(|mix| {
-            let mut contenders = vec![fastsgx.at(mix)];
-            contenders.extend(rivals.iter_mut().map(|(_, rival)| rival.at(mix)));
+        let works = WINDOWS.into_iter().flat_map(|window| Mix::ALL.map(|mix| (window, mix)));
+        let works = works.filter(|&(window, mix)| window == 1 || mix != Mix::PUTS);
+        let figures = Vec::from_iter(works.map(|work @ (window, mix)| {
+            let mut contenders = vec![fastsgx.at(work)];
+            contenders.extend(rivals.iter_mut().map(|(_, rival)| rival.at(work)));
+            let name = format!("FastSGX, {window} open");
             let all = alternate(&bench.plan, &mut contenders);
             let (ours, theirs) = (&all[0], rivals.iter().zip(&all[1..]));
 
             let exits = fastsgx.tally.get().exits;
-            println!("  {mix:<9}{:<18}{:>9.0}  {:<24}{exits} exits", "FastSGX", ours.nanos(), "");
+            println!("  {mix:<9}{:<18}{:>9.0}  {:<24}{exits} exits", name, ours.nanos(), "");
             for ((name, rival), series) in theirs.clone() {
                 let (over, served) = (ratio_cell(series, ours), served(name, rival.tally.get()));
                 println!("  {:<9}{name:<18}{:>9.0}  {over:<24}{served}", "", series.nanos());
             }
             let leads = theirs.map(|((name, _), series)| (ratio(series, ours), name));
             let (lead, rival) = leads.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are rivals");
-            let what = format!("{map}, {}, {mix}: speed over Intel's best ({rival})", self.name);
-            Figure::ratio(what, lead)
-        });
+            let what = format!("{map}, {}, {mix}, {window} open", self.name);
+            Figure::ratio(format!("{what}: speed over Intel's best ({rival})"), lead)
+        }));
         print_idle_load(bench);
         fastsgx.verify();
         rivals.iter_mut().for_each(|(_, rival)| rival.verify());
         fastsgx.job.store.finish().expect("a worker failed");
-        figures.into()
+        figures
     }
 }

@@ -12,7 +12,7 @@ use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use fastsgx_untrusted::{initialize, Eid, Message, Runtime, Worker, WorkerHandle};
+use fastsgx_untrusted::{initialize, Eid, Message, Runtime, Visitor, Worker, WorkerHandle};
 use maps_enclave::maps::{Capacity, Key};
 use maps_enclave::protocol::{
     Value, APPLIED, COUNT, FOUND, GET, MISSING, PUT, PUT_AND_ACK, REFUSED, STORED, VALUE_LEN,
@@ -28,6 +28,8 @@ const VALUES: Eid = Eid(2);
 /// The most acknowledged puts in flight. Their acknowledgements must fit in the host's queue, or
 /// the host and the enclave could each wait for the other to make room.
 const WINDOW: usize = 1024;
+/// How many puts may wait for a visit to the value enclave.
+const PUTS_A_VISIT: u64 = 256;
 /// How long an answer may take, so that a lost one fails the run and does not hang it.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -38,6 +40,9 @@ pub enum Layout {
     OneEnclave(Structure),
     /// The keys in one enclave and the values in another, with one worker each.
     TwoEnclaves(Structure),
+    /// The same, but the host's thread runs the value enclave while it would otherwise wait. That
+    /// takes two cores in place of three.
+    TwoEnclavesOneVisited(Structure),
     /// One enclave in which this many workers share a lock-free hashmap.
     SharedHashmap(NonZeroUsize),
 }
@@ -48,8 +53,10 @@ impl Layout {
         match self {
             Self::OneEnclave(structure) => vec![Role::Whole(structure)],
             Self::TwoEnclaves(structure) => {
-                let values = VALUES;
-                vec![Role::Keys { structure, values }, Role::Values]
+                vec![Role::Keys { structure, values: VALUES }, Role::Values]
+            }
+            Self::TwoEnclavesOneVisited(structure) => {
+                vec![Role::Keys { structure, values: VALUES }, Role::VisitedValues { keys: FRONT }]
             }
             Self::SharedHashmap(_) => vec![Role::SharedHashmap],
         }
@@ -58,7 +65,7 @@ impl Layout {
     /// The number of workers in each enclave.
     pub fn workers(self) -> usize {
         match self {
-            Self::OneEnclave(_) | Self::TwoEnclaves(_) => 1,
+            Self::OneEnclave(_) | Self::TwoEnclaves(_) | Self::TwoEnclavesOneVisited(_) => 1,
             Self::SharedHashmap(workers) => workers.get(),
         }
     }
@@ -89,10 +96,13 @@ enum Tracking {
 pub struct Remote {
     runtime: Runtime,
     workers: Vec<WorkerHandle>,
+    /// The value enclave's worker, if that has no thread.
+    visitor: Option<Visitor>,
     host: Worker,
     /// The enclave that answers.
     back: Eid,
     tracking: Tracking,
+    gets_in_flight: usize,
     found: Value,
 }
 
@@ -116,7 +126,9 @@ impl Remote {
                 .map(|&role| site.enclave().startup_bytes(Setup { role, capacity }.encode())),
         )?;
         let back = Eid(roles.len() as u32);
-        let workers = (FRONT.0..=back.0)
+        let is_visited = matches!(layout, Layout::TwoEnclavesOneVisited(_));
+        let visitor = is_visited.then(|| runtime.visitor(back)).transpose()?;
+        let workers = (FRONT.0..=if is_visited { FRONT.0 } else { back.0 })
             .flat_map(|eid| (0..layout.workers()).map(move |_| Eid(eid)))
             .map(|eid| runtime.new_worker(eid))
             .collect::<Result<_, _>>()?;
@@ -125,7 +137,16 @@ impl Remote {
             Puts::DoNotWait if layout.workers() == 1 => Tracking::Counted { sent: 0 },
             Puts::DoNotWait => Tracking::InFlight(HashSet::with_capacity(WINDOW)),
         };
-        Ok(Self { runtime, workers, host, back, tracking, found: [0; VALUE_LEN] })
+        Ok(Self {
+            runtime,
+            workers,
+            visitor,
+            host,
+            back,
+            tracking,
+            gets_in_flight: 0,
+            found: [0; VALUE_LEN],
+        })
     }
 
     /// How often the workers have left their enclaves so far.
@@ -143,9 +164,39 @@ impl Remote {
         Ok(())
     }
 
+    /// Sends a get, and does not wait for its answer. Several can be in flight if each enclave has one
+    /// worker and puts do not wait, since the answers then come in order.
+    pub(crate) fn start_get(&mut self, key: Key) -> Result<(), Failure> {
+        self.wait_while(|keys| keys.contains(&key))?;
+        self.gets_in_flight += 1;
+        Ok(self.host.send(FRONT, GET, key)?)
+    }
+
+    /// Waits for the answer to the oldest get in flight.
+    pub(crate) fn finish_get(&mut self) -> Result<Option<&Value>, Failure> {
+        let answer = self.answer()?;
+        self.gets_in_flight -= 1;
+        match (answer.mid, answer.buffer) {
+            (FOUND, Some(buffer)) if buffer.len() == VALUE_LEN => {
+                buffer.copy_to(&mut self.found)?;
+                Ok(Some(&self.found))
+            }
+            (MISSING, None) => Ok(None),
+            (mid, _) => Err(Failure::Unexpected(mid)),
+        }
+    }
+
     /// Receives one message. `None` if it acknowledged a put in flight.
     fn receive(&mut self) -> Result<Option<Message>, Failure> {
-        let message = self.host.recv_timeout(self.back, None, TIMEOUT)?;
+        let message = loop {
+            let Some(visitor) = &mut self.visitor else {
+                break self.host.recv_timeout(self.back, None, TIMEOUT)?;
+            };
+            match self.host.try_recv(self.back, None)? {
+                Some(message) => break message,
+                None => visitor.visit()?,
+            }
+        };
         match (message.mid, &mut self.tracking) {
             (REFUSED, _) => Err(Failure::Refused),
             (STORED, Tracking::InFlight(keys)) => match keys.remove(&message.value) {
@@ -156,7 +207,7 @@ impl Remote {
         }
     }
 
-    /// The answer to the request that was just sent.
+    /// The answer to the oldest request that has none yet.
     fn answer(&mut self) -> Result<Message, Failure> {
         loop {
             if let Some(message) = self.receive()? {
@@ -178,17 +229,8 @@ impl Remote {
 
 impl Store for Remote {
     fn get(&mut self, key: Key) -> Result<Option<&Value>, Failure> {
-        self.wait_while(|keys| keys.contains(&key))?;
-        self.host.send(FRONT, GET, key)?;
-        let answer = self.answer()?;
-        match (answer.mid, answer.buffer) {
-            (FOUND, Some(buffer)) if buffer.len() == VALUE_LEN => {
-                buffer.copy_to(&mut self.found)?;
-                Ok(Some(&self.found))
-            }
-            (MISSING, None) => Ok(None),
-            (mid, _) => Err(Failure::Unexpected(mid)),
-        }
+        self.start_get(key)?;
+        self.finish_get()
     }
 
     fn put(&mut self, key: Key, value: &Value) -> Result<(), Failure> {
@@ -196,7 +238,12 @@ impl Store for Remote {
         let is_counted = matches!(self.tracking, Tracking::Counted { .. });
         self.host.send_bytes(FRONT, if is_counted { PUT } else { PUT_AND_ACK }, key, value)?;
         match &mut self.tracking {
-            Tracking::Counted { sent } => *sent += 1,
+            Tracking::Counted { sent } => {
+                *sent += 1;
+                if self.visitor.is_some() && *sent % PUTS_A_VISIT == 0 && self.gets_in_flight == 0 {
+                    self.settle()?;
+                }
+            }
             Tracking::InFlight(keys) => _ = keys.insert(key),
             Tracking::Awaited => match self.answer()?.mid {
                 STORED => {}

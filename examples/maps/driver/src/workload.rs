@@ -4,16 +4,19 @@
 //! holds a one-word stamp for each key, from which all of the value follows. So the timed loop
 //! compares every byte of an answer without reading a second large map.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::fmt;
 
 use maps_enclave::maps::{Capacity, Key};
 use maps_enclave::protocol::{Value, VALUE_LEN};
 
-use crate::{Failure, Store};
+use crate::{Failure, Remote, Store};
 
 /// How many keys that were never put are asked for in [`Workload::verify`].
 const ABSENT_KEYS: u64 = 100;
+
+/// How many operations may follow a get in flight. A visited enclave takes no puts meanwhile.
+const MAX_SPAN: usize = 1024;
 
 /// The shares of gets and puts, in percent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,14 +82,37 @@ impl Operation {
     pub fn run(self, store: &mut impl Store) -> Result<(), Failure> {
         match self.action {
             Action::Put(stamp) => store.put(self.key, &stamp.value()),
-            Action::Get { expected } => {
-                let right = match (store.get(self.key)?, expected) {
-                    (Some(found), Some(stamp)) => *found == stamp.value(),
-                    (found, expected) => found.is_none() && expected.is_none(),
-                };
-                right.then_some(()).ok_or(Failure::WrongAnswer(self.key))
+            Action::Get { .. } => self.check(store.get(self.key)?),
+        }
+    }
+
+    /// Runs `operations` with up to `window` gets in flight. Each enclave
+    /// of `map` must have one worker, and its puts must not wait.
+    pub fn run_all(operations: &[Self], map: &mut Remote, window: usize) -> Result<(), Failure> {
+        let mut gets = VecDeque::<(usize, Self)>::with_capacity(window);
+        for (index, &operation) in operations.iter().enumerate() {
+            if operation.is_get() {
+                map.start_get(operation.key)?;
+                gets.push_back((index, operation));
+            } else {
+                operation.run(map)?;
+            }
+            let is_full = gets.len() >= window;
+            let is_due = |get: &mut (usize, Self)| is_full || index - get.0 >= MAX_SPAN;
+            if let Some((_, get)) = gets.pop_front_if(is_due) {
+                get.check(map.finish_get()?)?;
             }
         }
+        gets.into_iter().try_for_each(|(_, get)| get.check(map.finish_get()?))
+    }
+
+    /// Fails unless this is a get, and the plain map gave it the answer `found`.
+    fn check(self, found: Option<&Value>) -> Result<(), Failure> {
+        let is_right = match (self.action, found) {
+            (Action::Get { expected: Some(stamp) }, Some(found)) => *found == stamp.value(),
+            (action, found) => matches!((action, found), (Action::Get { expected: None }, None)),
+        };
+        is_right.then_some(()).ok_or(Failure::WrongAnswer(self.key))
     }
 }
 

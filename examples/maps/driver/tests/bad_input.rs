@@ -75,7 +75,7 @@ fn bad_startup_bytes_end_the_worker_with_an_error() -> Result<(), HostError> {
     for bytes in [
         vec![],
         vec![0; 10],
-        vec![6, 1, 0, 0, 0, 0, 0, 0, 0],         // no such role
+        vec![7, 1, 0, 0, 0, 0, 0, 0, 0],         // no such role
         vec![0, 0, 0, 0, 0, 0, 0, 0, 0],         // no capacity
         vec![0, 255, 255, 255, 255, 0, 0, 0, 0], // too much
     ]

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use maps_driver::{Direct, Failure, Layout, Mix, Puts, Remote, Store, Workload};
+use maps_driver::{Direct, Failure, Layout, Mix, Operation, Puts, Remote, Store, Workload};
 use maps_enclave::maps::{Capacity, Key, Map, NoRoom, TreeMap};
 use maps_enclave::protocol::{Value, VALUE_LEN};
 use maps_enclave::Structure::{Hashmap, Treemap};
@@ -25,6 +25,7 @@ fn every_layout_agrees_with_the_plain_map() -> Result<(), Failure> {
         Layout::OneEnclave(Treemap),
         Layout::TwoEnclaves(Hashmap),
         Layout::TwoEnclaves(Treemap),
+        Layout::TwoEnclavesOneVisited(Hashmap),
         Layout::SharedHashmap(NonZeroUsize::MIN),
         Layout::SharedHashmap(NonZeroUsize::new(4).unwrap()),
     ];
@@ -37,6 +38,25 @@ fn every_layout_agrees_with_the_plain_map() -> Result<(), Failure> {
             exercise(&mut remote, capacity)?;
             remote.finish()?;
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn gets_in_flight_are_checked_in_order() -> Result<(), Failure> {
+    let capacity = Capacity::new(20).unwrap();
+    for layout in [Layout::OneEnclave, Layout::TwoEnclaves, Layout::TwoEnclavesOneVisited] {
+        let mut remote = Remote::start(layout(Hashmap), capacity, Puts::DoNotWait)?;
+        let mut workload = Workload::load(&mut remote, capacity)?;
+        // More puts follow this get than two enclaves have buffers.
+        let mut plan = workload.plan(Mix::GETS, 1);
+        plan.extend(workload.plan(Mix::PUTS, 40_000));
+        plan.extend(workload.plan(Mix::EVEN, 2_000));
+        Operation::run_all(&plan, &mut remote, 16)?;
+        remote.settle()?;
+        workload.plan(Mix::PUTS, 200);
+        let outcome = Operation::run_all(&workload.plan(Mix::GETS, 20), &mut remote, 16);
+        assert!(matches!(outcome, Err(Failure::WrongAnswer(_))), "the map missed 200 puts");
     }
     Ok(())
 }

@@ -17,28 +17,30 @@ pub mod protocol;
 mod serve;
 mod setup;
 
-use fastsgx_trusted::{Eid, Error, Worker};
+use fastsgx_trusted::{Eid, Error, Mutex, Worker};
 
 #[cfg(doc)]
 use maps::Capacity;
 use maps::{ChainedMap, SharedMap, Slots, TreeMap};
+use serve::Values;
 pub use setup::{Role, Setup, Structure};
 
 /// What [`start_routine`] returns when the start-up bytes are not a usable [`Setup`].
 pub const BAD_SETUP: Error = Error::App(1);
 
-/// Serves requests until the worker is stopped.
+/// Serves requests until the worker is stopped, or for [`Role::VisitedValues`] until the host has
+/// an answer.
 ///
 /// Only [`Role::SharedHashmap`] takes several workers. In any other role each worker would have a
 /// map of its own.
 pub fn start_routine(worker: &mut Worker) -> Result<(), Error> {
     let Setup { role, capacity } = Setup::decode(worker.startup_bytes()).ok_or(BAD_SETUP)?;
     match role {
-        Role::Whole(Structure::Hashmap) => serve::values(worker, ChainedMap::new(capacity)),
-        Role::Whole(Structure::Treemap) => serve::values(worker, TreeMap::new(capacity)),
+        Role::Whole(Structure::Hashmap) => Values::new(ChainedMap::new(capacity)).serve(worker),
+        Role::Whole(Structure::Treemap) => Values::new(TreeMap::new(capacity)).serve(worker),
         Role::SharedHashmap => {
             let map = worker.shared(|| SharedMap::new(capacity));
-            serve::values(worker, map.handle())
+            Values::new(map.handle()).serve(worker)
         }
         Role::Keys { values, .. } if values == Eid::HOST || values == worker.eid() => {
             Err(BAD_SETUP)
@@ -47,7 +49,12 @@ pub fn start_routine(worker: &mut Worker) -> Result<(), Error> {
             Structure::Hashmap => serve::keys(worker, ChainedMap::new(capacity), values),
             Structure::Treemap => serve::keys(worker, TreeMap::new(capacity), values),
         },
-        Role::Values => serve::values(worker, Slots::new(capacity)),
+        Role::Values => Values::new(Slots::new(capacity)).serve(worker),
+        Role::VisitedValues { keys } => {
+            let values = worker.shared(|| Mutex::new(Values::new(Slots::new(capacity))));
+            let mut values = values.lock(worker);
+            values.serve_visit(worker, keys)
+        }
     }
 }
 

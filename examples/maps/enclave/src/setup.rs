@@ -29,6 +29,11 @@ pub enum Role {
     },
     /// Holds the values of a [`Role::Keys`] enclave, with one worker.
     Values,
+    /// Holds them with no thread of its own. The host visits it whenever it awaits an answer.
+    VisitedValues {
+        /// The enclave that plays [`Role::Keys`].
+        keys: Eid,
+    },
 }
 
 /// An enclave's start-up parameters.
@@ -41,10 +46,10 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// The start-up bytes: a tag for the role, then the capacity and the value enclave's eid as
+    /// The start-up bytes: a tag for the role, then the capacity and the other enclave's eid as
     /// little-endian 32-bit numbers.
     pub fn encode(self) -> [u8; 9] {
-        let (tag, values) = match self.role {
+        let (tag, other) = match self.role {
             Role::Whole(Structure::Hashmap) => (0, Eid::HOST),
             Role::Whole(Structure::Treemap) => (1, Eid::HOST),
             Role::SharedHashmap => (2, Eid::HOST),
@@ -53,9 +58,10 @@ impl Setup {
                 Structure::Treemap => (4, values),
             },
             Role::Values => (5, Eid::HOST),
+            Role::VisitedValues { keys } => (6, keys),
         };
         let [c0, c1, c2, c3] = (self.capacity.get() as u32).to_le_bytes();
-        let [v0, v1, v2, v3] = values.0.to_le_bytes();
+        let [v0, v1, v2, v3] = other.0.to_le_bytes();
         [tag, c0, c1, c2, c3, v0, v1, v2, v3]
     }
 
@@ -65,8 +71,8 @@ impl Setup {
             return None;
         };
         let capacity = Capacity::new(u32::from_le_bytes([c0, c1, c2, c3]) as usize)?;
-        let values = Eid(u32::from_le_bytes([v0, v1, v2, v3]));
-        let keys = |structure| Role::Keys { structure, values };
+        let other = Eid(u32::from_le_bytes([v0, v1, v2, v3]));
+        let keys = |structure| Role::Keys { structure, values: other };
         let role = match tag {
             0 => Role::Whole(Structure::Hashmap),
             1 => Role::Whole(Structure::Treemap),
@@ -74,6 +80,7 @@ impl Setup {
             3 => keys(Structure::Hashmap),
             4 => keys(Structure::Treemap),
             5 => Role::Values,
+            6 => Role::VisitedValues { keys: other },
             _ => return None,
         };
         Some(Self { role, capacity })

@@ -4,8 +4,8 @@
 //!
 //! - A new key's node is pushed on the front of its chain with a compare-and-swap. From then on
 //!   its key and its link never change, and it lives as long as the map.
-//! - A value is never written in place. A put swaps in a new one and retires the old, which the
-//!   collector frees once every reader that may have seen it has unpinned.
+//! - A value is never written in place. A put swaps in a new one and retires the old, whose
+//!   memory a later put reuses once every reader that may have seen it has unpinned.
 //!
 //! An enclave has no thread-locals, so the map owns a [`Collector`] and each worker owns a
 //! [`LocalHandle`], in place of the default ones behind `crossbeam_epoch::pin`.
@@ -13,7 +13,7 @@
 // crossbeam-epoch leaves it to its caller to vouch for each dereference and each retirement.
 #![allow(unsafe_code)]
 
-use alloc::boxed::Box;
+use alloc::{boxed::Box, collections::VecDeque, sync::Arc};
 use core::mem;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -49,6 +49,61 @@ pub struct SharedMapHandle<'map, V> {
     /// What the last get found. Lending a copy means that a caller who then waits, as a send to
     /// the host may, is not pinned and holds up no reclamation.
     found: Option<V>,
+    retired: Retired<V>,
+}
+
+/// The values that one handle has replaced, oldest first. Reusing one is much faster than freeing it,
+/// which touches memory that is not in the cache.
+#[derive(Debug)]
+struct Retired<V> {
+    values: VecDeque<*const V>,
+    /// How many were ever reused.
+    reused: usize,
+    /// How many were ever known to have no reader. The collector raises it.
+    unread: Arc<AtomicUsize>,
+}
+
+impl<V> Retired<V> {
+    /// The collector is asked about this many values at a time.
+    const BATCH: usize = 32;
+
+    /// Keeps a value that the caller alone has unlinked, while it was pinned by `guard`.
+    fn push(&mut self, value: Shared<'_, V>, guard: &Guard) {
+        self.values.push_back(value.as_raw());
+        let count = self.reused + self.values.len();
+        if count % Self::BATCH == 0 {
+            let unread = Arc::clone(&self.unread);
+            // This runs once every thread that is pinned now has unpinned. Release pairs with `reuse`.
+            guard.defer(move || unread.fetch_max(count, Release));
+            guard.flush();
+        }
+    }
+
+    /// Puts a copy of `value` in the oldest retired value if that has no reader, or else on the heap.
+    fn reuse(&mut self, value: &V) -> Owned<V>
+    where
+        V: Copy,
+    {
+        let is_unread = self.reused < self.unread.load(Acquire);
+        let Some(oldest) = is_unread.then(|| self.values.pop_front()).flatten() else {
+            return Owned::new(*value);
+        };
+        self.reused += 1;
+        // SAFETY: it was an `Owned`, and no other thread can reach it any more.
+        let mut owned = unsafe { Owned::<V>::from_raw(oldest.cast_mut()) };
+        *owned = *value;
+        owned
+    }
+}
+
+impl<V> Drop for SharedMapHandle<'_, V> {
+    fn drop(&mut self) {
+        let guard = &self.epoch.pin();
+        for value in self.retired.values.drain(..) {
+            // SAFETY: this handle alone unlinked it, and its readers pin the same collector.
+            unsafe { guard.defer_destroy(Shared::from(value)) };
+        }
+    }
 }
 
 impl<V> SharedMap<V> {
@@ -63,7 +118,8 @@ impl<V> SharedMap<V> {
 
     /// Registers the calling thread with the map's collector.
     pub fn handle(&self) -> SharedMapHandle<'_, V> {
-        SharedMapHandle { map: self, epoch: self.collector.register(), found: None }
+        let retired = Retired { values: VecDeque::new(), reused: 0, unread: Arc::default() };
+        SharedMapHandle { map: self, epoch: self.collector.register(), found: None, retired }
     }
 
     fn bucket(&self, key: Key) -> &Atomic<Node<V>> {
@@ -126,9 +182,8 @@ impl<V: Copy + Send + Sync + 'static> Map<V> for SharedMapHandle<'_, V> {
             let head = self.map.bucket(key).load(Acquire, guard);
             if let Some(node) = self.map.find(head, key, guard) {
                 // AcqRel publishes the new value to `get`, and takes over the old from its writer.
-                let old = node.value.swap(Owned::new(*value), AcqRel, guard);
-                // SAFETY: this swap alone unlinked `old`, and its readers pin the same collector.
-                unsafe { guard.defer_destroy(old) };
+                let old = node.value.swap(self.retired.reuse(value), AcqRel, guard);
+                self.retired.push(old, guard);
                 return Ok(());
             }
             // A push fails only because another succeeded, perhaps with this very key.
