@@ -5,13 +5,12 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use aes_gcm::aead::AeadInPlace;
-use aes_gcm::{Aes256Gcm, KeyInit};
 use bench_support::rounds::{Contender, Turn};
 use bench_support::tuning::Setting;
 use curve25519_dalek::MontgomeryPoint;
 use fastsgx_trusted::channel::{Channel, Policy, Port};
 use fastsgx_untrusted::{Eid, Fault, Idle, Mid, Worker};
+use ring::aead::{Aad, LessSafeKey, Nonce, UnboundKey, AES_256_GCM};
 
 use super::Findings;
 use crate::field::Role;
@@ -40,25 +39,25 @@ fn kept(worker: &mut Worker) -> Arc<Mutex<Channel>> {
     Arc::clone(slot.get_or_insert_with(|| Arc::new(Mutex::new(open(worker)))))
 }
 
-fn short(number: u64) -> [u8; SHORT] {
+fn short<const LEN: usize>(number: u64) -> [u8; LEN] {
     let word = number.to_le_bytes();
     std::array::from_fn(|at| word[at % 8])
 }
 
-/// 64 bytes there, and the same back.
+/// `LEN` bytes there, and the same back.
 #[derive(Clone, Copy)]
-enum Echo {
+enum Echo<const LEN: usize> {
     Messages,
     Call,
     Sealed,
 }
 
-impl Work<Worker> for Echo {
+impl<const LEN: usize> Work<Worker> for Echo<LEN> {
     fn lead(self, worker: &mut Worker, numbers: Range<u64>) -> Duration {
         let channel = matches!(self, Echo::Sealed).then(|| kept(worker));
         let mut channel = channel.as_ref().map(|channel| channel.lock().expect("lock"));
-        let (mut copy, start) = ([0; SHORT], Instant::now());
-        for sent in numbers.map(short) {
+        let (mut copy, start) = ([0; LEN], Instant::now());
+        for sent in numbers.map(short::<LEN>) {
             let len = match (self, &mut channel) {
                 (_, Some(channel)) => {
                     channel.send(worker, &sent).expect("send");
@@ -73,13 +72,13 @@ impl Work<Worker> for Echo {
                     worker.recv(None, None).expect("recv").buffer.expect("bytes").copy_to(&mut copy)
                 }
             };
-            assert!(len == Ok(SHORT) && copy == sent, "it came back changed");
+            assert!(len == Ok(LEN) && copy == sent, "it came back changed");
         }
         start.elapsed()
     }
 
     fn follow(self, worker: &mut Worker, numbers: Range<u64>) {
-        let mut copy = [0; SHORT];
+        let mut copy = [0; LEN];
         match self {
             Echo::Messages => numbers.for_each(|_| {
                 let buffer = worker.recv(None, None).expect("recv").buffer.expect("bytes");
@@ -114,7 +113,7 @@ impl Work<Worker> for Flow {
         let mut channel = channel.lock().expect("lock");
         let start = Instant::now();
         for number in numbers {
-            message[LONG - SHORT..].copy_from_slice(&short(number));
+            message[LONG - SHORT..].copy_from_slice(&short::<SHORT>(number));
             channel.send(worker, &message).expect("send");
         }
         channel.recv(worker).expect("recv");
@@ -127,7 +126,7 @@ impl Work<Worker> for Flow {
         for number in numbers {
             // The tag has covered every byte.
             let message = channel.recv(worker).expect("recv");
-            assert!(message[LONG - SHORT..] == short(number), "message {number} is wrong");
+            assert!(message[LONG - SHORT..] == short::<SHORT>(number), "message {number} is wrong");
         }
         channel.send(worker, &[]).expect("send");
     }
@@ -167,11 +166,12 @@ impl<F: FnMut()> Contender for Alone<F> {
 
 /// Encrypts the same 64 KiB in place, again and again, so that they stay in the cache.
 fn bare_cipher() -> impl Contender {
-    let (cipher, mut bytes) = (Aes256Gcm::new(&[7; 32].into()), vec![0; LONG]);
+    let key = UnboundKey::new(&AES_256_GCM, &[7; 32]).expect("a key");
+    let (cipher, mut bytes) = (LessSafeKey::new(key), vec![0; LONG]);
     Alone(move || {
-        black_box(
-            cipher.encrypt_in_place_detached(&[0; 12].into(), &[], &mut bytes).expect("encrypt"),
-        );
+        let nonce = Nonce::assume_unique_for_key([0; 12]);
+        let tag = cipher.seal_in_place_separate_tag(nonce, Aad::empty(), &mut bytes);
+        black_box(&tag.expect("encrypt"));
     })
 }
 
@@ -187,16 +187,22 @@ fn bare_agreement() -> impl Contender {
 pub fn run(bench: &Bench) -> Findings {
     let floor = |name, setting| bench.enter(name, Role::Floor, [setting]);
 
+    let small = bench.compare(&mut [
+        bench.fastsgx("send_bytes and recv", None, Echo::<48>::Messages),
+        bench.fastsgx("call and reply", None, Echo::<48>::Call),
+    ]);
+    print_table("ns, 48 bytes", &small, &small[1]);
+
     let trips = bench.compare(&mut [
-        bench.fastsgx("send_bytes and recv", None, Echo::Messages),
-        bench.fastsgx("call and reply", None, Echo::Call),
-        bench.fastsgx("channel", None, Echo::Sealed),
+        bench.fastsgx("send_bytes and recv", None, Echo::<SHORT>::Messages),
+        bench.fastsgx("call and reply", None, Echo::<SHORT>::Call),
+        bench.fastsgx("channel", None, Echo::<SHORT>::Sealed),
     ]);
     let (plain, call, sealed) = (&trips[0], &trips[1], &trips[2]);
     print_table("ns, 64 bytes", &trips, plain);
 
     let flows = bench.compare(&mut [
-        floor("AES-256-GCM alone", Setting::new(&bench.plan, "one thread", bare_cipher)),
+        floor("ring's AES-256-GCM", Setting::new(&bench.plan, "one thread", bare_cipher)),
         bench.fastsgx("channel", None, Flow),
     ]);
     print_table("ns, 64 KiB", &flows, &flows[0]);
@@ -208,12 +214,16 @@ pub fn run(bench: &Bench) -> Findings {
     ]);
     print_table("ns a channel", &setups, &setups[0]);
 
-    let mut fresh =
-        crate::contenders::fastsgx::pair(bench.cpus.follower, Default::default(), Echo::Sealed);
+    let mut fresh = crate::contenders::fastsgx::pair(
+        bench.cpus.follower,
+        Default::default(),
+        Echo::<SHORT>::Sealed,
+    );
     fresh.turn(1);
     let allocations = allocations_during(|| fresh.turn(bench.size(50_000, 100)));
     let share = 100.0 * flows[0].over(&flows[1]);
     vec![
+        Figure::ratio("48 bytes by send_bytes: time over call and reply", small[0].over(&small[1])),
         Figure::ratio("Channel, 64 bytes: time over send_bytes and recv", sealed.over(plain)),
         Figure::ratio("Channel, 64 bytes: time over call and reply", sealed.over(call)),
         Figure::percent("Channel, 64 KiB: share of the cipher's speed", share),

@@ -6,6 +6,8 @@ mod calls;
 mod channels;
 mod filter;
 mod idle;
+mod many;
+mod maps;
 mod memory;
 mod pool;
 mod round_trip;
@@ -37,6 +39,8 @@ pub enum Section {
     RoundTrip,
     /// words one way, one a call and in batches
     Stream,
+    /// words from 4 senders to 1 receiver and from 2 to 2, unpinned within the two CPUs
+    Many,
     /// a token going round five domains, unpinned within the two CPUs
     Token,
     /// the CPU that eight waiting workers use
@@ -51,6 +55,8 @@ pub enum Section {
     Async,
     /// bursts of calls with pauses: a pool of 1 to 8 workers against fixed numbers
     Pool,
+    /// the lock-free hashmap against the plain one, unpinned within the two CPUs
+    Maps,
     /// attested channels: a round trip, a stream and a handshake
     Channels,
 }
@@ -58,7 +64,16 @@ pub enum Section {
 impl Section {
     /// Whether both its threads spin, and so need a CPU each.
     pub fn spins(self) -> bool {
-        !matches!(self, Self::Memory | Self::Token | Self::Idle | Self::Filter | Self::Pool)
+        !matches!(
+            self,
+            Self::Memory
+                | Self::Maps
+                | Self::Many
+                | Self::Token
+                | Self::Idle
+                | Self::Filter
+                | Self::Pool
+        )
     }
 
     /// Called on a thread that is pinned to the leader's CPU.
@@ -67,6 +82,7 @@ impl Section {
             Self::Memory => memory::run(bench),
             Self::RoundTrip => round_trip::run(bench),
             Self::Stream => stream::run(bench),
+            Self::Many => many::run(bench),
             Self::Token => token::run(bench),
             Self::Idle => idle::run(bench),
             Self::Filter => filter::run(bench),
@@ -74,6 +90,7 @@ impl Section {
             Self::Calls => calls::run(bench),
             Self::Async => asynchronous::run(bench),
             Self::Pool => pool::run(bench),
+            Self::Maps => maps::run(bench),
             Self::Channels => channels::run(bench),
         }
     }

@@ -42,6 +42,12 @@ impl Plan {
         copies: 1,
     };
 
+    /// Returns the plan for more threads than CPUs, whose turns must outlast several of the scheduler's
+    /// slices. It has ten times the turn, and a third of the rounds.
+    pub fn for_many_threads(self) -> Self {
+        Self { turn: 10 * self.turn, rounds: self.rounds.div_ceil(3), copies: 1, ..self }
+    }
+
     /// How many operations fill a turn, going by the last few.
     fn count_after(&self, turns: &[Turn]) -> u64 {
         const FEWEST: u64 = 32;

@@ -1,5 +1,5 @@
 <EnclaveConfiguration>
-  <TCSNum>2</TCSNum>
+  <TCSNum>32</TCSNum>
   <TCSPolicy>0</TCSPolicy>
   <HeapMaxSize>0x100000</HeapMaxSize>
 </EnclaveConfiguration>

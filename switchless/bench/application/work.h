@@ -10,7 +10,7 @@ enum { WORDS = 128 };
 static struct { _Alignas(128) uint64_t calls; } empty;
 
 void CALLEE(empty)(void) {
-    empty.calls++;
+    __atomic_fetch_add(&empty.calls, 1, __ATOMIC_RELAXED);
 }
 
 uint64_t CALLEE(in)(const uint64_t *words) {

@@ -26,8 +26,10 @@ pub struct Host {
 impl Host {
     /// Starts the host in `folder`. It has `retries` before both a fall-back and a sleep.
     pub fn start(folder: &Path, work: Work, retries: u32, cpus: Cpus, counts: Counts) -> Self {
+        let (Work { is_ocall, payload, callers, workers }, Cpus { leader, follower }) =
+            (work, cpus);
         let numbers =
-            [work.is_ocall.into(), work.payload, retries as usize, cpus.leader, cpus.follower];
+            [is_ocall.into(), payload, retries as usize, leader, follower, callers, workers];
         let mut command = Command::new(folder.join("host"));
         command
             .arg(folder.join("enclave.signed.so"))

@@ -22,14 +22,20 @@ struct Work {
     is_ocall: bool,
     /// An index into [`PAYLOADS`].
     payload: usize,
+    callers: usize,
+    workers: usize,
 }
+
+const EMPTY_OCALL: Work = Work { is_ocall: true, payload: 0, callers: 1, workers: 1 };
 
 /// In the order of the application's `enum payload`.
 const PAYLOADS: [&str; 3] = ["empty", "1 KiB [in]", "1 KiB [in, out]"];
 
-/// Retries before a fall-back and before a sleep. Intel's side gets the better of these.
+/// Retries before a fall-back and before a sleep. Intel's side gets the better of two of these.
 const DEFAULTS: (u32, &str) = (0, "default retries");
 const NEVER: (u32, &str) = (u32::MAX, "never sleeps or falls back");
+/// With more threads than CPUs, it can pay not to wait for a worker.
+const FEW: (u32, &str) = (100, "100 retries");
 /// From here on, a thread of FastSGX's watches for OCALLs that wait for a sleeping worker.
 const MANY: (u32, &str) = (1_000_000, "a million retries");
 
@@ -46,17 +52,21 @@ impl Bench {
 
     /// Prints both contenders' rows, and returns FastSGX's speed over Intel's.
     fn compare(&self, name: &str, work: Work) -> f64 {
+        let (plan, intels) = match work.callers {
+            1 => (self.plan, [DEFAULTS, NEVER]),
+            _ => (self.plan.for_many_threads(), [DEFAULTS, FEW]),
+        };
         let setting = |library, (retries, label): (u32, &str)| {
             let counts = Counts::default();
             let start = || self.start(library, work, retries, counts.clone());
-            let setting = Setting::new(&self.plan, format_args!("{library}, {label}"), start);
+            let setting = Setting::new(&plan, format_args!("{library}, {label}"), start);
             (counts, setting)
         };
-        let intel = winner(&self.plan, [DEFAULTS, NEVER].map(|retries| setting("intel", retries)));
+        let intel = winner(&plan, intels.map(|retries| setting("intel", retries)));
         let mut both = [intel, setting("fastsgx", DEFAULTS)];
         both.iter().for_each(|(counts, _)| counts.set([0; 2]));
         let [(_, intel), (_, ours)] = &mut both;
-        let series = alternate(&self.plan, &mut [intel, ours]);
+        let series = alternate(&plan, &mut [intel, ours]);
         for ((counts, setting), series) in both.iter().zip(&series) {
             let ([processed, missed], nanos) = (counts.get(), series.nanos());
             println!("  {name:<23}{nanos:>7.0}{processed:>11}{missed:>8}  {}", setting.label);
@@ -98,16 +108,18 @@ fn run() -> Result<(), String> {
     for (payload, size) in PAYLOADS.into_iter().enumerate() {
         for (is_ocall, direction) in [(false, "ECALL"), (true, "OCALL")] {
             let name = format!("{size} {direction}");
-            let lead = bench.compare(&name, Work { is_ocall, payload });
+            let lead = bench.compare(&name, Work { is_ocall, payload, ..EMPTY_OCALL });
             figures.push(Figure::ratio(format!("{name}: speed over Intel's"), lead));
         }
     }
+    let lead =
+        bench.compare("8 callers, 2 workers", Work { callers: 8, workers: 2, ..EMPTY_OCALL });
+    figures.push(Figure::ratio("empty OCALLs, 8 callers, 2 workers: speed over Intel's", lead));
     let window = Duration::from_millis(if is_quick { 20 } else { 1000 });
     for (library, (retries, label)) in
         [("intel", DEFAULTS), ("fastsgx", DEFAULTS), ("fastsgx", MANY)]
     {
-        let work = Work { is_ocall: true, payload: 0 };
-        let load = bench.start(library, work, retries, Counts::default()).idle_load(window);
+        let load = bench.start(library, EMPTY_OCALL, retries, Counts::default()).idle_load(window);
         let what = format!("idle, {library}, {label}: share of a core");
         figures.push(Figure::percent(what, 100.0 * load));
     }
