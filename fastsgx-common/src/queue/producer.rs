@@ -147,10 +147,12 @@ impl Producer {
             // 4. Check the quota. The head is in the receivers' caches, so read it only if need be.
             if self.room() < wanted {
                 self.limit = queue.head(memory).count().wrapping_add(queue.capacity);
-                // Behind a queue that stays nearly full, every push would read it. So let the
-                // receivers make room for many, which the next reading will find.
+                // Behind a queue that stays nearly full, every push would read it. So give the
+                // receivers 2 µs to make room for many, which the next reading will find.
                 if (1..queue.capacity / 256).contains(&self.room()) {
-                    pause(layout, 2);
+                    let pauses = 2 * layout.limits.pauses_per_micro;
+                    budget.spend(pauses)?;
+                    (0..pauses).for_each(|_| core::hint::spin_loop());
                 }
             }
             if self.room() == 0 {
@@ -297,10 +299,4 @@ impl Producer {
     pub(crate) fn release(&mut self, memory: &Memory) {
         self.pin.hazard.clear(memory);
     }
-}
-
-/// Spins for about this many microseconds, and touches no shared memory meanwhile.
-#[cold]
-fn pause(layout: &Layout, micros: usize) {
-    (0..micros * layout.limits.pauses_per_micro).for_each(|_| core::hint::spin_loop());
 }

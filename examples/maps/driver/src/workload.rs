@@ -86,8 +86,8 @@ impl Operation {
         }
     }
 
-    /// Runs `operations` with up to `window` gets in flight. Each enclave
-    /// of `map` must have one worker, and its puts must not wait.
+    /// Runs `operations` with up to `window` gets in flight. Each enclave of `map` must have one
+    /// worker, and its puts must not wait.
     pub fn run_all(operations: &[Self], map: &mut Remote, window: usize) -> Result<(), Failure> {
         let mut gets = VecDeque::<(usize, Self)>::with_capacity(window);
         for (index, &operation) in operations.iter().enumerate() {
