@@ -10,7 +10,7 @@ mod rustc;
 use std::ffi::OsString;
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::{self, Command, ExitCode};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
@@ -28,9 +28,12 @@ pub fn wrap(cargo: &mut Command, workspace: &Workspace, folder: &Path) -> Result
     files::make_folder(&links)?;
     let program = env::current_exe().context("cannot find this program's own file")?;
     for name in [rustc::NAME, c::C.name, c::CXX.name] {
-        let link = links.join(name);
-        let _ = fs::remove_file(&link);
-        symlink(&program, &link).with_context(|| format!("cannot make {}", link.display()))?;
+        // Another build may be using the link, so a rename replaces it.
+        let (link, new) = (links.join(name), links.join(format!("{name}.{}", process::id())));
+        let _ = fs::remove_file(&new);
+        symlink(&program, &new)
+            .and_then(|()| fs::rename(&new, &link))
+            .with_context(|| format!("cannot make {}", link.display()))?;
     }
     // Some C libraries embed the compiler's name, so the C wrappers go by their bare names.
     let path = env::var_os("PATH").unwrap_or_default();
