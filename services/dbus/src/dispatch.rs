@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{ready, Poll};
 
-use fastsgx_dbus_enclave::wire::{command, Routing, NO_REPLY_EXPECTED};
+use fastsgx_dbus_enclave::wire::{Routing, NO_REPLY_EXPECTED};
 use fastsgx_dbus_enclave::Kind;
 use fastsgx_untrusted::{Buffer, Fault};
 use futures_core::Stream;
@@ -115,11 +115,7 @@ impl State {
         let answer =
             Routing::answer(Kind::Reply, routing.call_serial, routing.destination, routing.sender);
         let carrier = wants_answer(routing).then_some(&answer);
-        let mut routed = std::mem::take(&mut self.routed);
-        frame.clone_into(&mut routed);
-        let outcome = self.run_routed(link, command::OPEN, routing, &mut routed, carrier);
-        self.routed = routed;
-        let outcome = outcome.unwrap_or_else(|error| {
+        let outcome = self.open(link, routing, frame, carrier).unwrap_or_else(|error| {
             self.abort(link, error);
             Outcome::Nothing
         });

@@ -60,7 +60,7 @@ pub(crate) struct State {
     pub(crate) limits: Limits,
     pub(crate) enclave: EnclaveProxy,
     /// The buffer in which a received frame gets its routing.
-    pub(crate) routed: Vec<u8>,
+    routed: Vec<u8>,
     pub(crate) outbox: Outbox,
     /// By the peer's unique name, and then by the tag of our messages.
     pub(crate) links: BTreeMap<String, BTreeMap<u64, Arc<Link>>>,
@@ -173,21 +173,28 @@ impl State {
         outcome
     }
 
-    /// Like [`run`](Self::run), for a plaintext or a frame to which it attaches its routing. It fails
-    /// only if they are too long for the enclave.
-    pub(crate) fn run_routed(
+    /// Fails if a plaintext or a frame, with its routing, is too long for the enclave.
+    fn check_routed(&self, routing: &Routing<'_>, bytes: &[u8]) -> Result<(), Error> {
+        let len = bytes.len() + routing.attached_len();
+        (len <= self.enclave.max_len).then_some(()).ok_or_else(|| self.too_large(len))
+    }
+
+    /// Like [`run`](Self::run), to open a received frame. It fails only if the frame is too long, and
+    /// then copies none of it.
+    pub(crate) fn open(
         &mut self,
         link: &Link,
-        command: Mid,
         routing: &Routing<'_>,
-        bytes: &mut Vec<u8>,
+        frame: &[u8],
         carrier: Option<&Routing<'_>>,
     ) -> Result<Outcome, Error> {
-        if bytes.len() + routing.attached_len() > self.enclave.max_len {
-            return Err(self.too_large(bytes.len() + routing.attached_len()));
-        }
-        routing.attach(bytes);
-        Ok(self.run(link, command, bytes, carrier))
+        self.check_routed(routing, frame)?;
+        let mut routed = std::mem::take(&mut self.routed);
+        frame.clone_into(&mut routed);
+        routing.attach(&mut routed);
+        let outcome = self.run(link, command::OPEN, &routed, carrier);
+        self.routed = routed;
+        Ok(outcome)
     }
 
     fn follow(
@@ -265,10 +272,9 @@ impl State {
         routing: &Routing<'_>,
         plaintext: &mut Vec<u8>,
     ) -> Result<(), Error> {
-        match (
-            self.run_routed(link, command::SEAL, routing, plaintext, Some(routing))?,
-            link.phase(),
-        ) {
+        self.check_routed(routing, plaintext)?;
+        routing.attach(plaintext);
+        match (self.run(link, command::SEAL, plaintext, Some(routing)), link.phase()) {
             (_, Phase::Ended(error)) => Err(error),
             (Outcome::Carried, _) => Ok(()),
             (Outcome::NotAwaited, _) => Err(Error::NotAwaited),
