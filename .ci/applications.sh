@@ -23,6 +23,10 @@ missing_applications() {
     command -v openssl >/dev/null || echo openssl
     command -v curl >/dev/null || echo curl
     command -v ssh-keygen >/dev/null || echo openssh-client
+    command -v gnutls-cli >/dev/null || echo gnutls-bin
+    command -v haproxy >/dev/null || [[ -x /usr/sbin/haproxy ]] || echo haproxy
+    command -v chromium >/dev/null || echo chromium
+    command -v testssl >/dev/null || echo testssl.sh
     command -v pkcs11-tool >/dev/null || echo opensc
     has_library softhsm/libsofthsm2.so || echo libsofthsm2
     has_library engines-3/pkcs11.so || echo libengine-pkcs11-openssl

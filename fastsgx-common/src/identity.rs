@@ -4,7 +4,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Identity {
-    /// An SGX enclave on this processor, by its report.
+    /// An SGX enclave, by its report or its quote.
     Sgx(SgxIdentity),
     /// Anyone at all: one side is native, so nothing was verified.
     InsecureNative,

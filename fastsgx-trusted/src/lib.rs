@@ -75,6 +75,8 @@ pub mod internal {
     pub use crate::abi::{Ecall, Ocall, Outcome, Words, ENDED_WELL, STANDALONE_SYMBOL};
     pub use crate::abi::{LogBuffer, TextKind};
     pub use crate::instance::{Entry, Instance, Refusal};
+    #[cfg(feature = "report")]
+    pub use crate::report::fields::has_usual_attributes;
     #[cfg(target_arch = "x86_64")]
     pub use crate::sgx::cpuid;
     #[cfg(feature = "log")]

@@ -184,7 +184,7 @@ impl Sealing for HostPlatform {
 }
 
 /// Measures the spin-loop hint, which takes from 3 to 70 ns depending on the CPU.
-pub fn pauses_per_micro() -> usize {
+pub(crate) fn pauses_per_micro() -> usize {
     const PAUSES: usize = 256;
     let time = || {
         let start = Instant::now();

@@ -32,8 +32,7 @@ pub trait Dispatcher {
     /// Serves requests until the worker is stopped.
     ///
     /// It takes every request of the domain, and refuses those for other services. To divide the
-    /// services among workers, call [`dispatch`](Self::dispatch) in a loop that receives by the
-    /// client's `MID`, on every one of them.
+    /// services among workers, use [`serve_only`](Self::serve_only) on every one of them.
     ///
     /// # Errors
     ///
@@ -45,6 +44,16 @@ pub trait Dispatcher {
                 Err(Error::Backlog { .. }) if worker.stop_reading() => {}
                 served => served?,
             }
+        }
+    }
+
+    /// Like [`serve`](Self::serve) and with the same errors, for the service whose client has this
+    /// `MID`. It leaves other requests to the domain's other workers.
+    fn serve_only(&mut self, worker: &mut Worker, service: Mid) -> Result<(), Error> {
+        loop {
+            let request = worker.recv_request(None, service)?;
+            // The caller has been told of any error.
+            let _ = self.dispatch(worker, request);
         }
     }
 
@@ -115,8 +124,8 @@ impl Context<'_> {
         self.caller
     }
 
-    /// The caller's verified identity if the call came over a channel, and `None` if it came in the
-    /// clear.
+    /// The caller's verified identity if the call came over a channel, or over TLS from a client that
+    /// has attested itself. It is `None` for every other call.
     pub fn caller_identity(&self) -> Option<&Identity> {
         self.identity
     }
@@ -152,7 +161,7 @@ impl<'a> Origin<'a> {
         match self {
             Origin::Plain(reply_to) => Context { worker, caller: reply_to.caller, identity: None },
             Origin::Sealed(request) => {
-                Context { worker, caller: request.from, identity: Some(request.identity) }
+                Context { worker, caller: request.from, identity: request.identity }
             }
         }
     }

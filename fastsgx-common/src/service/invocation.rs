@@ -127,10 +127,10 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
         )
     }
 
-    /// Reads the reply to this call from private bytes.
+    /// Returns what reads the reply to this call.
     #[doc(hidden)]
-    pub fn __read(&self, reply: &[u8]) -> Result<R, Error> {
-        self.reader.read_private(reply)
+    pub fn __result(&self) -> Typed<R> {
+        self.reader
     }
 
     /// Returns a function that decodes the reply to this call.
@@ -142,7 +142,8 @@ impl<A: Serialize, R: DeserializeOwned> Invocation<A, R> {
 }
 
 /// Reads a reply as an `R`.
-struct Typed<R> {
+#[derive(Debug)]
+pub struct Typed<R> {
     codec: Codec,
     prober: Prober<R>,
 }
@@ -156,8 +157,9 @@ impl<R> Clone for Typed<R> {
 impl<R> Copy for Typed<R> {}
 
 impl<R: DeserializeOwned> Typed<R> {
+    /// Reads a reply that is in this domain's own memory.
     #[inline(always)]
-    fn read_private(&self, bytes: &[u8]) -> Result<R, Error> {
+    pub fn read_private(&self, bytes: &[u8]) -> Result<R, Error> {
         let len = bytes.len().checked_sub(CHECK).ok_or(bad_reply(Flaw::Malformed))?;
         if len > self.codec.max_len {
             return Err(bad_reply(Flaw::Oversized));

@@ -81,6 +81,6 @@ pub mod __private {
     pub use super::codec::{Codec, Format};
     pub use super::dispatch::{dispatch, dispatch_sealed, Incoming};
     pub use super::encode::Bytes;
-    pub use super::invocation::invocation;
+    pub use super::invocation::{invocation, Typed};
     pub use super::sealed::{DeferredCall, SealedCall, SealedRequest};
 }

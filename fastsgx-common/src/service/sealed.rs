@@ -5,12 +5,12 @@ use core::fmt;
 
 use crate::{Eid, Error, Identity, Mid, Worker};
 
-/// A request that a channel has verified.
+/// A request that a channel or a TLS connection has verified.
 pub struct SealedRequest<'a> {
     /// The domain that its frame named, which the host can forge.
     pub from: Eid,
-    /// The channel's peer.
-    pub identity: &'a Identity,
+    /// The peer, if it has attested itself.
+    pub identity: Option<&'a Identity>,
     /// Its service.
     pub mid: Mid,
     /// Its bytes, in this domain's own memory.

@@ -54,8 +54,8 @@ pub use calls::server::Server;
 pub use link::group::{Departure, Group, Member, MemberId};
 pub use link::stream::{StreamReader, StreamWriter};
 pub use link::Channel;
-pub use protocol::{Opened, Policy, Session, SessionId, SessionTable};
+pub use protocol::{Opened, Session, SessionId, SessionTable};
 pub use transport::queues::Port;
 pub use transport::Transport;
 
-pub use crate::report::own_identity;
+pub use crate::report::{own_identity, Policy};

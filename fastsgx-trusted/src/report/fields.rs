@@ -42,6 +42,7 @@ pub(crate) fn data(report: &Report) -> ReportData {
     core::array::from_fn(|at| report[DATA + at])
 }
 
-pub(crate) fn has_usual_attributes(report: &Report) -> bool {
+/// Returns whether its maker is an initialized 64-bit enclave with no key of the platform's.
+pub fn has_usual_attributes(report: &Report) -> bool {
     report[FLAGS] & (REQUIRED_FLAGS | FORBIDDEN_FLAGS) == REQUIRED_FLAGS
 }

@@ -21,6 +21,8 @@
 mod error;
 pub(crate) mod fields;
 mod local;
+mod policy;
 
 pub use error::ReportError;
 pub use local::{create, own_identity, own_target, verify};
+pub use policy::Policy;

@@ -1,4 +1,4 @@
-//! Whom a channel accepts.
+//! Which enclaves a channel or a verifier of quotes accepts.
 
 use alloc::vec::Vec;
 
@@ -7,7 +7,11 @@ use crate::{Identity, Objection, SgxIdentity};
 #[derive(Clone, Copy, Debug)]
 enum Rule {
     Any,
-    Enclave([u8; 32]),
+    /// No `mr_signer` stands for any.
+    Enclave {
+        mr_enclave: [u8; 32],
+        mr_signer: Option<[u8; 32]>,
+    },
     /// No `mr_signer` stands for this enclave's own.
     Signer {
         mr_signer: Option<[u8; 32]>,
@@ -16,13 +20,13 @@ enum Rule {
     },
 }
 
-/// Whom a channel accepts as its peer: any enclave that one of its rules names.
+/// Whom a channel or a verifier of quotes accepts: any enclave that one of its rules names.
 ///
 /// No rule accepts an enclave that lacks the attributes `INIT` and `MODE64BIT`, or that has
 /// `PROVISIONKEY` or `EINITTOKEN_KEY`.
 ///
 /// ```
-/// # use fastsgx_trusted::channel::Policy;
+/// # use fastsgx_trusted::report::Policy;
 /// # const AUDITOR: [u8; 32] = [0; 32];
 /// let policy = Policy::new().own_signer(7, 2).enclave(AUDITOR);
 /// ```
@@ -52,7 +56,15 @@ impl Policy {
     /// The host can sign that build itself. Such a peer's signer, product and version then mean
     /// nothing, and its own [`own_signer`](Self::own_signer) rules accept the host's enclaves.
     pub fn enclave(self, mr_enclave: [u8; 32]) -> Self {
-        self.with(Rule::Enclave(mr_enclave))
+        self.with(Rule::Enclave { mr_enclave, mr_signer: None })
+    }
+
+    /// Also accepts the enclave with this `MRENCLAVE`, if it has this `MRSIGNER`.
+    ///
+    /// Prefer it to [`enclave`](Self::enclave) for a peer that seals data for its signer. A copy that
+    /// the host has signed would seal that data for the host's own enclaves.
+    pub fn build(self, mr_enclave: [u8; 32], mr_signer: [u8; 32]) -> Self {
+        self.with(Rule::Enclave { mr_enclave, mr_signer: Some(mr_signer) })
     }
 
     /// Also accepts a product of this `MRSIGNER`, from a security version on.
@@ -89,7 +101,13 @@ impl Policy {
         self
     }
 
-    pub(super) fn check(
+    /// Checks an identity that has been verified. `own_signer` returns the signer that
+    /// [`own_signer`](Self::own_signer) means, if the caller is an SGX enclave.
+    ///
+    /// # Errors
+    ///
+    /// Why no rule accepts `peer`.
+    pub fn check(
         &self,
         peer: &Identity,
         own_signer: impl Fn() -> Option<[u8; 32]>,
@@ -100,7 +118,9 @@ impl Policy {
         let SgxIdentity { mr_enclave, mr_signer: signer, version, is_debug, .. } = *peer;
         let lowest_version = self.rules.iter().filter_map(|rule| match *rule {
             Rule::Any => Some(0),
-            Rule::Enclave(named) => (named == mr_enclave).then_some(0),
+            Rule::Enclave { mr_enclave: named, mr_signer } => {
+                (named == mr_enclave && mr_signer.unwrap_or(signer) == signer).then_some(0)
+            }
             Rule::Signer { mr_signer, product, min_version } => (product == peer.product
                 && mr_signer.or_else(&own_signer) == Some(signer))
             .then_some(min_version),

@@ -1,4 +1,4 @@
-//! What `fastsgx-semd` and `fastsgx-keyd` share: options, the log and signals. It may change in any release.
+//! What the daemons share: options, the log and signals. It may change in any release.
 
 #![doc(hidden)]
 #![allow(missing_docs, missing_debug_implementations)]
@@ -7,14 +7,15 @@ mod log;
 mod sys;
 
 use std::error::Error;
+use std::fmt::Debug;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use fastsgx_untrusted::{ClientEvent, Credentials, Mode};
-pub use sys::{raise_file_limit, StopSignals};
+pub use sys::{raise_file_limit, Signal, StopSignals};
 
-pub use log::write_line;
+pub use log::{forward_logs, write_line};
 
 /// Writes a line to standard error. It never blocks, even if nobody reads the log.
 #[macro_export]
@@ -30,7 +31,7 @@ pub fn exit_code(outcome: Result<(), Box<dyn Error>>) -> ExitCode {
 }
 
 /// Logs the server's socket, and whether its mode protects anything.
-pub fn log_start(socket: &Path, image: Option<&Path>) {
+pub fn log_start(socket: impl Debug, image: Option<&Path>) {
     match image {
         Some(_) if Mode::from_env() == Ok(Mode::Simulation) => {
             log!("serving at {socket:?} in simulation, which protects nothing")

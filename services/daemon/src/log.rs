@@ -42,6 +42,25 @@ pub fn write_line(text: fmt::Arguments<'_>) {
     }
 }
 
+/// Sends the records of the crate `log`, an enclave's among them, to this log.
+pub fn forward_logs() {
+    struct Forwarder;
+    impl ::log::Log for Forwarder {
+        fn enabled(&self, _: &::log::Metadata<'_>) -> bool {
+            true
+        }
+
+        fn log(&self, record: &::log::Record<'_>) {
+            write_line(*record.args());
+        }
+
+        fn flush(&self) {}
+    }
+    if ::log::set_logger(&Forwarder).is_ok() {
+        ::log::set_max_level(::log::LevelFilter::Info);
+    }
+}
+
 /// Waits until every line is written, or for about five seconds.
 pub(crate) fn flush() {
     (0..5000)

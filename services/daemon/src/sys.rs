@@ -11,12 +11,26 @@ use rustix::process::{getrlimit, setrlimit, Resource, Rlimit};
 /// SIGTERM and SIGINT, blocked in every thread so that one can wait for them.
 pub struct StopSignals(libc::sigset_t);
 
+pub enum Signal {
+    Stop,
+    Hangup,
+}
+
 impl StopSignals {
     /// Blocks the signals. Call this before any thread starts.
     pub fn block() -> Self {
+        Self::block_each(&[libc::SIGTERM, libc::SIGINT])
+    }
+
+    /// Blocks SIGHUP too, for [`next`](Self::next).
+    pub fn block_with_hangup() -> Self {
+        Self::block_each(&[libc::SIGTERM, libc::SIGINT, libc::SIGHUP])
+    }
+
+    fn block_each(blocked: &[libc::c_int]) -> Self {
         // SAFETY: it holds only numbers, and all zeros is the empty set.
         let mut signals: libc::sigset_t = unsafe { std::mem::zeroed() };
-        for signal in [libc::SIGTERM, libc::SIGINT] {
+        for &signal in blocked {
             // SAFETY: it changes one set.
             unsafe { libc::sigaddset(&mut signals, signal) };
         }
@@ -27,12 +41,20 @@ impl StopSignals {
 
     /// Returns whether one of the signals arrived within `timeout`.
     pub fn wait(&self, timeout: Duration) -> bool {
+        self.next(timeout).is_some()
+    }
+
+    /// Returns the signal that arrives within `timeout`.
+    pub fn next(&self, timeout: Duration) -> Option<Signal> {
         let timeout = libc::timespec {
             tv_sec: timeout.as_secs() as _,
             tv_nsec: timeout.subsec_nanos().into(),
         };
         // SAFETY: it reads one set and one time.
-        unsafe { libc::sigtimedwait(&self.0, ptr::null_mut(), &timeout) > 0 }
+        match unsafe { libc::sigtimedwait(&self.0, ptr::null_mut(), &timeout) } {
+            libc::SIGHUP => Some(Signal::Hangup),
+            signal => (signal > 0).then_some(Signal::Stop),
+        }
     }
 }
 

@@ -4,8 +4,10 @@ use std::env;
 use std::ffi::OsString;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use clap::{Args, Parser, ValueEnum};
+use fastsgx_attest::TcbStatus;
 
 use crate::settings::TcsPolicy;
 
@@ -31,11 +33,13 @@ pub enum Command {
         #[arg(required = true, value_name = "IMAGE")]
         files: Vec<PathBuf>,
     },
-    /// Print a signed image's MRENCLAVE, MRSIGNER, product and version, as Rust for a channel's policy and in hex
+    /// Print a signed image's MRENCLAVE, MRSIGNER, product and version, as Rust for a policy and in hex
     Identity {
         /// A signed image
         image: PathBuf,
     },
+    /// Verify a quote or an attested certificate, with no network; succeeds only if every check passes
+    Verify(Verify),
     /// Say what this machine has and lacks
     Doctor,
 }
@@ -207,4 +211,62 @@ impl Lvi {
             Lvi::Cf => "cf",
         }
     }
+}
+
+#[derive(Debug, Args)]
+pub struct Verify {
+    /// An SGX quote, or an RA-TLS certificate in PEM or DER
+    pub file: PathBuf,
+    /// Intel's collateral, in the JSON of dcap-qvl [default: that in the certificate]
+    #[arg(long, value_name = "JSON")]
+    pub collateral: Option<PathBuf>,
+    /// Verify as of this time, such as 2025-07-01T00:00:00Z [default: now]
+    #[arg(long, value_name = "RFC3339", value_parser = time)]
+    pub at: Option<SystemTime>,
+    /// Require this MRENCLAVE [default: any enclave]
+    #[arg(long, value_name = "HEX", value_parser = hash)]
+    pub enclave: Option<[u8; 32]>,
+    /// Require this MRSIGNER, together with --enclave or --product
+    #[arg(long, value_name = "HEX", value_parser = hash)]
+    pub signer: Option<[u8; 32]>,
+    /// Require this product of the signer
+    #[arg(long, value_name = "N", requires = "signer", conflicts_with = "enclave")]
+    pub product: Option<u16>,
+    /// Require this security version of the product, or a later one
+    #[arg(
+        long,
+        value_name = "N",
+        requires = "product",
+        conflicts_with = "enclave",
+        default_value_t = 0
+    )]
+    pub min_version: u16,
+    /// Accept a platform with this status, such as SWHardeningNeeded; may be repeated
+    #[arg(long, value_name = "STATUS", value_delimiter = ',', value_parser = status)]
+    pub allow_status: Vec<TcbStatus>,
+    /// Accept this advisory, such as INTEL-SA-00615, with such a status; may be repeated
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    pub allow_advisory: Vec<String>,
+    /// Accept a debug enclave, whose memory the host can read
+    #[arg(long)]
+    pub allow_debug: bool,
+    /// Accept the development authority, whose quotes anyone can make
+    #[arg(long)]
+    pub allow_insecure_development: bool,
+    /// Accept a native enclave, which has no identity
+    #[arg(long, conflicts_with_all = ["enclave", "signer"])]
+    pub allow_insecure_native: bool,
+}
+
+fn time(text: &str) -> Result<SystemTime, String> {
+    let time = chrono::DateTime::parse_from_rfc3339(text);
+    time.map(SystemTime::from).map_err(|error| format!("{error}; write it as 2025-07-01T00:00:00Z"))
+}
+
+fn hash(text: &str) -> Result<[u8; 32], &'static str> {
+    hex::FromHex::from_hex(text).map_err(|_| "it must have 64 hex digits")
+}
+
+fn status(text: &str) -> serde_json::Result<TcbStatus> {
+    serde_json::from_value(text.into())
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{ensure, Context, Error, Result};
+use fastsgx_attest::{check_collateral_library, check_quoting_library};
 use fastsgx_untrusted::internal::{check_runtime, find_device, Sdk};
 use fastsgx_untrusted::Mode;
 
@@ -63,25 +64,28 @@ pub fn command() -> Result<()> {
     let device = Part::new("SGX device", find_device().map(String::from).map_err(Error::msg))?;
     let loader = device.then("SGX runtime", || runtime(Mode::Hardware))?;
 
+    let library = |found: Result<&str, String>| found.map(String::from).map_err(Error::msg);
+    let quoting = Part::new("quoting library", library(check_quoting_library()))?;
+    let collateral = Part::new("collateral library", library(check_collateral_library()))?;
+
     print("")?;
-    let uses: [(&str, &[Part]); 7] = [
-        ("run --native", &[rust, cc]),
-        ("build --lib", &[rust, cc]),
-        ("switchless", &[rust, binutils]),
-        ("run --sim", &[rust, cc, openssl, for_simulation, simulator]),
-        ("build", &[rust, cc, openssl, for_hardware]),
-        ("build --lvi", &[rust, cc, openssl, hardened]),
-        ("run", &[rust, cc, openssl, for_hardware, processor, loader]),
+    let uses: [(&str, &[Part]); 8] = [
+        ("cargo fastsgx run --native", &[rust, cc]),
+        ("cargo fastsgx build --lib", &[rust, cc]),
+        ("cargo fastsgx switchless", &[rust, binutils]),
+        ("cargo fastsgx run --sim", &[rust, cc, openssl, for_simulation, simulator]),
+        ("cargo fastsgx build", &[rust, cc, openssl, for_hardware]),
+        ("cargo fastsgx build --lvi", &[rust, cc, openssl, hardened]),
+        ("cargo fastsgx run", &[rust, cc, openssl, for_hardware, processor, loader]),
+        ("quotes on hardware", &[processor, loader, quoting, collateral]),
     ];
-    for (command, needs) in uses {
+    for (usage, needs) in uses {
         let mut missing: Vec<_> =
             needs.iter().filter(|part| !part.is_there).map(|part| part.name).collect();
         missing.dedup();
         match missing.as_slice() {
-            [] => print(format_args!("cargo fastsgx {command:<13} ready"))?,
-            names => {
-                print(format_args!("cargo fastsgx {command:<13} needs: {}", names.join(", ")))?
-            }
+            [] => print(format_args!("{usage:<27} ready"))?,
+            names => print(format_args!("{usage:<27} needs: {}", names.join(", ")))?,
         }
     }
     match Mode::from_env() {

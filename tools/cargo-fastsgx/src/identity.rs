@@ -1,27 +1,23 @@
-//! `identity`: what a channel's policy needs to know of a signed image.
+//! `identity`: what a policy needs to know of a signed image.
 
 use std::path::Path;
 
-use anyhow::{anyhow, Result};
-use fastsgx_untrusted::internal::Image;
-use sgx_isa::Sigstruct;
-use sha2::{Digest, Sha256};
+use anyhow::Result;
+use fastsgx_attest::image_identity;
 
-use crate::output::{hex, print};
+use crate::output::print;
 
 /// Prints Rust, to paste or to `include!`. A comment gives each hash in hex, as other tools show it.
 pub fn command(path: &Path) -> Result<()> {
-    let signature = Image::signature(path)
-        .map_err(|cause| anyhow!("cannot read the identity of {}: {cause}", path.display()))?;
-    let signature = Sigstruct::try_copy_from(&signature).expect("a SIGSTRUCT has 1,808 bytes");
+    let identity = image_identity(path)?;
     let hash = |name: &str, bytes: &[u8]| {
         let escaped: String = bytes.iter().map(|byte| format!("\\x{byte:02x}")).collect();
-        print(format_args!("// {}: {}", name.replace('_', ""), hex(bytes)))?;
+        print(format_args!("// {}: {}", name.replace('_', ""), hex::encode(bytes)))?;
         print(format_args!("pub const {name}: [u8; 32] = *b\"{escaped}\";"))
     };
-    hash("MR_ENCLAVE", &signature.enclavehash)?;
-    hash("MR_SIGNER", &Sha256::digest(signature.modulus))?;
-    for (name, number) in [("PRODUCT", signature.isvprodid), ("VERSION", signature.isvsvn)] {
+    hash("MR_ENCLAVE", &identity.mr_enclave)?;
+    hash("MR_SIGNER", &identity.mr_signer)?;
+    for (name, number) in [("PRODUCT", identity.product), ("VERSION", identity.version)] {
         print(format_args!("pub const {name}: u16 = {number};"))?;
     }
     Ok(())

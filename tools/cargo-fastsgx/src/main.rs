@@ -17,6 +17,7 @@ mod reproducible;
 mod run;
 mod settings;
 mod switchless;
+mod verify;
 mod workspace;
 
 use std::process::ExitCode;
@@ -42,6 +43,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::CApi(options) => c_api::command(&options),
         Command::Check { files } => check::command(&files),
         Command::Identity { image } => identity::command(&image),
+        Command::Verify(options) => verify::command(&options),
         Command::Doctor => doctor::command(),
     }
 }

@@ -22,7 +22,3 @@ pub fn note(line: impl Display) {
 pub fn status(verb: &str, what: impl Display) {
     note(format_args!("{verb:>12} {what}"));
 }
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}

@@ -1,19 +1,22 @@
 //! Keeps secrets on the host's disk, sealed, and gives each back only for its random id.
 //!
-//! The calls are plain, so the running host sees the secrets that pass through it. Serve the same trait
-//! with `channel::Server` to keep them from the host too.
+//! The calls come over TLS that ends in the enclave, so the host sees no secret and no id. Anyone can
+//! connect, store a secret and list the labels.
 
 #![forbid(unsafe_code)]
 
 use std::collections::HashMap;
 use std::error::Error;
 
+use fastsgx_tls::{Certificate, Port, Server};
 use fastsgx_trusted::seal::{Sealer, Storage};
-use fastsgx_trusted::service::{Context, Dispatcher};
+use fastsgx_trusted::service::Context;
 use fastsgx_trusted::{service, Worker};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+/// Pairs the server with the host's relay.
+pub const PORT: Port = Port(1);
 const STORAGE: Storage = Storage::new(Sealer::signer());
 /// The host sees the names in storage, so all secrets go under one name, and their ids stay hidden.
 const NAME: &str = "secrets";
@@ -80,14 +83,18 @@ impl Secrets for Vault {
     }
 }
 
-/// Serves with one worker. It does not start if the stored secrets do not open, so none is overwritten.
+/// Serves over TLS, with one worker. It does not start if the stored secrets do not open, so none is overwritten.
 pub fn start_routine(worker: &mut Worker) -> Result<(), fastsgx_trusted::Error> {
     let vault = Vault::load(worker).map_err(|error| {
         log::error!("cannot open the secrets: {error}");
         fastsgx_trusted::Error::App(1)
     })?;
     log::info!("opened {} secrets", vault.0.len());
-    SecretsDispatcher(vault).serve(worker)
+    let certificate = Certificate::attested(worker, &[]).map_err(|error| {
+        log::error!("cannot attest: {error}");
+        fastsgx_trusted::Error::App(2)
+    })?;
+    Server::new(PORT, certificate).serve_calls(worker, SecretsDispatcher(vault))
 }
 fastsgx_std::enclave_main!(start_routine);
 

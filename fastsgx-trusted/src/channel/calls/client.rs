@@ -46,7 +46,7 @@ impl Channel {
                 self.request(worker, (mid, self.last_call), bytes, timeout)
             })?;
             if let Some(result) = self.await_reply(worker, &mut deadline)? {
-                return call.__read(result);
+                return call.__result().read_private(result);
             }
         }
     }

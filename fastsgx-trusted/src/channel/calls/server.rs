@@ -12,10 +12,11 @@ use super::deferred::{Caller, ReplyQueue};
 use super::format::{read_call, CALL_AGAIN, NO_REPLY};
 use super::replies::{is_behind, may_keep, Client, ReplySender, Running};
 use crate::channel::protocol::wire::{self, Kind};
-use crate::channel::protocol::{Input, Policy};
+use crate::channel::protocol::Input;
 use crate::channel::transport::deadline::Deadline;
 use crate::channel::transport::pending::PendingHandshakes;
 use crate::channel::transport::queues::{Address, Port};
+use crate::report::Policy;
 use crate::service::Dispatcher;
 use crate::{Eid, Error, Fault, Worker};
 
@@ -201,7 +202,7 @@ impl Server {
             }
             let call = &mut Running { sender: &mut self.sender, client, address, number };
             let request =
-                SealedRequest { from: address.eid, identity: &identity, mid, bytes, call };
+                SealedRequest { from: address.eid, identity: Some(&identity), mid, bytes, call };
             let outcome = services.__dispatch_sealed(worker, request);
             call.reply(worker, Err(outcome.err().unwrap_or(Error::Unanswered)));
             return Ok(true);

@@ -11,11 +11,12 @@ use core::time::Duration;
 use fastsgx_common::internal::Endpoint;
 
 use crate::channel::protocol::wire::Kind;
-use crate::channel::protocol::{Policy, Session};
+use crate::channel::protocol::Session;
 use crate::channel::transport::deadline::Deadline;
 use crate::channel::transport::pending::PendingHandshakes;
 use crate::channel::transport::queues::{may_open, Port, Queues};
 use crate::channel::transport::Transport;
+use crate::report::Policy;
 use crate::{Eid, Error, Fault, Identity, Worker};
 
 /// One end of a channel, whose peer has been verified.

@@ -4,8 +4,8 @@ use alloc::vec::Vec;
 
 use fastsgx_common::internal::{Platform, Report, ReportData, TargetInfo};
 
-use super::Policy;
 use crate::report::fields::{self, own_report, CHANNEL_LABEL};
+use crate::report::Policy;
 use crate::{Fault, Identity, Objection, SgxIdentity};
 
 /// The part of an `sgx_target_info_t` that is not reserved.

@@ -4,13 +4,11 @@ mod attest;
 mod close;
 mod handshake;
 pub(crate) mod noise;
-mod policy;
 pub(crate) mod record;
 mod session;
 mod table;
 pub(super) mod wire;
 
-pub use policy::Policy;
 pub(super) use session::Input;
 pub use session::{Opened, Session};
 pub use table::{SessionId, SessionTable};

@@ -9,7 +9,7 @@ use super::attest::Role;
 use super::noise::{Key, Noise};
 use super::record::Keys;
 use super::wire::{self, Kind, HEADER, TAG};
-use super::Policy;
+use crate::report::Policy;
 use crate::secret::Secret;
 use crate::{Error, Fault, Identity};
 

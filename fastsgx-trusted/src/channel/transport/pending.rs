@@ -6,7 +6,8 @@ use fastsgx_common::internal::{Endpoint, Frame, Lock, Platform, MAX_CONNECT_REQU
 
 use super::queues::{may_open, Address, Port};
 use crate::channel::protocol::wire::{self, Kind};
-use crate::channel::protocol::{Input, Policy, Session};
+use crate::channel::protocol::{Input, Session};
+use crate::report::Policy;
 use crate::{Error, Fault, Worker};
 
 pub(crate) struct PendingHandshakes {

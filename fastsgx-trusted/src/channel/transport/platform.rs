@@ -1,6 +1,7 @@
 //! The protocol's entry points that take their platform from a worker.
 
-use crate::channel::protocol::{Policy, Session};
+use crate::channel::protocol::Session;
+use crate::report::Policy;
 use crate::{Error, Worker};
 
 impl Session {

@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use super::key::{examine_public, Key};
 use super::{publish, Toolkit};
 use crate::cli::Sign;
-use crate::output::{hex, print, status};
+use crate::output::{print, status};
 use crate::process::INSTALL_OPENSSL;
 use crate::settings::Settings;
 use crate::{check, files};
@@ -61,7 +61,7 @@ pub fn prepare(
     if !fs::read(folder.join(DATA)).is_ok_and(|earlier| is_same_but_for_date(&earlier, &data)) {
         files::write(&folder.join(DATA), &data)?;
     }
-    status("Prepared", format_args!("{name}, with MRENCLAVE {}", hex(&data[MRENCLAVE])));
+    status("Prepared", format_args!("{name}, with MRENCLAVE {}", hex::encode(&data[MRENCLAVE])));
     status("Next", format_args!("sign its {DATA} offline, and run `cargo fastsgx sign`"));
     Ok(folder)
 }

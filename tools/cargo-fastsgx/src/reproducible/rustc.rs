@@ -102,7 +102,7 @@ fn crate_hash(words: &[OsString]) -> String {
         // Cargo caps the lints of every package that is not given by path.
         identity += &format!(" {download:?} {}", value(words, "--cap-lints").is_some());
     }
-    output::hex(&Sha256::digest(identity)[..8])
+    hex::encode(&Sha256::digest(identity)[..8])
 }
 
 /// Where the component rust-src is installed, rustc names std's sources by that folder. This maps

@@ -9,6 +9,7 @@ fn without_an_sdk_native_is_ready() {
     let report = tool(tempdir().unwrap().path(), &["doctor"]).without_sdk().succeeds();
     assert_mentions(&report, &["has    Rust: rustc", "lacks  SDK: ", "set it to the folder"]);
     assert_mentions(&report, &["run --native  ready", "run --sim     needs: SDK\n", "SGX device"]);
+    assert_mentions(&report, &["quoting library: ", "collateral library: ", "quotes on hardware"]);
 }
 
 #[test]

@@ -20,13 +20,16 @@ fn a_new_project_has_std_logs_natively_and_passes_the_checks_without_an_sdk() {
     project.tool(&["build", "--lib"]).fails_with(&["links `std`", "fastsgx_std::enclave_main!"]);
 }
 
-/// Follows the page about `std`, whose enclave must be that of the example.
+/// Follows the page about `std`, whose service must be that of the example.
 fn follow_the_manual(name: &str, mode: &str) {
     let read = |file: &str| fs::read_to_string(checkout().join(file)).unwrap();
     let page = read("docs/std.md");
     let blocks = page.split("```rust\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
     let [enclave, run] = Vec::from_iter(blocks).try_into().unwrap();
-    assert_mentions(read("examples/secrets/enclave/src/lib.rs"), &[enclave]);
+    // The example differs only in its imports, and in serving over TLS.
+    let service =
+        &enclave[enclave.find("const STORAGE").unwrap()..enclave.find("/// Serves").unwrap()];
+    assert_mentions(read("examples/secrets/enclave/src/lib.rs"), &[service]);
 
     let project = Project::with_std(name);
     for command in

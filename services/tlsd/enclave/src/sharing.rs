@@ -1,0 +1,111 @@
+//! Giving the site's key to the same enclave on another machine.
+//!
+//! Each side verifies the other's quote. That alone would admit anyone who has the image and a
+//! processor, and whoever runs a proxy with the key can pass for the site. So both also need a secret.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use fastsgx_attest::{is_simulated, Identity, Policy, TcbStatus, Verifier};
+use fastsgx_tls::{Certificate, EnclaveClient, Key, Server};
+use fastsgx_trusted::report::own_identity;
+use fastsgx_trusted::service::Dispatcher;
+use fastsgx_trusted::{service, Eid, Worker};
+use ring::digest::{digest, SHA256};
+use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
+
+use crate::state::{lock, Job, SecretHash, State, SHARING_PORT};
+
+/// The name under which the host's dialer knows the machine to join.
+pub const PEER: &str = "peer";
+
+/// A platform gets the key if it is up to date, or if it needs only the hardening that this build has.
+/// These are constants because the host must not choose them.
+const ALLOWED_STATUS: TcbStatus = TcbStatus::SWHardeningNeeded;
+const ALLOWED_ADVISORIES: &[&str] = &[
+    "INTEL-SA-00615",
+    "INTEL-SA-00657",
+    #[cfg(fastsgx_lvi_load)]
+    "INTEL-SA-00334",
+];
+/// 1 December 2026. Whatever time the host names, collateral that had expired by then is refused.
+const EARLIEST: Duration = Duration::from_secs(1_796_083_200);
+
+#[derive(Serialize, Deserialize)]
+struct Shared {
+    /// In PKCS #8.
+    key: Zeroizing<Vec<u8>>,
+    issued: Option<Vec<u8>>,
+}
+
+#[service(name = "fastsgx-tlsd sharing", max_len = 131072)]
+trait Sharing {
+    /// Returns nothing if the secret is not this site's.
+    fn get(&self, secret: &[u8]) -> Option<Shared>;
+}
+
+struct Giver(Arc<State>, SecretHash);
+
+impl Sharing for Giver {
+    fn get(&self, secret: &[u8]) -> Option<Shared> {
+        // The time that comparing hashes takes says nothing of the secret.
+        if hash(secret) != self.1 {
+            log::warn!("a machine with another secret has asked for the key");
+            return None;
+        }
+        let site = self.0.site.get()?;
+        log::info!("giving the key to another machine");
+        Some(Shared { key: site.key.pkcs8().to_vec().into(), issued: lock(&site.issued).clone() })
+    }
+}
+
+pub(crate) fn dispatcher(state: Arc<State>, secret: SecretHash) -> impl Dispatcher {
+    SharingDispatcher(Giver(state, secret))
+}
+
+fn hash(secret: &[u8]) -> SecretHash {
+    digest(&SHA256, secret).as_ref().try_into().expect("SHA-256 has 32 bytes")
+}
+
+/// Returns the job of giving the key away. An older version may have a flaw, so it gets none.
+pub(crate) fn job(worker: &mut Worker, secret: &[u8]) -> Result<Job, Box<dyn Error>> {
+    let server = Server::new(SHARING_PORT, Certificate::attested(worker, &[])?)
+        .require_attestation(verifier(worker, |own_version| own_version)?)
+        .max_connections(64)
+        .max_buffered(4 << 20);
+    Ok(Job::Share(server, hash(secret)))
+}
+
+/// Gets the key from the host's peer, with the certificate that is installed there. That may run an
+/// older version, so that a site can be upgraded one machine at a time.
+pub(crate) fn join(
+    worker: &mut Worker,
+    secret: &[u8],
+) -> Result<(Key, Option<Vec<u8>>), Box<dyn Error>> {
+    let (own, verifier) = (Certificate::attested(worker, &[])?, verifier(worker, |_| 0)?);
+    let mut client = EnclaveClient::connect(worker, PEER, verifier, Some(&own))?;
+    let answer = client.call(worker, SharingClient(Eid::HOST).get(secret));
+    client.close(worker);
+    let answer = answer.map_err(|error| format!("{error}; the other machine's log may say why"))?;
+    let Shared { key, issued } = answer.ok_or("the other machine has another secret")?;
+    Ok((Key::from_pkcs8(&key)?, issued))
+}
+
+/// Accepts this enclave's signer and product, and nothing that protects less than this enclave does.
+fn verifier(worker: &Worker, min_version: fn(u16) -> u16) -> Result<Verifier, Box<dyn Error>> {
+    let Identity::Sgx(own) = own_identity(worker)? else {
+        return Ok(
+            Verifier::new(Policy::new().allow_insecure_native()).allow_insecure_development()
+        );
+    };
+    let policy = Policy::new().signer(own.mr_signer, own.product, min_version(own.version));
+    let verifier = Verifier::new(if own.is_debug { policy.allow_debug() } else { policy });
+    if is_simulated(worker) {
+        return Ok(verifier.allow_insecure_development());
+    }
+    let verifier =
+        verifier.not_before(SystemTime::UNIX_EPOCH + EARLIEST).allow_status(ALLOWED_STATUS);
+    Ok(ALLOWED_ADVISORIES.iter().fold(verifier, |verifier, &id| verifier.allow_advisory(id)))
+}
