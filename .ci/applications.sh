@@ -53,7 +53,7 @@ use_unpacked_applications() {
         [[ ! -d $folder || :$PATH: == *:$folder:* ]] || PATH+=:$folder
     done
     # These hold only libraries that the machine lacks, or has in an older version.
-    for folder in "$APPLICATIONS"/root/{,usr/}lib/*-linux-gnu; do
+    for folder in "$APPLICATIONS"/root/{,usr/}lib/*-linux-gnu{,/pulseaudio}; do
         [[ ! -d $folder || :${LD_LIBRARY_PATH-}: == *:$folder:* ]] ||
             export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$folder
     done

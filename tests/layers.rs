@@ -74,6 +74,15 @@ fn the_common_crate_keeps_its_layers() {
 }
 
 #[test]
+fn attestation_and_tls_have_no_cycle_and_keep_the_host_on_top() {
+    let rules = Rules { layers: &["quote", "verifier", "host"], forbidden: &[] };
+    assert_none(Crate::read("fastsgx-attest/src/lib.rs").violations(&rules));
+    let rules =
+        Rules { layers: &["batch", "certificate", "server", "calls", "host"], forbidden: &[] };
+    assert_none(Crate::read("fastsgx-tls/src/lib.rs").violations(&rules));
+}
+
+#[test]
 fn no_service_has_a_cycle_or_uses_a_hidden_module() {
     const HIDDEN: &[&str] = &[
         "fastsgx_common",

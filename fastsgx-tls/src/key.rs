@@ -25,7 +25,7 @@ impl Key {
     ///
     /// [`TlsError::Unusable`] if there are no random bytes.
     pub fn generate() -> Result<Self, TlsError> {
-        Ok(Key(KeyPair::generate().map_err(unusable)?.into()))
+        Ok(Key(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(unusable)?.into()))
     }
 
     /// Opens the key `name` in `storage`. If there is none, it makes one and stores it. Call it from

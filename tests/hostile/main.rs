@@ -7,6 +7,7 @@ mod greedy;
 mod invariants;
 mod live;
 mod random;
+mod remote;
 mod secrets;
 mod seeded;
 mod typed;

@@ -65,10 +65,9 @@ impl DevelopmentAuthority {
             }
             params
         };
-        let issue = |params, issuer: &Certified| {
-            CertifiedIssuer::signed_by(params, KeyPair::generate()?, issuer)
-        };
-        let root = CertifiedIssuer::self_signed(named("", true), KeyPair::generate()?)?;
+        let issue =
+            |params, issuer: &Certified| CertifiedIssuer::signed_by(params, new_key()?, issuer);
+        let root = CertifiedIssuer::self_signed(named("", true), new_key()?)?;
         let platform_issuer = issue(named(" PCK CA", true), &root)?;
         let mut platform = named(" PCK", false);
         let extension = CustomExtension::from_oid_content(&SGX_EXTENSION, sgx_extension());
@@ -76,7 +75,7 @@ impl DevelopmentAuthority {
         Ok(DevelopmentAuthority {
             platform: issue(platform, &platform_issuer)?,
             collateral_signer: issue(named(" TCB signing", false), &root)?,
-            attestation_key: KeyPair::generate()?,
+            attestation_key: new_key()?,
             state: Platform { status: TcbStatus::UpToDate, advisories: Vec::new() },
             root,
             platform_issuer,
@@ -180,6 +179,10 @@ impl fmt::Debug for DevelopmentAuthority {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("DevelopmentAuthority").field("state", &self.state).finish_non_exhaustive()
     }
+}
+
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 /// Returns the two numbers of an ECDSA signature, with 32 bytes each.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io::{self, ErrorKind};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use fastsgx_untrusted::{Error, Worker};
@@ -27,6 +28,8 @@ const SLOW_HANDSHAKE: Duration = Duration::from_secs(1);
 
 pub(super) struct EventLoop {
     poll: Poll,
+    /// Makes the loop send a batch. Closing it would discard a wake-up that has not been seen.
+    pub(super) waker: Arc<Waker>,
     listener: TcpListener,
     context: Context,
     max_connections: usize,
@@ -48,20 +51,16 @@ pub(super) struct EventLoop {
 }
 
 impl EventLoop {
-    /// Returns the loop, and a waker that makes it send a batch.
-    pub(super) fn new(
-        listener: std::net::TcpListener,
-        settings: Settings,
-    ) -> io::Result<(Self, Waker)> {
+    pub(super) fn new(listener: std::net::TcpListener, settings: Settings) -> io::Result<Self> {
         // The kernel lowers this to its own limit. std asks for only 128, too few for a burst.
         rustix::net::listen(&listener, i32::MAX)?;
         listener.set_nonblocking(true)?;
         let (poll, mut listener) = (Poll::new()?, TcpListener::from_std(listener));
         let registry = poll.registry().try_clone()?;
         registry.register(&mut listener, LISTENER, Interest::READABLE)?;
-        let waker = Waker::new(&registry, WAKER)?;
-        let event_loop = EventLoop {
+        Ok(EventLoop {
             poll,
+            waker: Waker::new(&registry, WAKER)?.into(),
             listener,
             context: Context { settings, registry, now: Instant::now(), failure: None },
             max_connections: 0,
@@ -74,8 +73,7 @@ impl EventLoop {
             in_flight: VecDeque::new(),
             owes_batch: false,
             batch: Batch::default(),
-        };
-        Ok((event_loop, waker))
+        })
     }
 
     /// Runs until its worker is stopped or its server is gone.

@@ -96,9 +96,10 @@ impl Relay {
     }
 
     fn spawn(self, runtime: &Runtime, link: impl Link) -> io::Result<RelayHandle> {
-        let (event_loop, waker) = EventLoop::new(self.listener, self.settings)?;
+        let event_loop = EventLoop::new(self.listener, self.settings)?;
+        let waker = Arc::clone(&event_loop.waker);
         let worker = runtime.spawn_host_worker(|worker| event_loop.run(worker, link));
-        Ok(RelayHandle { workers: vec![worker.map_err(io::Error::other)?], waker: waker.into() })
+        Ok(RelayHandle { workers: vec![worker.map_err(io::Error::other)?], waker })
     }
 }
 

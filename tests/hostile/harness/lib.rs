@@ -4,6 +4,7 @@
 pub mod attach;
 pub mod calls;
 pub mod channel;
+pub mod evidence;
 pub mod frames;
 pub mod heap;
 pub mod host;
@@ -16,4 +17,5 @@ pub mod region;
 pub mod requests;
 pub mod service;
 mod specimens;
+pub mod tls;
 pub mod zoo;

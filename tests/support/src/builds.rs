@@ -50,3 +50,16 @@ pub fn simulation_image(package: &str) -> PathBuf {
     let folder = built(package, |folder| build_image(package, "--sim", folder));
     folder.join(format!("{package}.signed.so"))
 }
+
+/// Returns a file that the package of a registry crate has, such as its published test data.
+pub fn file_of_package(package: &str, file: &str) -> PathBuf {
+    let mut metadata =
+        cargo("metadata --locked --format-version=1 --filter-platform=x86_64-unknown-linux-gnu");
+    let (metadata, folder) = (succeed(&mut metadata), format!("/{package}-"));
+    // In the registry, a package's folder has its name and then its version.
+    let is_its = |path: &&str| {
+        let version = path.rsplit_once(&folder).map_or("", |(_, rest)| rest);
+        version.starts_with(char::is_numeric) && version.ends_with("/Cargo.toml")
+    };
+    Path::new(metadata.split('"').find(is_its).unwrap()).with_file_name(file)
+}

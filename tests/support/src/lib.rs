@@ -14,6 +14,8 @@ mod regions;
 mod runtime;
 #[cfg(feature = "semaphore")]
 pub mod semaphore;
+#[cfg(feature = "tls")]
+pub mod tls;
 mod wait;
 
 #[cfg(feature = "runtime")]
@@ -42,7 +44,7 @@ pub fn assert_mentions(text: impl std::fmt::Display, words: &[&str]) {
 }
 
 /// Returns the test `name::label`, which makes its backend only if it runs.
-#[cfg(any(feature = "keystore", feature = "semaphore"))]
+#[cfg(any(feature = "keystore", feature = "semaphore", feature = "tls"))]
 pub fn trial<B: 'static>(
     (name, label): (&str, &str),
     is_ignored: bool,

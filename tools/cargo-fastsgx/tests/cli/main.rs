@@ -16,4 +16,5 @@ mod signed;
 mod support;
 mod switchless;
 mod symbols;
+mod verify;
 mod with_std;
