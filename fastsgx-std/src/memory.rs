@@ -1,4 +1,4 @@
-//! Anonymous mappings, which come from the enclave's heap, and filling memory.
+//! Anonymous mappings, which come from the enclave's heap, and filling and copying memory.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
@@ -85,3 +85,34 @@ pub(crate) extern "C" fn memset(start: *mut u8, byte: c_int, len: usize) -> *mut
     start
 }
 export!(memset: __wrap_memset);
+
+/// `memcpy`, for which an image's link takes this. An SDK that was built from its source copies byte by
+/// byte unless both ends are aligned alike, which costs more than encrypting those bytes.
+///
+/// A copy with an end outside the enclave stays with the SDK, which guards it against INTEL-SA-00615
+/// and INTEL-SA-00657.
+extern "C" fn memcpy(to: *mut u8, from: *const u8, len: usize) -> *mut u8 {
+    extern "C" {
+        fn __real_memcpy(to: *mut u8, from: *const u8, len: usize) -> *mut u8;
+        fn sgx_is_within_enclave(start: *const u8, len: usize) -> c_int;
+    }
+    // SAFETY: it only compares addresses.
+    let is_inside = |start| unsafe { sgx_is_within_enclave(start, len) } != 0;
+    if len < 64 || !is_inside(to) || !is_inside(from) {
+        // SAFETY: the arguments are those of the caller of `memcpy`.
+        return unsafe { __real_memcpy(to, from, len) };
+    }
+    // SAFETY: it copies exactly the caller's bytes.
+    unsafe {
+        std::arch::asm!(
+            "rep movsb",
+            inout("rdi") to => _, inout("rsi") from => _, inout("rcx") len => _,
+            options(nostack, preserves_flags),
+        );
+    }
+    to
+}
+export!(memcpy: __wrap_memcpy);
+// Only that link defines this name, and no other calls the function above.
+#[cfg(fastsgx_libc)]
+std::arch::global_asm!(".weak __real_memcpy");

@@ -154,8 +154,8 @@ impl Server {
                 buffer.append_to(&mut incoming)?;
             }
             for event in batch::events(&incoming) {
-                sessions.handle(worker, event);
                 self.flush(worker, &mut sessions.out, batch::WHOLE)?;
+                sessions.handle(worker, event);
             }
             sessions.send_queued(|out| self.flush(worker, out, batch::WHOLE))?;
             self.flush(worker, &mut sessions.out, batch::LAST)?;

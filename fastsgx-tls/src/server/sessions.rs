@@ -119,17 +119,17 @@ impl<P: Protocol> Sessions<P> {
         self.keep(session);
     }
 
-    /// Encrypts what [senders](super::Sender) have queued, and calls `flush` after each piece.
+    /// Encrypts what [senders](super::Sender) have queued, and calls `flush` before each piece.
     pub(super) fn send_queued<E>(
         &mut self,
         mut flush: impl FnMut(&mut Batch) -> Result<(), E>,
     ) -> Result<(), E> {
         for (id, bytes) in self.outbox.take() {
+            flush(&mut self.out)?;
             if let Some(mut session) = self.remove(id) {
                 session.stream.advance(&mut self.out, Output::Bytes(&bytes));
                 self.keep(session);
             }
-            flush(&mut self.out)?;
         }
         Ok(())
     }

@@ -1,7 +1,8 @@
 //! `fastsgx-tlsd` against the same proxy with rustls in no enclave, and against HAProxy.
 //!
 //! Each proxy is a process. The clients and the backend are a thread each of this one, and nothing is
-//! pinned. `FASTSGX_IMAGES` names the folder of a signed image. `--quick` only checks that all works.
+//! pinned. `FASTSGX_IMAGES` names the folder of a signed image. `--quick` only checks that all works,
+//! and a word such as `bulk` or `idle` chooses the measurements whose names have it.
 
 mod backend;
 mod load;
@@ -123,11 +124,13 @@ fn measure_idle(contender: &Contender, connections: usize, window: Duration) {
         )
     };
     let before = resident();
-    let _load = Load::new(*address, Work { connections, answer_len: 1, reconnects: false });
+    let open = Load::new(*address, Work { connections, answer_len: 1, reconnects: false });
     let (each, cpu) = ((resident() - before) / connections as f64, process.cpu_time());
     thread::sleep(window);
     let load = 100.0 * (process.cpu_time() - cpu).as_secs_f64() / window.as_secs_f64();
     println!("  {name:<22}{load:>9.3}% of a core{each:>8.1} KiB more resident memory each");
+    drop(open);
+    await_true("the backend has closed them too", || fs::read_dir("/proc/self/fd").is_ok_and(|it| it.count() < 50));
 }
 
 fn main() {
@@ -152,14 +155,13 @@ fn main() {
     // Each takes two descriptors here and in the proxy, and HAProxy keeps some in reserve.
     let idle =
         idle.min((getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) as usize - 100) / 2);
-    println!("{idle} idle connections");
-    for contender in &contenders {
-        measure_idle(contender, idle, 25 * turn);
-        await_true("its connections are closed", || {
-            fs::read_dir("/proc/self/fd").is_ok_and(|it| it.count() < 50)
-        });
+    let words = Vec::from_iter(arguments.iter().filter(|it| !it.starts_with('-')));
+    let is_chosen = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(*word));
+    if is_chosen("idle") {
+        println!("{idle} idle connections");
+        contenders.iter().for_each(|contender| measure_idle(contender, idle, 25 * turn));
     }
-    for (name, work) in WORKS {
+    for (name, work) in WORKS.into_iter().filter(|(name, _)| is_chosen(name)) {
         println!("{name}");
         compare(&contenders, work, rounds, turn);
     }
