@@ -19,6 +19,8 @@ const WAKER: Token = Token(1);
 
 /// While the server works on one batch, the relay gathers and sends the next.
 const BATCHES_IN_FLIGHT: usize = 2;
+/// A handshake takes as long as dozens of requests, and no answer leaves before its batch is done.
+const HANDSHAKES_PER_BATCH: usize = 4;
 /// How many clients are accepted before the others get their turn.
 const ACCEPTS_PER_ROUND: usize = 64;
 /// How often timeouts are checked. The server then gets a batch, even an empty one.
@@ -207,12 +209,16 @@ impl EventLoop {
     fn submit(&mut self, worker: &mut Worker, link: &mut impl Link) -> Result<bool, Error> {
         let (mut batch, mut members) = (std::mem::take(&mut self.batch), Vec::new());
         batch.clear();
-        while batch.bytes().len() + MAX_TURN_LEN <= MAX_MESSAGE_LEN {
+        let mut handshakes = 0;
+        while batch.bytes().len() + MAX_TURN_LEN <= MAX_MESSAGE_LEN
+            && handshakes < HANDSHAKES_PER_BATCH
+        {
             // The closed ones go first, so that the server has room for the new ones.
             if let Some(id) = self.closed.pop() {
                 batch.push(id, Kind::Close, &[]);
             } else if let Some(id) = self.ready.pop_front() {
                 self.update(id, |it, context| it.take_turn(&mut batch, context.now));
+                handshakes += usize::from(self.handshakes.contains(&id));
                 members.push(id);
             } else {
                 break;

@@ -130,7 +130,9 @@ fn measure_idle(contender: &Contender, connections: usize, window: Duration) {
     let load = 100.0 * (process.cpu_time() - cpu).as_secs_f64() / window.as_secs_f64();
     println!("  {name:<22}{load:>9.3}% of a core{each:>8.1} KiB more resident memory each");
     drop(open);
-    await_true("the backend has closed them too", || fs::read_dir("/proc/self/fd").is_ok_and(|it| it.count() < 50));
+    await_true("the backend has closed them too", || {
+        fs::read_dir("/proc/self/fd").is_ok_and(|it| it.count() < 50)
+    });
 }
 
 fn main() {

@@ -40,7 +40,9 @@ impl Toolkit {
         cc.current_dir(scratch).arg("-nostdlib").arg("-o").arg(&image);
         cc.arg("-Wl,--whole-archive").arg(&self.runtime).arg("-Wl,--no-whole-archive");
         cc.arg("-Wl,--start-group").arg(library).args(&self.libraries).arg("-Wl,--end-group");
-        cc.args(uses_std(package).then_some("-Wl,--wrap=memset,--wrap=memcpy,--require-defined=memcpy"));
+        cc.args(
+            uses_std(package).then_some("-Wl,--wrap=memset,--wrap=memcpy,--require-defined=memcpy"),
+        );
         if let Err(error) = process::output(cc.args(LINKER_FLAGS), INSTALL_CC) {
             unknown::require_none_in_image(package, compiled, &bytes, &error.to_string())?;
             return Err(error);
