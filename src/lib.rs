@@ -16,3 +16,11 @@ struct Channels;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/clients.md")]
 struct Clients;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/attestation.md")]
+struct Attestation;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tls.md")]
+struct Tls;
