@@ -123,12 +123,12 @@ fn choose_key(
             "the store has certificate.pem, but not its key {KEY_NAME}; restore that, use --join, or remove the certificate"
         )
         .into()),
-        (Some(Ok((theirs, _))), Some(ours)) if theirs.pkcs8() != ours.pkcs8() => {
+        (Some(Ok(theirs)), Some(ours)) if theirs.key.pkcs8() != ours.pkcs8() => {
             Err("the store has a key of its own already; to join, use an empty store".into())
         }
-        (Some(Ok((key, theirs))), _) => {
-            *issued = issued.take().or(theirs);
-            Ok(key)
+        (Some(Ok(theirs)), _) => {
+            *issued = issued.take().or(theirs.issued);
+            Ok(theirs.key)
         }
         (Some(Err(error)), Some(key)) => {
             log::warn!("cannot ask the other machine for its certificate: {error}");

@@ -33,11 +33,14 @@ const ALLOWED_ADVISORIES: &[&str] = &[
 /// 1 December 2026. Whatever time the host names, collateral that had expired by then is refused.
 const EARLIEST: Duration = Duration::from_secs(1_796_083_200);
 
+/// The key in PKCS #8, and the certificate that is installed.
 #[derive(Serialize, Deserialize)]
-struct Shared {
-    /// In PKCS #8.
-    key: Zeroizing<Vec<u8>>,
-    issued: Option<Vec<u8>>,
+struct Shared(Vec<u8>, Option<Vec<u8>>);
+
+/// What a machine gets by joining.
+pub(crate) struct Joined {
+    pub(crate) key: Key,
+    pub(crate) issued: Option<Vec<u8>>,
 }
 
 #[service(name = "fastsgx-tlsd sharing", max_len = 131072)]
@@ -57,7 +60,7 @@ impl Sharing for Giver {
         }
         let site = self.0.site.get()?;
         log::info!("giving the key to another machine");
-        Some(Shared { key: site.key.pkcs8().to_vec().into(), issued: lock(&site.issued).clone() })
+        Some(Shared(site.key.pkcs8().into(), lock(&site.issued).clone()))
     }
 }
 
@@ -80,17 +83,14 @@ pub(crate) fn job(worker: &mut Worker, secret: &[u8]) -> Result<Job, Box<dyn Err
 
 /// Gets the key from the host's peer, with the certificate that is installed there. That may run an
 /// older version, so that a site can be upgraded one machine at a time.
-pub(crate) fn join(
-    worker: &mut Worker,
-    secret: &[u8],
-) -> Result<(Key, Option<Vec<u8>>), Box<dyn Error>> {
+pub(crate) fn join(worker: &mut Worker, secret: &[u8]) -> Result<Joined, Box<dyn Error>> {
     let (own, verifier) = (Certificate::attested(worker, &[])?, verifier(worker, |_| 0)?);
     let mut client = EnclaveClient::connect(worker, PEER, verifier, Some(&own))?;
     let answer = client.call(worker, SharingClient(Eid::HOST).get(secret));
     client.close(worker);
     let answer = answer.map_err(|error| format!("{error}; the other machine's log may say why"))?;
-    let Shared { key, issued } = answer.ok_or("the other machine has another secret")?;
-    Ok((Key::from_pkcs8(&key)?, issued))
+    let Shared(key, issued) = answer.ok_or("the other machine has another secret")?;
+    Ok(Joined { key: Key::from_pkcs8(&Zeroizing::new(key))?, issued })
 }
 
 /// Accepts this enclave's signer and product, and nothing that protects less than this enclave does.
