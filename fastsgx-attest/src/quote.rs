@@ -42,7 +42,9 @@ impl<'a> Quote<'a> {
         if bytes.len() > MAX_LEN {
             return Err(refuse("it is longer than 64 KiB"));
         }
-        let quote = dcap_qvl::quote::Quote::parse(bytes).map_err(malformed("the quote"))?;
+        let quote = dcap_qvl::quote::Quote::parse(bytes).map_err(|_| {
+            refuse(&format!("its {} bytes are cut short, or are no quote", bytes.len()))
+        })?;
         if quote.header.version != 3 || !quote.header.is_sgx() {
             return Err(refuse("it is not an SGX quote of version 3"));
         }

@@ -11,6 +11,7 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::SignatureScheme;
+use x509_cert::der::Decode;
 
 use crate::crypto::provider;
 use crate::error::{unusable, TlsError};
@@ -100,12 +101,21 @@ impl Certificate {
     ///
     /// # Errors
     ///
-    /// [`TlsError::Unusable`] if the first certificate is not for `key`, or there is none.
+    /// [`TlsError::Unusable`] if the first certificate is not for `key`, or if there is none, or if
+    /// any is malformed.
     pub fn issued(key: &Key, pem: &[u8]) -> Result<Self, TlsError> {
         let blocks = pem::parse_many(pem)
             .map_err(|error| unusable(format_args!("the PEM is malformed: {error}")))?;
+        if pem.windows(10).filter(|&window| window == b"-----BEGIN").count() > blocks.len() {
+            return Err(unusable("the PEM is cut short: a block has no END line"));
+        }
         let blocks = blocks.into_iter().filter(|block| block.tag() == "CERTIFICATE");
-        let chain = Vec::from_iter(blocks.map(|block| block.into_contents().into()));
+        let chain = Vec::from_iter(blocks.map(|block| CertificateDer::from(block.into_contents())));
+        for (number, der) in (1..).zip(&chain) {
+            expiry(der).map_err(|error| {
+                unusable(format_args!("certificate {number} is malformed: {error}"))
+            })?;
+        }
         if chain.is_empty() {
             return Err(unusable(
                 "there is no block from BEGIN CERTIFICATE to END CERTIFICATE; save it as PEM, in ASCII or UTF-8",
@@ -126,6 +136,11 @@ impl Certificate {
     /// Returns the certificate, followed by its issuers'.
     pub fn chain(&self) -> Vec<CertificateDer<'static>> {
         self.current().cert.clone()
+    }
+
+    /// Returns whether it has expired, by the host's clock.
+    pub fn has_expired(&self) -> bool {
+        expiry(&self.current().cert[0]).is_ok_and(|expiry| expiry < UnixTime::now())
     }
 
     fn current(&self) -> Arc<CertifiedKey> {
@@ -160,6 +175,11 @@ impl Certificate {
             Err(error) => warn(&error),
         }
     }
+}
+
+fn expiry(der: &[u8]) -> Result<UnixTime, x509_cert::der::Error> {
+    let end = x509_cert::Certificate::from_der(der)?.tbs_certificate().validity().not_after;
+    Ok(UnixTime::since_unix_epoch(end.to_unix_duration()))
 }
 
 fn warn(error: &dyn fmt::Display) {

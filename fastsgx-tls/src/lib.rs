@@ -47,6 +47,7 @@
 mod batch;
 mod calls;
 mod certificate;
+mod count;
 mod crypto;
 mod dialing;
 mod error;

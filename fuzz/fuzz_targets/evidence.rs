@@ -5,4 +5,6 @@
 use fastsgx_fuzz::harness::evidence;
 use libfuzzer_sys::fuzz_target;
 
-fuzz_target!(|bytes: &[u8]| _ = evidence::run(bytes));
+fuzz_target!(|bytes: &[u8]| {
+    evidence::run(bytes);
+});

@@ -5,4 +5,6 @@
 use fastsgx_fuzz::harness::tls;
 use libfuzzer_sys::fuzz_target;
 
-fuzz_target!(|bytes: &[u8]| _ = tls::run(bytes));
+fuzz_target!(|bytes: &[u8]| {
+    tls::run(bytes);
+});

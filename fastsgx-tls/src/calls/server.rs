@@ -1,12 +1,11 @@
 //! Serving typed calls.
 
-use std::sync::Arc;
-
 use fastsgx_trusted::service::__private::{DeferredCall, SealedCall, SealedRequest};
 use fastsgx_trusted::service::Dispatcher;
 use fastsgx_trusted::{Eid, Error, Mid, Worker};
 
 use super::frame::{reply, Frame, MAX_OPEN_CALLS, PROTOCOL};
+use crate::count::{Count, Counted};
 use crate::server::{Connection, Protocol, Sender, Server};
 
 impl Server {
@@ -23,22 +22,20 @@ impl Server {
 
 struct Calls<D>(D);
 
-/// Each call that waits for its `Responder` holds a clone, so the count of references is their number.
-type OpenCalls = Arc<()>;
-
 impl<D: Dispatcher> Protocol for Calls<D> {
-    type State = OpenCalls;
+    /// The calls that wait for their `Responder`.
+    type State = Count;
 
     fn receive(
         &mut self,
         worker: &mut Worker,
         connection: &mut Connection<'_>,
-        open: &mut OpenCalls,
+        open: &mut Count,
         input: &[u8],
     ) -> usize {
         let frame = match Frame::read(input) {
             Ok(None) => return 0,
-            Ok(Some(frame)) if Arc::strong_count(open) <= MAX_OPEN_CALLS => frame,
+            Ok(Some(frame)) if open.get() < MAX_OPEN_CALLS => frame,
             _ => {
                 connection.close();
                 return 0;
@@ -62,7 +59,7 @@ impl<D: Dispatcher> Protocol for Calls<D> {
 /// A call whose method runs.
 struct Running<'a, 'b> {
     connection: &'a mut Connection<'b>,
-    open: &'a OpenCalls,
+    open: &'a Count,
     /// `None` once it has been answered or deferred.
     number: Option<u32>,
 }
@@ -81,7 +78,7 @@ impl SealedCall for Running<'_, '_> {
     }
 
     fn defer(&mut self) -> Box<dyn DeferredCall> {
-        let call = self.number.take().map(|number| (number, Arc::clone(self.open)));
+        let call = self.number.take().map(|number| (number, self.open.add()));
         Box::new(Deferred { sender: self.connection.sender(), call })
     }
 }
@@ -89,7 +86,7 @@ impl SealedCall for Running<'_, '_> {
 struct Deferred {
     sender: Sender,
     /// `None` once it has been answered.
-    call: Option<(u32, OpenCalls)>,
+    call: Option<(u32, Counted)>,
 }
 
 impl Deferred {

@@ -13,6 +13,7 @@ use mio::{Registry, Token};
 
 use super::socket::Socket;
 use crate::batch::{Batch, Id, Kind, HEADER_LEN};
+use crate::count::{Count, Counted};
 
 /// The most bytes that are read from a socket for one batch.
 const READ_LEN: usize = 128 << 10;
@@ -30,6 +31,9 @@ pub(super) struct Settings {
     pub(super) handshake_timeout: Duration,
     pub(super) idle_timeout: Duration,
     pub(super) send_timeout: Duration,
+    pub(super) max_connections: usize,
+    /// The connections of this relay and of its clones.
+    pub(super) connections: Count,
 }
 
 /// What a connection needs of its relay.
@@ -57,7 +61,7 @@ pub(super) struct Connection {
     /// How many of the backend's addresses have been tried.
     attempts: usize,
     pub(super) phase: Phase,
-    /// When the phase began or, once it is established, when bytes last moved.
+    /// When the phase began or, once it is established, when it was last read.
     pub(super) since: Instant,
     /// Whether the server has it in its table. It learns of it with its first bytes.
     pub(super) is_known_to_server: bool,
@@ -66,6 +70,7 @@ pub(super) struct Connection {
     wants_resume: bool,
     /// Whether the backend goes first in the next batch. They take turns, so neither starves.
     is_backends_turn: bool,
+    _counted: Counted,
 }
 
 /// Returns the connection of an event, whose token's lowest bit is set for a backend.
@@ -88,6 +93,7 @@ impl Connection {
             is_scheduled: false,
             wants_resume: false,
             is_backends_turn: false,
+            _counted: context.settings.connections.add(),
         })
     }
 
@@ -177,10 +183,7 @@ impl Connection {
         now: Instant,
         write: impl FnOnce(&mut Socket, Instant) -> io::Result<()>,
     ) {
-        if write(&mut self.client, now).is_err() {
-            // What the client has sent before it left still goes to the backend.
-            self.client.discard_output();
-        }
+        write(&mut self.client, now).unwrap_or_else(|error| self.client.fail_output(&error));
     }
 
     fn write_backend(
@@ -189,10 +192,7 @@ impl Connection {
         write: impl FnOnce(&mut Socket, Instant) -> io::Result<()>,
     ) {
         let Some(backend) = &mut self.backend else { return };
-        if write(backend, now).is_err() {
-            // A backend may answer and close without reading the whole request.
-            backend.discard_output();
-        }
+        write(backend, now).unwrap_or_else(|error| backend.fail_output(&error));
     }
 
     /// Ends both sockets after their unsent bytes. Unless the server has sent `close_notify`, the client
@@ -270,19 +270,30 @@ impl Connection {
         }
     }
 
-    fn has_unsent(&self) -> bool {
+    /// Writes what the sockets take. epoll reports room only once a third of a socket's buffer is free,
+    /// which can take a slow reader longer than any timeout.
+    pub(super) fn flush(&mut self, now: Instant) {
+        self.write_client(now, Socket::flush);
+        self.write_backend(now, Socket::flush);
+    }
+
+    pub(super) fn has_unsent(&self) -> bool {
         self.backend.iter().chain([&self.client]).any(|socket| socket.unsent() != 0)
     }
 
     pub(super) fn has_timed_out(&self, Context { settings, now, .. }: &Context) -> bool {
         let has_passed = |since: Instant, timeout| now.duration_since(since) >= timeout;
-        let timeout = match self.phase {
-            Phase::Handshake => settings.handshake_timeout,
-            Phase::Closing if !self.has_unsent() => LINGER,
-            _ => settings.idle_timeout,
-        };
-        has_passed(self.since, timeout)
-            || self.client.stalled_since.is_some_and(|it| has_passed(it, settings.send_timeout))
+        let sockets = self.backend.iter().chain([&self.client]);
+        let active_at = sockets.map(|socket| socket.active_at).fold(self.since, Instant::max);
+        match self.phase {
+            Phase::Handshake => has_passed(self.since, settings.handshake_timeout),
+            Phase::Closing if !self.has_unsent() => has_passed(active_at, LINGER),
+            _ if has_passed(active_at, settings.idle_timeout) => true,
+            _ => {
+                self.client.unsent() != 0
+                    && has_passed(self.client.active_at, settings.send_timeout)
+            }
+        }
     }
 
     /// Ends it at once. If bytes are lost, both peers get a reset.

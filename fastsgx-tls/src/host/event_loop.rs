@@ -80,7 +80,7 @@ impl EventLoop {
 
     /// Runs until its worker is stopped or its server is gone.
     pub(super) fn run(mut self, worker: &mut Worker, mut link: impl Link) -> Result<(), Error> {
-        self.max_connections = link.open(worker)?;
+        self.max_connections = link.open(worker)?.min(self.context.settings.max_connections);
         let (mut events, mut next_tick) = (Events::with_capacity(1024), Instant::now() + TICK);
         loop {
             // 1. Learn which sockets have changed. It sleeps here only if the server has no batch.
@@ -150,12 +150,15 @@ impl EventLoop {
     }
 
     fn tick(&mut self) {
-        let mut expired = Vec::new();
-        for (&id, connection) in &self.connections {
-            expired.extend(connection.has_timed_out(&self.context).then_some(id));
-        }
-        for id in expired {
-            self.update(id, |it, _| it.abort());
+        let is_due = |it: &Connection| it.has_unsent() || it.has_timed_out(&self.context);
+        let due = self.connections.iter().filter_map(|(&id, it)| is_due(it).then_some(id));
+        for id in Vec::from_iter(due) {
+            self.update(id, |it, context| {
+                it.flush(context.now);
+                if it.has_timed_out(context) {
+                    it.abort();
+                }
+            });
         }
         if let Some(failure) = self.context.failure.take() {
             log::warn!("{failure}");
@@ -192,8 +195,8 @@ impl EventLoop {
             let oldest = *self.handshakes.first().expect("the limit is not zero");
             self.update(oldest, |it, _| it.abort());
         }
-        if self.connections.len() >= self.max_connections {
-            let limit = self.max_connections;
+        let limit = self.max_connections;
+        if self.context.settings.connections.get() >= limit {
             self.context.failure =
                 Some(format!("refused a client at the limit of {limit} connections"));
             return Ok(());

@@ -12,6 +12,7 @@ use super::connection::Settings;
 use super::event_loop::EventLoop;
 use super::link::{Inline, Link, Queues};
 use crate::batch::Port;
+use crate::count::Count;
 use crate::server::Server;
 
 /// Accepts TCP connections for an enclave's [`Server`], and carries their ciphertext.
@@ -23,7 +24,7 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// Serves the clients of `listener`. Several relays can share one, through `try_clone`.
+    /// Serves the clients of `listener`.
     pub fn new(listener: TcpListener) -> Self {
         let settings = Settings {
             backends: Vec::new(),
@@ -31,6 +32,8 @@ impl Relay {
             handshake_timeout: Duration::from_secs(10),
             idle_timeout: Duration::from_secs(600),
             send_timeout: Duration::from_secs(60),
+            max_connections: usize::MAX,
+            connections: Count::default(),
         };
         Relay { listener, settings }
     }
@@ -64,6 +67,23 @@ impl Relay {
     pub fn send_timeout(mut self, timeout: Duration) -> Self {
         self.settings.send_timeout = timeout;
         self
+    }
+
+    /// Lowers the server's limit on connections, such as to what the process has descriptors for. Each
+    /// takes one, and another for its backend.
+    pub fn max_connections(mut self, connections: usize) -> Self {
+        self.settings.max_connections = connections;
+        self
+    }
+
+    /// Returns a relay for a clone of the server. The two share their listener and their limit on
+    /// connections.
+    ///
+    /// # Errors
+    ///
+    /// If the system refuses a descriptor.
+    pub fn try_clone(&self) -> io::Result<Self> {
+        Ok(Relay { listener: self.listener.try_clone()?, settings: self.settings.clone() })
     }
 
     /// Starts two host workers for the server at `port` of the enclave `eid`. Clients wait until that

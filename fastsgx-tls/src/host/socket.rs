@@ -26,8 +26,10 @@ pub(super) struct Socket {
     /// Whether the end of the input or an error waits behind the bytes that have come.
     has_hung_up: bool,
     pub(super) has_input_ended: bool,
-    /// Since when it has had unsent bytes and taken none.
-    pub(super) stalled_since: Option<Instant>,
+    /// When it last took bytes, or was given some while it had none.
+    pub(super) active_at: Instant,
+    /// Whether a write has found a reset. A read then finds only the end of the input.
+    was_reset: bool,
     /// Until then, nothing is written.
     pub(super) is_connected: bool,
 }
@@ -47,7 +49,8 @@ impl Socket {
             is_readable: false,
             has_hung_up: false,
             has_input_ended: false,
-            stalled_since: None,
+            active_at: Instant::now(),
+            was_reset: false,
             is_connected: false,
         })
     }
@@ -77,6 +80,9 @@ impl Socket {
     /// Returns how many bytes it has read, which is 0 at the end, or `None` if none have come.
     pub(super) fn read(&mut self, room: &mut [u8]) -> io::Result<Option<usize>> {
         let len = would_block(self.stream.read(room))?;
+        if len == Some(0) && self.was_reset {
+            return Err(ErrorKind::ConnectionReset.into());
+        }
         // A short read has emptied the socket, so another would only find that out.
         self.is_readable = len.is_some_and(|len| len == room.len() || self.has_hung_up);
         self.has_input_ended = len == Some(0);
@@ -88,13 +94,13 @@ impl Socket {
         if self.output != Output::Open {
             return Ok(());
         }
-        if self.is_connected && self.unsent.is_empty() {
-            bytes = &bytes[would_block(self.stream.write(bytes))?.unwrap_or(0)..];
+        if self.unsent.is_empty() {
+            self.active_at = now;
+            if self.is_connected {
+                bytes = &bytes[would_block(self.stream.write(bytes))?.unwrap_or(0)..];
+            }
         }
-        if !bytes.is_empty() {
-            self.unsent.extend(bytes);
-            self.stalled_since.get_or_insert(now);
-        }
+        self.unsent.extend(bytes);
         Ok(())
     }
 
@@ -106,9 +112,12 @@ impl Socket {
         self.flush(now)
     }
 
-    /// Drops the output of a socket whose peer takes no more.
-    pub(super) fn discard_output(&mut self) {
-        (self.unsent, self.output, self.stalled_since) = (VecDeque::new(), Output::Ended, None);
+    /// Drops the output after a write has failed. The input is still read, since a peer may answer and
+    /// close without reading all.
+    pub(super) fn fail_output(&mut self, error: &io::Error) {
+        (self.unsent, self.output) = (VecDeque::new(), Output::Ended);
+        // These two follow a clean end of the input, or leave the error for a read to find.
+        self.was_reset |= !matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::NotConnected);
     }
 
     pub(super) fn flush(&mut self, now: Instant) -> io::Result<()> {
@@ -119,9 +128,9 @@ impl Socket {
             let written = would_block(self.stream.write(self.unsent.as_slices().0))?;
             let Some(len) = written else { return Ok(()) };
             self.unsent.drain(..len);
-            self.stalled_since = Some(now);
+            self.active_at = now;
         }
-        (self.unsent, self.stalled_since) = (VecDeque::new(), None);
+        self.unsent = VecDeque::new();
         if self.output == Output::Ending {
             self.output = Output::Ended;
             self.stream.shutdown(Shutdown::Write)?;

@@ -16,6 +16,7 @@ use super::protocol::{Protocol, Proxy};
 use super::sessions::{Sessions, Settings};
 use crate::batch::{self, Batch, Port, MAX_MESSAGE_LEN};
 use crate::certificate::Certificate;
+use crate::count::Count;
 use crate::crypto::provider;
 use crate::verifier::AttestedVerifier;
 
@@ -37,7 +38,7 @@ impl TimeProvider for Clock {
 /// Ends TLS 1.2 and 1.3 for the connections of one relay, on one worker.
 ///
 /// To use more workers, give each a clone with a [`port`](Self::port) and a relay of its own. Clones
-/// resume each other's sessions, and each has its own limits.
+/// resume each other's sessions and share the limit on connections. Each has its own other limits.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Server {
@@ -58,6 +59,7 @@ impl Server {
             clients: None,
             max_connections: 1024,
             max_buffered: 16 << 20,
+            connections: Count::default(),
         };
         Server { settings, certificate, clock }
     }

@@ -14,6 +14,7 @@ use super::protocol::{Connection, Protocol};
 use super::sender::Outbox;
 use super::stream::{Output, Stream};
 use crate::batch::{max_handshakes, Batch, Id, Kind, Port};
+use crate::count::{Count, Counted};
 use crate::verifier::AttestedVerifier;
 
 /// After this many requests or bytes of output, a connection waits until the relay has sent that output.
@@ -28,6 +29,8 @@ pub(super) struct Settings {
     pub(super) clients: Option<Arc<AttestedVerifier>>,
     pub(super) max_connections: usize,
     pub(super) max_buffered: usize,
+    /// The connections of this server and of its clones.
+    pub(super) connections: Count,
 }
 
 struct Session<S> {
@@ -42,6 +45,7 @@ struct Session<S> {
     /// The number of the last event that began or ended a record of it.
     progressed_at: u64,
     life: Arc<()>,
+    _counted: Counted,
 }
 
 pub(crate) struct Sessions<P: Protocol> {
@@ -135,8 +139,8 @@ impl<P: Protocol> Sessions<P> {
     }
 
     fn accept(&mut self, id: Id) {
-        let Settings { max_connections, config, .. } = &self.settings;
-        let has_room = self.open.len() < *max_connections
+        let Settings { max_connections, connections, config, .. } = &self.settings;
+        let has_room = connections.get() < *max_connections
             && self.handshakes < max_handshakes(*max_connections);
         let stream = Stream::new(id, Arc::clone(config));
         self.remove(id);
@@ -151,6 +155,7 @@ impl<P: Protocol> Sessions<P> {
             held: 0,
             progressed_at: self.events,
             life: Arc::new(()),
+            _counted: self.settings.connections.add(),
         }));
     }
 
@@ -230,6 +235,7 @@ impl<P: Protocol> Sessions<P> {
         let holders = self.open.iter().filter(|(_, session)| session.held != 0);
         let mut holders = Vec::from_iter(holders.map(|(&id, session)| (session.progressed_at, id)));
         holders.sort_unstable();
+        log::warn!("ending connections, because their unfinished requests exceed max_buffered");
         for (_, id) in holders {
             if self.held <= self.settings.max_buffered / 8 * 7 {
                 break;

@@ -91,12 +91,10 @@ impl Stream {
         self.ciphertext.drain(..used);
     }
 
-    /// Frees the spare room of its buffers, and returns the bytes of heap that they still take.
+    /// Frees most of the spare room of its buffers, and returns the bytes of heap that they still take.
     pub(super) fn trim(&mut self) -> usize {
         let trim = |buffer: &mut Vec<u8>| {
-            if buffer.capacity() > 2 * buffer.len() {
-                buffer.shrink_to_fit();
-            }
+            buffer.shrink_to(buffer.len() + buffer.len() / 8);
             buffer.capacity()
         };
         trim(&mut self.ciphertext) + trim(&mut self.plaintext)

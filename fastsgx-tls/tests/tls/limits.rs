@@ -2,13 +2,15 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::Shutdown;
+use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use fastsgx_tls::Server;
+use fastsgx_tls::{Port, Relay, Server};
 use test_support::TIMEOUT;
 
 use crate::proxy::{accept, assert_echoes, echo_backend, proxy};
-use crate::support::{read_until_ended, Site, Tls};
+use crate::support::{read_until_ended, Site, Tls, ENCLAVE, PORT};
 
 const ALERT: u8 = 21;
 const SHORT: Duration = Duration::from_millis(1500);
@@ -79,6 +81,40 @@ fn a_client_that_never_reads_holds_little_delays_nobody_and_is_ended() {
     // Nearly all of that is in the kernel's four buffers.
     let (taken, error) = writer.join().unwrap();
     assert!(taken < 64 << 20 && error != ErrorKind::WouldBlock, "{taken} {error}");
+}
+
+#[test]
+fn a_client_that_reads_slowly_is_not_ended() {
+    let timeout = Duration::from_secs(3);
+    let (site, backend) = proxy(|it| it.send_timeout(timeout).idle_timeout(timeout));
+    let mut tls = site.tls();
+    let mut server = accept(&backend);
+    const LEN: usize = 32 << 20;
+    std::thread::spawn(move || server.write_all(&vec![0; LEN]));
+    // In five seconds it takes less than epoll needs to report room.
+    for _ in 0..50 {
+        tls.read_exact(&mut [0; 16 << 10]).unwrap();
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    assert_eq!(tls.read_to_end(&mut Vec::new()).unwrap(), LEN - 50 * (16 << 10));
+}
+
+#[test]
+fn relays_that_share_a_listener_share_their_limit() {
+    let server = OnceLock::new();
+    let (ports, backend) = (AtomicU16::new(PORT.0), echo_backend());
+    let mut second = None;
+    let relay = |relay: Relay| {
+        second.insert(relay.backend([backend]).max_connections(6)).try_clone().unwrap()
+    };
+    let site = Site::start(relay, move |own, worker| {
+        server.get_or_init(|| own).clone().port(Port(ports.fetch_add(1, SeqCst))).proxy(worker)
+    });
+    site.runtime.new_worker(ENCLAVE).unwrap();
+    second.unwrap().start(&site.runtime, ENCLAVE, Port(PORT.0 + 1)).unwrap();
+    let mut open = Vec::from_iter((0..6).map(|_| site.tls()));
+    (0..10).for_each(|_| assert!(read_until_ended(&mut site.tcp()).is_empty()));
+    open.iter_mut().for_each(assert_echoes);
 }
 
 #[test]

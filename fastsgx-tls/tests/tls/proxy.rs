@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use fastsgx_tls::rustls::client::Resumption;
 use fastsgx_tls::rustls::version::{TLS12, TLS13};
@@ -122,6 +123,25 @@ fn a_backend_that_fails_is_not_taken_for_a_clean_end() {
     server.peek(&mut [0]).unwrap();
     drop(server);
     assert_eq!(tls.read(&mut [0]).unwrap_err().kind(), ErrorKind::UnexpectedEof);
+}
+
+#[test]
+fn a_backend_that_fails_during_an_upload_is_not_either() {
+    let (site, backend) = proxy(|it| it);
+    let mut tls = site.tls();
+    let mut server = accept(&backend);
+    // The relay has bytes that the backend does not take, so it is a write that finds the reset.
+    tls.sock.set_write_timeout(Some(Duration::from_millis(200))).unwrap();
+    while tls.write_all(&[0; 1 << 16]).and_then(|()| tls.flush()).is_ok() {}
+    server.write_all(b"half").unwrap();
+    drop(server);
+    while tls.conn.read_tls(&mut tls.sock).unwrap() != 0 {
+        tls.conn.process_new_packets().unwrap();
+    }
+    assert_eq!(
+        tls.conn.reader().read_to_end(&mut Vec::new()).unwrap_err().kind(),
+        ErrorKind::UnexpectedEof
+    );
 }
 
 #[test]

@@ -58,13 +58,14 @@ impl StopSignals {
     }
 }
 
-/// Raises the limit on descriptors to its hard limit, if it can. It also ignores SIGXFSZ, so that a
-/// write past `ulimit -f` fails instead of killing the process.
-pub fn raise_file_limit() {
+/// Raises the limit on descriptors to its hard limit, if it can, and returns it. It also ignores SIGXFSZ,
+/// so that a write past `ulimit -f` fails instead of killing the process.
+pub fn raise_file_limit() -> usize {
     // SAFETY: it installs no handler.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
 }
 
 pub fn user_id(text: &str) -> Result<u32, String> {

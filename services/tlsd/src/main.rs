@@ -15,7 +15,9 @@ use fastsgx_daemon::{
     exit_code, forward_logs, log, log_start, raise_file_limit, Signal, StopSignals,
 };
 use fastsgx_tls::{Dialer, Relay, RelayHandle};
-use fastsgx_tlsd_enclave::{proxy_port, start_routine, ControlClient, PEER, SHARING_PORT};
+use fastsgx_tlsd_enclave::{
+    proxy_port, start_routine, ControlClient, MAX_JOINING, PEER, SHARING_PORT,
+};
 use fastsgx_untrusted::{initialize, Eid, Enclave, Mode, Runtime, Worker};
 
 use files::{CERTIFICATE, REQUEST};
@@ -31,24 +33,29 @@ fn main() -> ExitCode {
 fn run(options: &Options) -> Result<(), Box<dyn Error>> {
     let signals = StopSignals::block_with_hangup();
     forward_logs();
-    raise_file_limit();
+    let descriptors = raise_file_limit();
     let listener = bind(&options.listen)?;
     let sharing = options.share.as_ref().map(bind).transpose()?;
     let address = listener.local_addr()?;
 
     let (runtime, mut main) = load(options)?;
     let mut workers = vec![runtime.new_worker(ENCLAVE)?];
-    start(options, &mut main)?;
+    if !start(options, &mut main, &signals)? {
+        // A shutdown would wait for the worker that waits for the other machine.
+        std::mem::forget(runtime);
+        return Ok(());
+    }
     for _ in 0..options.workers + u16::from(sharing.is_some()) {
         workers.push(runtime.new_worker(ENCLAVE)?);
     }
+    let relay = Relay::new(listener)
+        .backend(options.backend.0.iter().copied())
+        .proxy_protocol(options.proxy_protocol)
+        .idle_timeout(Duration::from_secs(options.idle_timeout))
+        .max_connections(descriptors.saturating_sub(spare_descriptors(options)) / 2);
     let mut relays = Vec::new();
     for index in 0..options.workers {
-        let relay = Relay::new(listener.try_clone()?)
-            .backend(options.backend.0.iter().copied())
-            .proxy_protocol(options.proxy_protocol)
-            .idle_timeout(Duration::from_secs(options.idle_timeout));
-        relays.push(relay.start(&runtime, ENCLAVE, proxy_port(index))?);
+        relays.push(relay.try_clone()?.start(&runtime, ENCLAVE, proxy_port(index))?);
     }
     if let Some(sharing) = sharing {
         log!("sharing the key at {}", sharing.local_addr()?);
@@ -76,6 +83,12 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
+/// Returns how many descriptors the daemon needs beside the two of each connection.
+fn spare_descriptors(options: &Options) -> usize {
+    let sharing = options.share.as_ref().map_or(0, |_| 4 + MAX_JOINING as usize);
+    16 + 4 * usize::from(options.workers) + sharing
+}
+
 fn bind(Addresses(addresses): &Addresses) -> Result<TcpListener, String> {
     TcpListener::bind(&addresses[..])
         .map_err(|error| format!("cannot listen at {addresses:?}: {error}"))
@@ -98,32 +111,45 @@ fn load(options: &Options) -> Result<(Runtime, Worker), Box<dyn Error>> {
     Ok((runtime, main))
 }
 
-/// Has the enclave open its key, and writes the store's public files.
-fn start(options: &Options, main: &mut Worker) -> Result<(), Box<dyn Error>> {
+/// Has the enclave open its key, and writes the store's public files. Returns `false` if a signal to stop
+/// comes first.
+fn start(
+    options: &Options,
+    main: &mut Worker,
+    signals: &StopSignals,
+) -> Result<bool, Box<dyn Error>> {
     let Options { store, names, workers, .. } = options;
     let secret = options.secret.as_deref().map(files::read_secret).transpose()?;
     let installed = files::read_certificate(store)?;
-    let started = CONTROL
-        .start(fastsgx_tlsd_enclave::Options {
-            names: names.clone(),
-            issued: installed.clone(),
-            workers: *workers,
-            join: options.join.as_ref().and(secret.clone()),
-            share: options.share.as_ref().and(secret),
-        })
-        .call(main)?
-        .map_err(|error| format!("cannot start with the store {store:?}: {error}"))?;
+    let call = CONTROL.start(fastsgx_tlsd_enclave::Options {
+        names: if names.is_empty() { vec!["localhost".into()] } else { names.clone() },
+        issued: installed.clone(),
+        workers: *workers,
+        join: options.join.as_ref().and(secret.clone()),
+        share: options.share.as_ref().and(secret),
+    });
+    let call = call.start(main)?;
+    while !call.is_ready() {
+        if let Some(Signal::Stop) = signals.next(Duration::from_millis(10)) {
+            return Ok(false);
+        }
+    }
+    let started = call.collect(main)?;
+    let started =
+        started.map_err(|error| format!("cannot start with the store {store:?}: {error}"))?;
 
-    // A store that is read-only can still serve.
-    if let Err(error) = files::write(store, REQUEST, started.request.as_bytes()) {
-        log!("{error}");
+    // A start with no names keeps the request that has the site's.
+    if !names.is_empty() || !store.join(REQUEST).exists() {
+        // A store that is read-only can still serve.
+        files::write(store, REQUEST, started.request.as_bytes())
+            .unwrap_or_else(|error| log!("{error}"));
     }
     match started.issued {
         Some(joined) if installed.is_none() => files::write(store, CERTIFICATE, &joined)?,
         Some(_) => {}
         None => log!("the store has no {CERTIFICATE}, so the certificate is the attested one"),
     }
-    Ok(())
+    Ok(true)
 }
 
 fn reload(store: &Path, main: &mut Worker) -> Result<(), Box<dyn Error>> {

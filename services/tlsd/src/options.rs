@@ -32,8 +32,8 @@ pub struct Options {
     /// Run this signed image of fastsgx-tlsd-enclave. SGX_MODE=SIM simulates it
     #[arg(long, value_name = "IMAGE")]
     pub enclave: Option<PathBuf>,
-    /// A host name or an IP address of the site; may be repeated
-    #[arg(long = "name", value_name = "NAME", default_value = "localhost")]
+    /// A host name or an IP address of the site; may be repeated [default: localhost]
+    #[arg(long = "name", value_name = "NAME")]
     pub names: Vec<String>,
     /// Tell the backend each client's address, by version 1 of the PROXY protocol
     #[arg(long)]

@@ -43,12 +43,11 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn first_certificate(path: &Path, text: &[u8]) -> Result<Vec<u8>> {
-    let blocks =
-        pem::parse_many(text).with_context(|| format!("cannot read {}", path.display()))?;
+    let blocks = pem::parse_many(text).unwrap_or_default();
     match blocks.into_iter().find(|block| block.tag() == "CERTIFICATE") {
         Some(block) => Ok(block.into_contents()),
         None => bail!(
-            "{} is neither a quote in binary nor a certificate in DER or PEM; decode hex or base64 first, and save PEM as ASCII or UTF-8",
+            "{} is neither a quote in binary nor a whole certificate in DER or PEM; decode hex or base64 first, save PEM as ASCII or UTF-8, and pass JSON to --collateral",
             path.display()
         ),
     }

@@ -14,7 +14,6 @@ use std::{env, fs, thread};
 
 use bench_support::stats::Distribution;
 use fastsgx_tls::{Certificate, Key, Port, Relay, Server};
-use rustix::process::{getrlimit, Resource};
 use test_support::tls::{address_after, Folder};
 use test_support::{await_true, find, number_after, Process};
 
@@ -136,7 +135,7 @@ fn measure_idle(contender: &Contender, connections: usize, window: Duration) {
 }
 
 fn main() {
-    fastsgx_daemon::raise_file_limit();
+    let descriptors = fastsgx_daemon::raise_file_limit();
     let arguments = Vec::from_iter(env::args().skip(1));
     if arguments.first().is_some_and(|it| it == BASELINE) {
         return serve_baseline(arguments[1].parse().unwrap());
@@ -155,8 +154,7 @@ fn main() {
     let (folder, backend) = (Folder::default(), backend::start());
     let contenders = start_contenders(&folder, backend);
     // Each takes two descriptors here and in the proxy, and HAProxy keeps some in reserve.
-    let idle =
-        idle.min((getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) as usize - 100) / 2);
+    let idle = idle.min((descriptors - 100) / 2);
     let words = Vec::from_iter(arguments.iter().filter(|it| !it.starts_with('-')));
     let is_chosen = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(*word));
     if is_chosen("idle") {

@@ -48,7 +48,7 @@ pub struct Started {
 pub trait Control {
     /// Opens, fetches or makes the key, and prepares the jobs of the other workers.
     fn start(&mut self, context: &mut Context, options: Options) -> Result<Started, String>;
-    /// Makes the proxies present this PEM, if it is for the key.
+    /// Makes the proxies present this PEM, if it is for the key and has not expired.
     fn install(&mut self, issued: Vec<u8>) -> Result<(), String>;
 }
 
@@ -66,6 +66,9 @@ impl Control for Controller {
     fn install(&mut self, issued: Vec<u8>) -> Result<(), String> {
         let site = self.0.site.get().ok_or("the enclave has not started")?;
         let certificate = Certificate::issued(&site.key, &issued).map_err(|it| it.to_string())?;
+        if certificate.has_expired() {
+            return Err("it has expired".into());
+        }
         site.certificate.replace(&certificate);
         *lock(&site.issued) = Some(issued);
         Ok(())
@@ -92,6 +95,9 @@ fn start(worker: &mut Worker, state: &State, options: Options) -> Result<Started
         }
         None => Certificate::attested(worker, &names)?,
     };
+    if certificate.has_expired() {
+        log::warn!("certificate.pem has expired");
+    }
     let sharing = share.map(|secret| sharing::job(worker, &secret)).transpose()?;
     if is_new {
         STORAGE
@@ -100,7 +106,7 @@ fn start(worker: &mut Worker, state: &State, options: Options) -> Result<Started
     }
 
     let server = Server::new(proxy_port(0), certificate.clone())
-        .max_connections(MAX_CONNECTIONS / u32::from(workers))
+        .max_connections(MAX_CONNECTIONS)
         .max_buffered(MAX_BUFFERED / usize::from(workers));
     state.site.get_or_init(|| Site { key, certificate, issued: issued.clone().into() });
     let proxies = (0..workers).map(|index| Job::Proxy(server.clone().port(proxy_port(index))));

@@ -11,7 +11,7 @@ use fastsgx_trusted::service::Dispatcher;
 use fastsgx_trusted::{Error, Worker};
 
 pub use control::{Control, ControlClient, Options, Started};
-pub use sharing::PEER;
+pub use sharing::{MAX_JOINING, PEER};
 pub use state::{proxy_port, MAX_CONNECTIONS, MAX_WORKERS, SHARING_PORT};
 
 use state::{Job, State};

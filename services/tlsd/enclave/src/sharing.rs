@@ -20,6 +20,8 @@ use crate::state::{lock, Job, SecretHash, State, SHARING_PORT};
 
 /// The name under which the host's dialer knows the machine to join.
 pub const PEER: &str = "peer";
+/// The most machines that can be connected to ask for the key.
+pub const MAX_JOINING: u32 = 64;
 
 /// A platform gets the key if it is up to date, or if it needs only the hardening that this build has.
 /// These are constants because the host must not choose them.
@@ -76,7 +78,7 @@ fn hash(secret: &[u8]) -> SecretHash {
 pub(crate) fn job(worker: &mut Worker, secret: &[u8]) -> Result<Job, Box<dyn Error>> {
     let server = Server::new(SHARING_PORT, Certificate::attested(worker, &[])?)
         .require_attestation(verifier(worker, |own_version| own_version)?)
-        .max_connections(64)
+        .max_connections(MAX_JOINING)
         .max_buffered(4 << 20);
     Ok(Job::Share(server, hash(secret)))
 }
@@ -85,7 +87,10 @@ pub(crate) fn job(worker: &mut Worker, secret: &[u8]) -> Result<Job, Box<dyn Err
 /// older version, so that a site can be upgraded one machine at a time.
 pub(crate) fn join(worker: &mut Worker, secret: &[u8]) -> Result<Joined, Box<dyn Error>> {
     let (own, verifier) = (Certificate::attested(worker, &[])?, verifier(worker, |_| 0)?);
-    let mut client = EnclaveClient::connect(worker, PEER, verifier, Some(&own))?;
+    let mut client =
+        EnclaveClient::connect(worker, PEER, verifier, Some(&own)).map_err(|error| {
+            format!("{error}; --join needs the address of the other machine's --share")
+        })?;
     let answer = client.call(worker, SharingClient(Eid::HOST).get(secret));
     client.close(worker);
     let answer = answer.map_err(|error| format!("{error}; the other machine's log may say why"))?;

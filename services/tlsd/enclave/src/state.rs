@@ -6,7 +6,7 @@ use fastsgx_tls::{Certificate, Key, Port, Server};
 
 /// The most proxies. With the control and the sharing worker, they fill the enclave's threads.
 pub const MAX_WORKERS: u16 = 16;
-/// The most connections of all proxies together. They divide it evenly.
+/// The most connections of all proxies together.
 pub const MAX_CONNECTIONS: u32 = 16_384;
 /// The port of the server that gives the key to other machines.
 pub const SHARING_PORT: Port = Port(0);

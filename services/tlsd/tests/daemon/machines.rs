@@ -1,13 +1,15 @@
 //! Several daemons with one key.
 
 use std::fs;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 
 use fastsgx_attest::image_identity;
 use fastsgx_untrusted::internal::{Sdk, DEBUG_BUILDS};
 use test_support::tls::{address_after, Folder, Image, Tap};
-use test_support::{assert_mentions, await_true, is_in_a_region, succeed, Process, Signal};
+use test_support::{
+    assert_mentions, await_true, built_program, is_in_a_region, succeed, Process, Signal,
+};
 
 use crate::apache::Apache;
 use crate::store::{native_key, KEY_HEAD};
@@ -16,6 +18,7 @@ use crate::Test;
 pub const TESTS: &[Test] = &[
     ("machines::both_serve_one_certificate_and_one_may_be_killed", &["haproxy"], fail_over),
     ("machines::only_the_same_enclave_with_the_secret_gets_the_key", &[], refusals),
+    ("machines::a_join_that_gets_no_answer_can_be_stopped", &[], stopped),
 ];
 
 /// Starts the first machine, and returns where it serves and where it shares.
@@ -121,4 +124,22 @@ fn refusals(image: &Image) {
     let key = folder.read("own/tls-key-1");
     assert_mentions(refusal(image, "own", format!("{join} secret")), &["a key of its own"]);
     assert_eq!(folder.read("own/tls-key-1"), key);
+}
+
+fn stopped(image: &Image) {
+    let (folder, silent) = (Folder::default(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = silent.local_addr().unwrap();
+    folder.write("secret", "0123456789abcdef");
+    let mut command = folder.command(&format!(
+        "{} --listen 127.0.0.1:0 --backend {address} --store store --join {address} --secret secret",
+        built_program("fastsgx-tlsd").display()
+    ));
+    match image {
+        Some((image, mode)) => command.arg("--enclave").arg(image).env("SGX_MODE", mode),
+        None => command.arg("--native"),
+    };
+    let daemon = Process::start_stopped_by(&mut command, Signal::TERM);
+    let _connection = silent.accept().unwrap();
+    daemon.stop();
+    assert!(!folder.path("store/tls-key-1").exists());
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use fastsgx_trusted::seal::{Sealer, Storage};
 use fastsgx_untrusted::{initialize, Eid, Enclave};
 use test_support::tls::Image;
-use test_support::{assert_mentions, await_true, Signal};
+use test_support::{assert_mentions, await_true, succeed, Signal};
 
 use crate::apache::Apache;
 use crate::Test;
@@ -55,7 +55,15 @@ fn install(image: &Image) {
     reload(one.as_bytes(), "presenting the new");
     apache.fetch(address, "--cacert ca.pem");
     reload(format!("{ca}{two}").as_bytes(), "not for this enclave's key");
-    reload(&two.as_bytes()[..200], "there is no block");
+    reload(format!("{two}{}", &ca[..200]).as_bytes(), "cut short");
+    reload(
+        format!("{two}-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----").as_bytes(),
+        "certificate 2 is malformed",
+    );
+    succeed(&mut folder.command(
+        "openssl x509 -req -in store/request.pem -CA ca.pem -CAkey ca.key -days -1 -out old.pem",
+    ));
+    reload(&folder.read("old.pem"), "has expired");
     reload(&Vec::from_iter(two.encode_utf16().flat_map(u16::to_le_bytes)), "ASCII or UTF-8");
     assert_eq!(apache.certificate(address), one);
     // As an editor on Windows saves it, with a note between the certificates.
@@ -65,6 +73,10 @@ fn install(image: &Image) {
     );
     assert_eq!(apache.certificate(address), two);
     daemon.stop();
+
+    let request = folder.read("store/request.pem");
+    folder.tlsd(image, "store", apache.address, "").0.stop();
+    assert_eq!(folder.read("store/request.pem"), request);
 }
 
 fn bad_store(image: &Image) {
