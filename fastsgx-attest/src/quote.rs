@@ -88,8 +88,11 @@ impl<'a> Quote<'a> {
         if hex::encode(digest(&SHA256, self.root())) == INTEL_ROOT {
             return Some(Authority::Intel);
         }
-        let name = Certificate::from_der(self.root()).ok()?.tbs_certificate().subject().to_string();
-        (name.strip_prefix("CN=")? == DEVELOPMENT_ROOT).then_some(Authority::InsecureDevelopment)
+        let root = Certificate::from_der(self.root()).ok()?;
+        let (name, issuer) = (root.tbs_certificate().subject(), root.tbs_certificate().issuer());
+        // `dcap-qvl` panics on a root that has not issued itself.
+        let is_ours = name == issuer && name.to_string().strip_prefix("CN=")? == DEVELOPMENT_ROOT;
+        is_ours.then_some(Authority::InsecureDevelopment)
     }
 
     /// Follows the signatures from the quote's root to its enclave's report. `dcap-qvl` does this

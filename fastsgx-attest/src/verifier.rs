@@ -44,7 +44,7 @@ pub struct Findings {
     pub authority: Option<Authority>,
     /// The state of the platform, if the collateral has confirmed the quote.
     pub platform: Option<Platform>,
-    /// What was checked, and how that ended.
+    /// What was checked, and how that ended. A check is left out if one that it builds on has failed.
     pub checks: Vec<(&'static str, Result<(), Refusal>)>,
 }
 
@@ -151,18 +151,23 @@ impl Verifier {
         let now = since_1970.unwrap_or_default().as_secs();
         let quote = Quote::read(&evidence.quote)?;
         let (identity, authority) = (quote.identity(), quote.authority());
-        let platform = self.confirm(evidence, &quote, now);
+        let root = self.check_authority(authority);
+        // A root that is not trusted comes from the peer, so it is not used for anything more.
+        let confirmed = root.is_ok().then(|| self.confirm(evidence, &quote, now));
+        let platform = confirmed.clone().and_then(Result::ok);
 
         let mut checks = vec![
             ("the quote's signatures lead to its root", quote.check_signatures(now)),
-            ("the root is trusted", self.check_authority(authority)),
-            ("the collateral is current and confirms the quote", platform.clone().map(drop)),
+            ("the root is trusted", root),
         ];
-        if let Ok(platform) = &platform {
+        if let Some(confirmed) = confirmed {
+            checks.push(("the collateral is current and confirms the quote", confirmed.map(drop)));
+        }
+        if let Some(platform) = &platform {
             checks.push(("the platform is up to date or allowed", self.check_platform(platform)));
         }
         checks.push(("the enclave is accepted", self.check_enclave(&quote)));
-        Ok(Findings { identity, data: quote.data(), authority, platform: platform.ok(), checks })
+        Ok(Findings { identity, data: quote.data(), authority, platform, checks })
     }
 
     /// Runs every check of [`verify_certificate`](Self::verify_certificate).

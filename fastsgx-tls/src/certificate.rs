@@ -12,6 +12,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::SignatureScheme;
 use x509_cert::der::Decode;
+use x509_cert::Certificate as X509;
 
 use crate::crypto::provider;
 use crate::error::{unusable, TlsError};
@@ -112,9 +113,13 @@ impl Certificate {
         let blocks = blocks.into_iter().filter(|block| block.tag() == "CERTIFICATE");
         let chain = Vec::from_iter(blocks.map(|block| CertificateDer::from(block.into_contents())));
         for (number, der) in (1..).zip(&chain) {
-            expiry(der).map_err(|error| {
-                unusable(format_args!("certificate {number} is malformed: {error}"))
-            })?;
+            let refuse =
+                |cause: &dyn fmt::Display| unusable(format_args!("certificate {number} {cause}"));
+            let read =
+                X509::from_der(der).map_err(|it| refuse(&format_args!("is malformed: {it}")))?;
+            if number == 1 && read.tbs_certificate().version() != x509_cert::Version::V3 {
+                return Err(refuse(&"has no extensions, and so no names; with OpenSSL, issue it with `-copy_extensions copy`"));
+            }
         }
         if chain.is_empty() {
             return Err(unusable(
@@ -140,7 +145,10 @@ impl Certificate {
 
     /// Returns whether it has expired, by the host's clock.
     pub fn has_expired(&self) -> bool {
-        expiry(&self.current().cert[0]).is_ok_and(|expiry| expiry < UnixTime::now())
+        let now = UnixTime::now().as_secs();
+        let end = X509::from_der(&self.current().cert[0])
+            .map(|it| it.tbs_certificate().validity().not_after);
+        end.is_ok_and(|end| end.to_unix_duration().as_secs() < now)
     }
 
     fn current(&self) -> Arc<CertifiedKey> {
@@ -175,11 +183,6 @@ impl Certificate {
             Err(error) => warn(&error),
         }
     }
-}
-
-fn expiry(der: &[u8]) -> Result<UnixTime, x509_cert::der::Error> {
-    let end = x509_cert::Certificate::from_der(der)?.tbs_certificate().validity().not_after;
-    Ok(UnixTime::since_unix_epoch(end.to_unix_duration()))
 }
 
 fn warn(error: &dyn fmt::Display) {

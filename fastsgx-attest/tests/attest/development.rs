@@ -43,16 +43,23 @@ fn it_must_be_allowed_and_never_passes_for_intel() {
     );
     assert_eq!(verify(any(), &ours).unwrap().authority, Authority::InsecureDevelopment);
 
-    // Its quote with Intel's root in place of its own, and each one's quote with the other's collateral.
-    let [ours_root, intels_root] = [&ours, &*SAMPLE]
-        .map(|it| it.quote.windows(10).rposition(|window| window == b"-----BEGIN").unwrap());
-    let mut grafted = [&ours.quote[..ours_root], &SAMPLE.quote[intels_root..]].concat();
-    for at in [432, 1048] {
-        let len = (grafted.len() - at - 4) as u32;
-        grafted[at..][..4].copy_from_slice(&len.to_le_bytes());
-    }
-    let grafted = Evidence { quote: grafted, ..ours.clone() };
-    assert_matches!(verify(any(), &grafted), Err(Refusal::NotAuthentic(_)));
+    // Its quote with another root in place of its own, and each one's quote with the other's collateral.
+    let root_of = |evidence: &Evidence| pem::parse_many(&evidence.quote[1052..]).unwrap().remove(2);
+    let with_root = |root: pem::Pem| {
+        let end = ours.quote.windows(10).rposition(|window| window == b"-----BEGIN").unwrap();
+        let mut quote = [&ours.quote[..end], pem::encode(&root).as_bytes()].concat();
+        for at in [432, 1048] {
+            let len = (quote.len() - at - 4) as u32;
+            quote[at..][..4].copy_from_slice(&len.to_le_bytes());
+        }
+        verify(any(), &Evidence { quote, ..ours.clone() })
+    };
+    assert!(with_root(root_of(&ours)).is_ok());
+    assert_matches!(with_root(root_of(&SAMPLE)), Err(Refusal::NotAuthentic(_)));
+    let mut der = root_of(&ours).into_contents();
+    let issuer = der.windows(8).position(|window| window == b"INSECURE").unwrap();
+    der[issuer] = b'U';
+    assert_eq!(with_root(pem::Pem::new("CERTIFICATE", der)), Err(Refusal::UnknownRoot));
     let mixed = Evidence { quote: SAMPLE.quote.clone(), ..ours.clone() };
     assert_matches!(verify(any(), &mixed), Err(Refusal::Unconfirmed(_)));
     let mixed = Evidence { quote: ours.quote, ..SAMPLE.clone() };

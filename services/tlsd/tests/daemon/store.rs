@@ -61,7 +61,7 @@ fn install(image: &Image) {
         "certificate 2 is malformed",
     );
     succeed(&mut folder.command(
-        "openssl x509 -req -in store/request.pem -CA ca.pem -CAkey ca.key -days -1 -out old.pem",
+        "openssl x509 -req -copy_extensions copy -in store/request.pem -CA ca.pem -CAkey ca.key -days -1 -out old.pem",
     ));
     reload(&folder.read("old.pem"), "has expired");
     reload(&Vec::from_iter(two.encode_utf16().flat_map(u16::to_le_bytes)), "ASCII or UTF-8");
