@@ -7,7 +7,6 @@ mod greedy;
 mod invariants;
 mod live;
 mod random;
-mod remote;
 mod secrets;
 mod seeded;
 mod typed;

@@ -1,9 +1,10 @@
-//! The harnesses of attestation and TLS, on seeded inputs.
+//! The harnesses of attestation and TLS, on seeded inputs. They have a program of their own, because
+//! `hostile` rewrites whichever region its process has.
 
 use std::collections::HashSet;
 use std::mem::discriminant;
 
-use crate::harness::{evidence, tls};
+use hostile_harness::{evidence, tls};
 
 fn inputs(count: u64, max_len: usize) -> impl Iterator<Item = Vec<u8>> {
     (0..count).map(move |seed| {
