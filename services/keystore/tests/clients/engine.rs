@@ -1,8 +1,9 @@
 //! OpenSSL's commands, with their keys behind libp11's engine.
 
 use test_support::keystore::installed::{ENGINE, OPENSSL};
-use test_support::keystore::{assert_fails, Backend, Key, Process, Token, PIN};
+use test_support::keystore::{assert_fails, Backend, Key, Token, PIN};
 
+use crate::checks::{key_of_request, key_of_self_signed, public_key};
 use crate::signatures::{pss, verify, write_digest, MESSAGE};
 use crate::{On, Tests, BOTH};
 
@@ -72,13 +73,8 @@ fn requests_certificates(backend: &Backend) {
     for key in Key::BOTH {
         let request = format!("req -new {WITH_ENGINE} -key {} -subj /CN=example", key.uri());
         token.openssl(&format!("{request} -out request"));
-        // It exits with success whatever it finds.
-        let mut check = token.command(OPENSSL, "req -in request -verify -noout -pubkey");
-        let check = Process::start(&mut check).succeed();
-        assert!(check.errors().contains("verify OK"), "{}", check.errors());
-        assert_eq!(check.output().as_bytes(), token.take(&format!("{key}.pub")));
-
+        assert_eq!(key_of_request(&token), public_key(&token, key));
         token.openssl(&format!("{request} -x509 -out own.crt"));
-        assert_eq!(token.openssl("verify -check_ss_sig -CAfile own.crt own.crt"), "own.crt: OK\n");
+        assert_eq!(key_of_self_signed(&token, "own.crt"), public_key(&token, key));
     }
 }

@@ -9,9 +9,17 @@ use test_support::keystore::installed::{self, Need};
 use test_support::keystore::Backend;
 use test_support::{simulation_image, trial};
 
+mod checks;
 mod engine;
+mod gnutls;
+mod haproxy;
+mod java;
+mod nss;
+mod provider;
+mod python;
 mod service;
 mod signatures;
+mod ssh;
 mod tls;
 mod tool;
 
@@ -23,6 +31,7 @@ enum On {
 }
 
 const BOTH: &[On] = &[On::SoftHsm, On::Native];
+const ALL: &[On] = &[On::SoftHsm, On::Native, On::Signed];
 
 #[derive(Default)]
 struct Tests(Vec<Trial>);
@@ -56,7 +65,20 @@ impl Tests {
 
 fn main() {
     let mut tests = Tests::default();
-    for list in [tls::list, signatures::list, tool::list, engine::list, service::list] {
+    for list in [
+        tls::list,
+        signatures::list,
+        tool::list,
+        engine::list,
+        provider::list,
+        gnutls::list,
+        java::list,
+        nss::list,
+        python::list,
+        ssh::list,
+        haproxy::list,
+        service::list,
+    ] {
         list(&mut tests);
     }
     libtest_mimic::run(&Arguments::from_args(), tests.0).exit();

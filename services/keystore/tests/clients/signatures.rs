@@ -1,9 +1,9 @@
 //! Every kind of signature, made through pkcs11-tool and verified by OpenSSL.
 
-use test_support::keystore::installed::OPENSSL;
+use test_support::keystore::installed::{OPENSSL, P11TOOL};
 use test_support::keystore::{assert_fails, Backend, Key, Token};
 
-use crate::{On, Tests, BOTH};
+use crate::{On, Tests, ALL, BOTH};
 
 /// Each hash, as OpenSSL and a mechanism's name have it, and its length.
 const HASHES: [(&str, usize); 5] =
@@ -18,6 +18,7 @@ pub fn list(tests: &mut Tests) {
     tests.add("signatures::ecdsa_of_a_digest", BOTH, &[], ecdsa_of_a_digest);
     // SoftHSM 2.6 lacks these mechanisms.
     tests.add("signatures::ecdsa_of_a_message", &[On::Native], &[], ecdsa_of_a_message);
+    tests.add("signatures::eddsa", ALL, &[P11TOOL], eddsa);
     tests.add("signatures::in_parts", BOTH, &[], in_parts);
 }
 
@@ -36,6 +37,31 @@ pub fn verify(token: &Token, key: Key, hash: &str, options: &str) {
     token.take("signature");
 }
 
+/// The hash that goes with a key. Ed25519 takes the message itself.
+pub fn usual_hash(key: Key) -> &'static str {
+    match key {
+        Key::P384 => "SHA384",
+        _ => "SHA256",
+    }
+}
+
+/// The options of `openssl pkeyutl` for the usual signature of the file `message`.
+pub fn usual_input(key: Key) -> String {
+    match key {
+        Key::Ed25519 => "-rawin -in message".into(),
+        _ => format!("-rawin -in message -digest {}", usual_hash(key)),
+    }
+}
+
+/// Does as [`verify`] for the most usual signature of the key's kind.
+#[track_caller]
+pub fn verify_usual(token: &Token, key: Key) {
+    let files = format!("-pubin -inkey {key}.pub -sigfile signature");
+    let said = token.openssl(&format!("pkeyutl -verify {files} {}", usual_input(key)));
+    assert_eq!(said, "Signature Verified Successfully\n");
+    token.take("signature");
+}
+
 /// OpenSSL's options for exactly these PSS parameters.
 pub fn pss(mask_hash: &str, salt_bytes: usize) -> String {
     let salt = format!("-sigopt rsa_pss_saltlen:{salt_bytes}");
@@ -51,12 +77,13 @@ pub fn write_digest(token: &Token, hash: &str) {
 /// Checks that the key signs, in the most usual way for its kind.
 #[track_caller]
 pub fn assert_signs(token: &Token, key: Key) {
-    write_digest(token, "SHA256");
+    write_digest(token, usual_hash(key));
     match key {
         Key::Rsa(_) => sign(token, key, "message", "SHA256-RSA-PKCS"),
-        Key::P256 => sign(token, key, "digest", "ECDSA"),
+        Key::P256 | Key::P384 => sign(token, key, "digest", "ECDSA"),
+        Key::Ed25519 => sign(token, key, "message", "EDDSA"),
     }
-    verify(token, key, "SHA256", "");
+    verify_usual(token, key);
 }
 
 fn rsa_pkcs1(backend: &Backend) {
@@ -108,11 +135,13 @@ fn longer_rsa_keys(backend: &Backend) {
 
 /// Digests that are shorter and longer than the curve's order, too.
 fn ecdsa_of_a_digest(backend: &Backend) {
-    let token = Token::with(backend, &[Key::P256]);
+    let token = Token::with(backend, &Key::NIST);
     for (hash, _) in HASHES {
         write_digest(&token, hash);
-        sign(&token, Key::P256, "digest", "ECDSA");
-        verify(&token, Key::P256, hash, "");
+        for key in Key::NIST {
+            sign(&token, key, "digest", "ECDSA");
+            verify(&token, key, hash, "");
+        }
     }
 }
 
@@ -124,6 +153,17 @@ fn ecdsa_of_a_message(backend: &Backend) {
             sign(&token, Key::P256, "message", &format!("ECDSA-{hash}"));
             verify(&token, Key::P256, hash, "");
         }
+    }
+}
+
+/// The signature is deterministic, so it must be the same as OpenSSL's.
+fn eddsa(backend: &Backend) {
+    let (token, key) = (Token::with(backend, &[Key::Ed25519]), Key::Ed25519);
+    for message in ["x".into(), MESSAGE.repeat(50)] {
+        token.write("message", message);
+        sign(&token, key, "message", "EDDSA");
+        token.openssl(&format!("pkeyutl -sign -inkey {key}.key {} -out theirs", usual_input(key)));
+        assert_eq!(token.take("signature"), token.take("theirs"));
     }
 }
 

@@ -12,17 +12,23 @@ pub fn list(tests: &mut Tests) {
         ("tls::apache_event", APACHE, Program::Apache("event")),
         ("tls::nginx", NGINX, Program::Nginx),
     ] {
-        tests.add(name, BOTH, &[need, ENGINE, CURL], move |on| serves_and_reloads(on, program));
+        tests.add(name, BOTH, &[need, ENGINE, CURL], move |on| {
+            serves_and_reloads(start(on, program))
+        });
     }
 }
 
 /// Starts a server that cannot have its keys from anywhere but the token.
 pub fn start(backend: &Backend, program: Program) -> Web {
+    start_with(backend, program, KeysIn::Token)
+}
+
+pub fn start_with(backend: &Backend, program: Program, keys: KeysIn) -> Web {
     let token = Token::with(backend, &Key::BOTH);
     for key in Key::BOTH {
         token.take(&format!("{key}.key"));
     }
-    Web::start(token, program, KeysIn::Token)
+    Web::start(token, program, keys)
 }
 
 #[track_caller]
@@ -33,8 +39,7 @@ pub fn assert_serves(web: &Web) {
     }
 }
 
-fn serves_and_reloads(backend: &Backend, program: Program) {
-    let mut web = start(backend, program);
+pub fn serves_and_reloads(mut web: Web) {
     web.assert_unprivileged();
     assert_serves(&web);
     web.reload();

@@ -1,15 +1,17 @@
-//! A token's life under OpenSC's pkcs11-tool, and its keys under ssh-keygen.
+//! A token's life under OpenSC's pkcs11-tool.
 
 use std::fs;
 
-use test_support::keystore::installed::SSH_KEYGEN;
 use test_support::keystore::{assert_fails, Backend, Key, Process, Token, PIN, SO_PIN};
 
+use crate::checks::make_peer;
 use crate::signatures::{assert_signs, MESSAGE};
-use crate::{On, Tests, BOTH};
+use crate::{On, Tests, ALL, BOTH};
 
 pub fn list(tests: &mut Tests) {
     tests.add("tool::generates_keys", BOTH, &[], generates_keys);
+    tests.add("tool::generates_p384_and_ed25519", ALL, &[], generates_p384_and_ed25519);
+    tests.add("tool::derives", ALL, &[], derives);
     tests.add("tool::initializes", BOTH, &[], initializes);
     tests.add("tool::changes_the_pin", BOTH, &[], changes_the_pin);
     tests.add("tool::writes_reads_and_deletes", BOTH, &[], writes_reads_and_deletes);
@@ -18,7 +20,6 @@ pub fn list(tests: &mut Tests) {
     // SoftHSM 2.6 takes no raw RSA input in parts, and tells a child that it is initialized already.
     tests.add("tool::whole_self_test", &[On::Native], &[], whole_self_test);
     tests.add("tool::fork_test", &[On::Native], &[], fork_test);
-    tests.add("tool::ssh_keygen", BOTH, &[SSH_KEYGEN], ssh_keygen);
 }
 
 /// Each object of a listing as its class, type, label and id, in order.
@@ -91,6 +92,34 @@ fn generates_keys(backend: &Backend) {
     assert!(listing.contains("RSA 2048 bits"), "{listing}");
 }
 
+fn generates_p384_and_ed25519(backend: &Backend) {
+    let token = Token::with(backend, &[]);
+    for key in [Key::P384, Key::Ed25519] {
+        key.generate_in(&token);
+        assert_signs(&token, key);
+    }
+    let expected = [
+        "Private EC p-384 0384",
+        "Private EC_EDWARDS ed25519 025519",
+        "Public EC p-384 0384",
+        "Public EC_EDWARDS ed25519 025519",
+    ];
+    assert_eq!(objects(&token.user("--list-objects")), expected);
+}
+
+fn derives(backend: &Backend) {
+    let token = Token::with(backend, &[]);
+    for key in Key::NIST {
+        key.generate_in(&token);
+        let secret = make_peer(&token, key);
+        let files = format!("-i {key}.peer.der -o secret");
+        token.user(&format!("--derive --id {} -m ECDH1-DERIVE {files}", key.id()));
+        assert_eq!(token.take("secret"), secret, "{key}");
+    }
+    let listing = token.user("--list-objects");
+    assert!(!listing.contains("Secret Key"), "a secret has outlasted its session:\n{listing}");
+}
+
 fn writes_reads_and_deletes(backend: &Backend) {
     let token = Token::with(backend, &Key::BOTH);
     let listing = token.user("--list-objects");
@@ -161,15 +190,4 @@ fn fork_test(backend: &Backend) {
     let report = Token::with(backend, &[Key::P256]).user("--test-fork --list-objects");
     assert!(report.contains("C_Initialize in forked child"), "{report}");
     assert_eq!(objects(&report).len(), 2, "the parent goes on");
-}
-
-fn ssh_keygen(backend: &Backend) {
-    let token = Token::with(backend, &Key::BOTH);
-    let listed = Process::run(token.command(SSH_KEYGEN, "-D").arg(token.module()));
-    assert_eq!(listed.lines().count(), 2, "{listed}");
-    for key in Key::BOTH {
-        let line =
-            Process::run(&mut token.command(SSH_KEYGEN, &format!("-i -m PKCS8 -f {key}.pub")));
-        assert!(listed.contains(&format!("{} {key}\n", line.trim())), "{line}is not in:\n{listed}");
-    }
 }

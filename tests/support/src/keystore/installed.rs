@@ -9,6 +9,8 @@ pub enum Need {
     Program(&'static str),
     /// A path below a folder of libraries.
     Library(&'static str),
+    /// A package in a folder of `PYTHONPATH`.
+    Python(&'static str),
 }
 
 pub const OPENSSL: Need = Need::Program("openssl");
@@ -20,6 +22,9 @@ pub const APACHE: Need = Need::Program("apache2");
 pub const NGINX: Need = Need::Program("nginx");
 pub const CURL: Need = Need::Program("curl");
 pub const SSH_KEYGEN: Need = Need::Program("ssh-keygen");
+pub const PROVIDER: Need = Need::Library("ossl-modules/pkcs11.so");
+pub const HAPROXY: Need = Need::Program("haproxy");
+pub const P11TOOL: Need = Need::Program("p11tool");
 
 impl Need {
     pub fn find(self) -> Option<PathBuf> {
@@ -29,6 +34,10 @@ impl Need {
                 let listed = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
                 let folders = env::split_paths(&listed).chain(["/usr/lib/x86_64-linux-gnu".into()]);
                 folders.map(|folder| folder.join(name)).find(|path| path.is_file())
+            }
+            Need::Python(name) => {
+                let listed = env::var_os("PYTHONPATH")?;
+                env::split_paths(&listed).map(|folder| folder.join(name)).find(|path| path.is_dir())
             }
         }
     }

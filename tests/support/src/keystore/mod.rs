@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use installed::{Need, ENGINE, OPENSSL, PKCS11_TOOL, SOFTHSM};
+use installed::{Need, ENGINE, OPENSSL, P11TOOL, PKCS11_TOOL, PROVIDER, SOFTHSM};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
@@ -19,6 +19,7 @@ pub mod web;
 
 pub const PIN: &str = "user-pin-1";
 pub const SO_PIN: &str = "officer-pin";
+pub const TOKEN_URI: &str = "pkcs11:token=test";
 
 const MODULE: &str = "libfastsgx_pkcs11.so";
 
@@ -161,6 +162,51 @@ impl Token {
     #[track_caller]
     pub fn openssl(&self, arguments: &str) -> String {
         Process::run(&mut self.command(OPENSSL, arguments))
+    }
+
+    /// A program of GnuTLS that knows both PINs, and loads no module but this token's.
+    pub fn gnutls_command(&self, program: Need, arguments: &str) -> Command {
+        let mut command = self.command(program, "--provider");
+        command.arg(self.module()).args(arguments.split_whitespace());
+        command.envs([("GNUTLS_PIN", PIN), ("GNUTLS_SO_PIN", SO_PIN)]);
+        command
+    }
+
+    #[track_caller]
+    pub fn p11tool(&self, arguments: &str) -> String {
+        Process::run(&mut self.gnutls_command(P11TOOL, &format!("--batch {arguments}")))
+    }
+
+    /// A program whose OpenSSL loads pkcs11-provider, which knows the user's PIN.
+    pub fn provider_command(&self, program: Need, arguments: &str) -> Command {
+        // SoftHSM 2.6 crashes if it is finalized while OpenSSL exits.
+        let quirks = match self.backend {
+            Backend::SoftHsm => "pkcs11-module-quirks = no-deinit",
+            _ => "",
+        };
+        let text = format!(
+            "openssl_conf = start\nconfig_diagnostics = 1
+             [start]\nproviders = providers
+             [providers]\ndefault = default_provider\npkcs11 = pkcs11_provider
+             [default_provider]\nactivate = 1
+             [pkcs11_provider]\nactivate = 1\nmodule = {:?}
+             pkcs11-module-path = {:?}
+             pkcs11-module-token-pin = {PIN}
+             pkcs11-module-encode-provider-uri-to-pem = true
+             {quirks}\n",
+            PROVIDER.path(),
+            self.module()
+        );
+        self.write("provider.conf", text);
+        let mut command = self.command(program, arguments);
+        command.env("OPENSSL_CONF", self.path("provider.conf"));
+        command
+    }
+
+    /// Runs OpenSSL with pkcs11-provider.
+    #[track_caller]
+    pub fn provider(&self, arguments: &str) -> String {
+        Process::run(&mut self.provider_command(OPENSSL, arguments))
     }
 }
 

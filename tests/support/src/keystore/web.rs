@@ -7,7 +7,7 @@ use std::process::Command;
 
 use rustix::process::{geteuid, Signal};
 
-use super::installed::{APACHE, CURL, NGINX};
+use super::installed::{APACHE, CURL, HAPROXY, NGINX};
 use super::{await_true, Backend, Key, Process, Token};
 use crate::{apache_modules, is_root, start_on_free_ports, NOBODY};
 
@@ -26,11 +26,25 @@ pub enum Program {
     /// Apache, with the name of its multi-processing module.
     Apache(&'static str),
     Nginx,
+    /// It takes its keys only as [`KeysIn::Provider`], and has one worker.
+    HaProxy,
 }
 
-#[derive(Clone, Copy, Debug)]
+impl Program {
+    fn workers(self) -> usize {
+        match self {
+            Program::HaProxy => 1,
+            _ => WORKERS,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeysIn {
+    /// The token, through libp11's engine.
     Token,
+    /// The token, through pkcs11-provider and a PEM file that holds the key's URI.
+    Provider,
     Files,
 }
 
@@ -57,6 +71,7 @@ impl Site {
         let text = match self.program {
             Program::Apache(mpm) => self.apache(token, mpm, &pages),
             Program::Nginx => self.nginx(token, &pages),
+            Program::HaProxy => self.haproxy(&pages),
         };
         token.write("web.conf", text);
     }
@@ -65,6 +80,7 @@ impl Site {
     fn hosts(self, uri_prefix: &str) -> impl Iterator<Item = (u16, Key, String)> + '_ {
         self.ports.into_iter().zip(Key::BOTH).map(move |(port, key)| match self.keys {
             KeysIn::Token => (port, key, format!("{uri_prefix}{}", key.uri())),
+            KeysIn::Provider => (port, key, format!("{key}.crt.key")),
             KeysIn::Files => (port, key, format!("{key}.key")),
         })
     }
@@ -103,9 +119,10 @@ impl Site {
 
     fn nginx(self, token: &Token, pages: &str) -> String {
         let user = if is_root() { "user nobody nogroup;" } else { "" };
+        let engine = if self.keys == KeysIn::Provider { "" } else { "ssl_engine pkcs11;" };
         let mut text = format!(
             "{user} daemon off; pid web.pid; worker_processes {WORKERS}; env {};
-             ssl_engine pkcs11; error_log web.log error; events {{}}
+             {engine} error_log web.log error; events {{}}
              http {{ access_log off; root {pages}; ssl_protocols TLSv1.2 TLSv1.3;\n",
             token.variable().0
         );
@@ -123,6 +140,21 @@ impl Site {
         }
         text + "}\n"
     }
+
+    /// HAProxy looks for the key of the certificate `FILE` in `FILE.key`. It gets one thread, because
+    /// with two, pkcs11-provider 1.0 fails some of a new worker's first handshakes.
+    fn haproxy(self, pages: &str) -> String {
+        let user = if is_root() { format!("uid {NOBODY}\ngid {NOBODY}") } else { String::new() };
+        let mut text = format!(
+            "global\n{user}\nnbthread 1\nmaxconn 100\nnoreuseport
+             frontend site\nmode http\ntimeout client 1m
+             http-request return content-type text/plain file {pages}/page\n"
+        );
+        for (port, key, _) in self.hosts("") {
+            text += &format!("bind 127.0.0.1:{port} ssl crt {key}.crt\n");
+        }
+        text
+    }
 }
 
 pub struct Web {
@@ -133,6 +165,11 @@ pub struct Web {
 
 impl Web {
     pub fn start(token: Token, program: Program, keys: KeysIn) -> Self {
+        if keys == KeysIn::Provider {
+            for key in Key::BOTH {
+                token.provider(&format!("pkey -in {} -out {key}.crt.key", key.uri()));
+            }
+        }
         if token.backend == Backend::SoftHsm && is_root() {
             // Each worker opens SoftHSM's files for itself.
             give_to_nobody(&token.path("store"));
@@ -141,13 +178,18 @@ impl Web {
         let start = |ports| {
             site(ports).write(&token);
             token.write("web.log", "");
-            let mut command = match program {
-                Program::Apache(_) => token.command(APACHE, "-DFOREGROUND -f"),
-                Program::Nginx => token.command(NGINX, "-e web.log -p . -c"),
+            let (need, arguments) = match program {
+                Program::Apache(_) => (APACHE, "-DFOREGROUND -f"),
+                Program::Nginx => (NGINX, "-e web.log -p . -c"),
+                Program::HaProxy => (HAPROXY, "-W -db -q -f"),
+            };
+            let mut command = match keys {
+                KeysIn::Provider => token.provider_command(need, arguments),
+                _ => token.command(need, arguments),
             };
             Process::start_stopped_by(command.arg(token.path("web.conf")), Signal::TERM)
         };
-        let has_workers = |process: &Process| children(process.id()).len() >= WORKERS;
+        let has_workers = |process: &Process| children(process.id()).len() >= program.workers();
         let (process, ports) = start_on_free_ports(start, has_workers);
         Web { process, site: site(ports), token }
     }
@@ -186,12 +228,16 @@ impl Web {
         let old = children(self.process.id());
         self.site.reloads += 1;
         self.site.write(&self.token);
-        let signal = if self.site.program == Program::Nginx { Signal::HUP } else { Signal::USR1 };
-        self.process.signal(signal);
+        self.process.signal(match self.site.program {
+            Program::Apache(_) => Signal::USR1,
+            Program::Nginx => Signal::HUP,
+            Program::HaProxy => Signal::USR2,
+        });
         await_true("the workers are replaced", || {
             assert!(!self.process.has_exited(), "the reload has ended the web server");
             let now = children(self.process.id());
-            now.len() >= WORKERS && now.iter().all(|new| old.iter().all(|old| old.id != new.id))
+            now.len() >= self.site.program.workers()
+                && now.iter().all(|new| old.iter().all(|old| old.id != new.id))
         });
     }
 
