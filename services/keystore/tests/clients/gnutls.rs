@@ -6,7 +6,7 @@ use test_support::assert_mentions;
 use test_support::keystore::installed::{Need, P11TOOL};
 use test_support::keystore::{assert_fails, Backend, Key, Process, Token, TOKEN_URI};
 
-use crate::checks::{assert_kind, key_of_self_signed, public_key};
+use crate::checks::{assert_generated, assert_kind, key_of_self_signed, public_key};
 use crate::signatures::assert_signs;
 use crate::{Tests, ALL};
 
@@ -25,7 +25,9 @@ fn uri(label: impl std::fmt::Display, class: &str) -> String {
 /// Checks that GnuTLS exports the key of `LABEL.pub`, and signs with its private half.
 fn assert_usable(token: &Token, key: Key) {
     let private = uri(key, "private");
-    let exported = token.p11tool(&format!("--login --export-pubkey {private}"));
+    // Without a file to write to, it pauses for three seconds.
+    token.p11tool(&format!("--login --export-pubkey --outfile exported {private}"));
+    let exported = String::from_utf8(token.take("exported")).unwrap();
     assert_eq!(exported, public_key(token, key));
 
     // Its default is SHA-256, which Ed25519 does not take.
@@ -53,6 +55,7 @@ fn generates_keys(backend: &Backend) {
         assert_kind(&token, key);
         assert_usable(&token, key);
     }
+    assert_generated(&token, 3);
 }
 
 fn writes_keys(backend: &Backend) {

@@ -6,8 +6,8 @@ use test_support::keystore::installed::Need;
 use test_support::keystore::{Backend, Key, Process, Token, PIN};
 
 use crate::checks::{
-    assert_encrypted, assert_kind, encrypt, key_of_request, key_of_self_signed, make_peer_files,
-    public_key, secret_of_peer,
+    assert_encrypted, assert_generated, assert_kind, encrypt, key_of_request, key_of_self_signed,
+    make_peer_files, public_key, secret_of_peer,
 };
 use crate::signatures::{pss, usual_input, verify, verify_usual, MESSAGE};
 use crate::{Tests, ALL};
@@ -44,7 +44,8 @@ fn configured(backend: &Backend) -> Token {
 #[track_caller]
 fn keytool(token: &Token, arguments: &str) -> String {
     let store = format!("-keystore NONE -storetype PKCS11 -storepass {PIN}");
-    let provider = "-addprovider SunPKCS11 -providerarg java.conf";
+    // Without the name, it generates an RSA key by itself and then writes it.
+    let provider = "-addprovider SunPKCS11 -providerarg java.conf -providername SunPKCS11-test";
     let mut keytool = token.command(KEYTOOL, &format!("{arguments} {store} {provider}"));
     Process::run(keytool.args(JVM_OPTIONS.map(|option| format!("-J{option}"))))
 }
@@ -55,11 +56,9 @@ fn certificates(token: &Token) -> [String; 3] {
     assert_eq!(listing.matches("Entry type: PrivateKeyEntry").count(), KEYS.len(), "{listing}");
     KEYS.map(|key| {
         let entry = listing.split_once(&format!("Alias name: {key}\n")).expect(&listing).1;
-        entry[entry.find("-----BEGIN").unwrap()..]
-            .split_inclusive("END CERTIFICATE-----\n")
-            .next()
-            .unwrap()
-            .into()
+        let last_line = "-----END CERTIFICATE-----\n";
+        let [start, end] = ["-----BEGIN", last_line].map(|line| entry.find(line).unwrap());
+        entry[start..end + last_line.len()].into()
     })
 }
 
@@ -69,6 +68,7 @@ fn generates_keys(backend: &Backend) {
     for (key, kind) in KEYS.into_iter().zip(kinds) {
         keytool(&token, &format!("-genkeypair -keyalg {kind} -alias {key} -dname CN={key}"));
     }
+    assert_generated(&token, KEYS.len());
     for (key, certificate) in KEYS.into_iter().zip(certificates(&token)) {
         token.write("own.crt", certificate);
         token.write(&format!("{key}.pub"), key_of_self_signed(&token, "own.crt"));

@@ -4,7 +4,9 @@ use test_support::assert_mentions;
 use test_support::keystore::installed::Need;
 use test_support::keystore::{Backend, Key, Process, Token, PIN};
 
-use crate::checks::{assert_kind, key_of_request, key_of_self_signed, public_key};
+use crate::checks::{
+    assert_generated, assert_kind, key_of_request, key_of_self_signed, public_key,
+};
 use crate::{Tests, ALL};
 
 const CERTUTIL: Need = Need::Program("certutil");
@@ -62,6 +64,7 @@ fn generates_keys(backend: &Backend) {
         token.write(&format!("{key}.pub"), key_of_self_signed(&token, "own.crt"));
         assert_kind(&token, key);
     }
+    assert_generated(&token, 3);
     assert_usable(&token);
 
     certutil(&token, "-F -n test:p-256");
@@ -71,6 +74,7 @@ fn generates_keys(backend: &Backend) {
     }
 }
 
+/// Where a token cannot unwrap a key, pk12util decrypts it and writes it as an object.
 fn imports_keys(backend: &Backend) {
     let token = registered(backend);
     for key in Key::WITHOUT_ED25519 {

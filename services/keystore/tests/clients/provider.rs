@@ -5,7 +5,7 @@ use test_support::keystore::web::{KeysIn, Program};
 use test_support::keystore::{assert_fails, Backend, Key, Token, TOKEN_URI};
 
 use crate::checks::{
-    assert_encrypted, assert_kind, encrypt, key_of_request, make_peer, public_key,
+    assert_encrypted, assert_generated, assert_kind, encrypt, key_of_request, make_peer, public_key,
 };
 use crate::signatures::{
     assert_signs, pss, usual_input, verify, verify_usual, write_digest, MESSAGE,
@@ -45,6 +45,7 @@ fn generates_keys(backend: &Backend) {
         assert_eq!(key_of_request(&token), public_key(&token, key));
         assert!(token.take("uri.pem").starts_with(b"-----BEGIN PKCS#11 PROVIDER URI-----"));
     }
+    assert_generated(&token, Key::ALL.len());
     for key in Key::NIST {
         let secret = make_peer(&token, key);
         let peer = format!("-peerkey {key}.peer.der -peerform DER");
