@@ -84,7 +84,8 @@ fn imports_and_uses_keys(backend: &Backend) {
     for key in KEYS {
         key.make_files(&token);
         token.openssl(&format!(
-            "pkcs12 -export -inkey {key}.key -in {key}.crt -name {key} -passout pass:secret -out p12"
+            "pkcs12 -export -inkey {key}.key -in {key}.crt -name {key}
+             -passout pass:secret -out p12"
         ));
         keytool(&token, "-importkeystore -srckeystore p12 -srcstorepass secret");
         let input = usual_input(key);

@@ -82,7 +82,8 @@ fn imports_keys(backend: &Backend) {
         // NSS gives all certificates of one subject the same nickname.
         token.openssl(&format!("req -x509 -key {key}.key -subj /CN={key} -out {key}.crt"));
         token.openssl(&format!(
-            "pkcs12 -export -inkey {key}.key -in {key}.crt -name {key} -passout pass:secret -out p12"
+            "pkcs12 -export -inkey {key}.key -in {key}.crt -name {key}
+             -passout pass:secret -out p12"
         ));
         Process::run(&mut token.command(PK12UTIL, "-i p12 -W secret -d sql:. -h test -k pin"));
     }

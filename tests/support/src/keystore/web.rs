@@ -141,8 +141,8 @@ impl Site {
         text + "}\n"
     }
 
-    /// HAProxy looks for the key of the certificate `FILE` in `FILE.key`. It gets one thread, because
-    /// with two, pkcs11-provider 1.0 fails some of a new worker's first handshakes.
+    /// HAProxy looks for the key of the certificate `FILE` in `FILE.key`. It gets one thread,
+    /// because with two, pkcs11-provider 1.0 fails some of a new worker's first handshakes.
     fn haproxy(self, pages: &str) -> String {
         let user = if is_root() { format!("uid {NOBODY}\ngid {NOBODY}") } else { String::new() };
         let mut text = format!(
