@@ -19,10 +19,12 @@ has_library() {
 missing_applications() {
     command -v python3 >/dev/null || echo python3
     command -v initdb >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || echo postgresql
-    command -v apache2 >/dev/null || [[ -x /usr/sbin/apache2 ]] || echo apache2-bin
+    command -v a2enmod >/dev/null || [[ -x /usr/sbin/a2enmod ]] || echo apache2
     command -v ab >/dev/null || echo apache2-utils
     command -v nginx >/dev/null || [[ -x /usr/sbin/nginx ]] || echo nginx
     command -v openssl >/dev/null || echo openssl
+    command -v setcap >/dev/null || [[ -x /usr/sbin/setcap ]] || echo libcap2-bin
+    command -v ip >/dev/null || echo iproute2
     command -v curl >/dev/null || echo curl
     command -v ssh-keygen >/dev/null || echo openssh-client
     command -v gnutls-cli >/dev/null || echo gnutls-bin

@@ -26,6 +26,7 @@ mod collateral;
 mod evidence;
 #[cfg(feature = "host")]
 mod host;
+mod own_product;
 mod quote;
 mod quoting;
 pub mod ra_tls;
@@ -41,6 +42,7 @@ pub use fastsgx_trusted::{Identity, Objection, SgxIdentity};
 pub use host::{
     check_collateral_library, check_quoting_library, image_identity, DevelopmentAuthority, Quoter,
 };
+pub use own_product::Versions;
 pub use quoting::{
     collateral, is_simulated, quote, QuoteError, Quoting, QuotingClient, QuotingDispatcher,
 };

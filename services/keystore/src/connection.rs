@@ -1,9 +1,6 @@
 //! A process's connection to the server. Each thread borrows a worker and a channel for one request.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -11,43 +8,30 @@ use std::time::{Duration, Instant};
 use fastsgx_keystore_protocol::*;
 use fastsgx_trusted::channel::{Opened, Policy, Session};
 use fastsgx_untrusted::{attach, Attachment, Call, Error, Fault, Worker};
-use p256::ecdsa::signature::Verifier;
-use p256::ecdsa::{Signature, VerifyingKey};
-use zeroize::Zeroizing;
+use ring::rand::{SecureRandom, SystemRandom};
+use ring::signature::{UnparsedPublicKey, ED25519};
 
-use crate::ClientError;
+use crate::{socket, ClientError};
 
 /// A signature takes longer than a worker spins, and a sleep would add a tenth to that of P-256. So a
 /// caller yields for this long at most, while nobody else wants its core.
 const POLL: Duration = Duration::from_millis(5);
 /// A yield this long gave the core to another thread.
 const SLOW_YIELD: Duration = Duration::from_micros(25);
+/// More than a channel adds to a message.
+const FRAME_OVERHEAD: usize = 256;
 /// How long a login waits for its turn after wrong PINs.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// Where the server publishes the key that it signs its openings with.
-pub fn identity_file(socket: &Path) -> PathBuf {
-    let mut path = socket.as_os_str().to_owned();
-    path.push(".pub");
-    path.into()
-}
 
 /// The start of a channel to the enclave. A process can verify no report.
 pub fn initiate(worker: &Worker) -> Result<Session, Error> {
     Session::initiate(worker, &Policy::new().allow_insecure_native(), CONTEXT)
 }
 
-fn read_identity(socket: &Path) -> io::Result<VerifyingKey> {
-    let (file, mut point) = (File::open(identity_file(socket))?, Vec::new());
-    if file.metadata()?.uid() != fs::metadata(socket)?.uid() {
-        return Err(io::Error::other("its owner is not the socket's"));
-    }
-    file.take(128).read_to_end(&mut point)?;
-    VerifyingKey::from_sec1_bytes(&point).map_err(|_| io::Error::other("it holds no key"))
-}
-
 pub struct Connection {
-    identity: VerifyingKey,
+    /// The key that the server signs its openings with.
+    identity: [u8; 32],
+    secret: [u8; 16],
     /// A worker gets its channel when it is first used.
     idle: Mutex<Vec<(Worker, Option<Channel>)>>,
     attachment: Attachment,
@@ -56,24 +40,17 @@ pub struct Connection {
 impl Connection {
     pub fn open(socket: &Path) -> Result<Self, ClientError> {
         let (attachment, worker) = attach(socket)?;
-        let identity = read_identity(socket)
-            .map_err(|error| ClientError::Identity(identity_file(socket), error))?;
-        Ok(Connection { identity, idle: Mutex::new(vec![(worker, None)]), attachment })
+        let (identity, mut secret) = (socket::read(socket, socket::IDENTITY)?, [0; 16]);
+        SystemRandom::new().fill(&mut secret).map_err(|_| Refusal::Unavailable)?;
+        Ok(Connection { identity, secret, idle: Mutex::new(vec![(worker, None)]), attachment })
     }
 
-    pub fn ask(
-        &self,
-        login_id: Option<LoginId>,
-        request: &Request<'_>,
-    ) -> Result<Answer, ClientError> {
-        let message = encode(&(login_id, request));
-        if message.len() > MAX_LEN / 2 {
-            return Err(if matches!(request, Request::Sign(..) | Request::Decrypt(..)) {
-                Refusal::DataLength
-            } else {
-                Refusal::BadAttribute
-            }
-            .into());
+    pub fn ask(&self, context: Context, request: &Request<'_>) -> Result<Answer, ClientError> {
+        let sender = Sender { secret: self.secret, uid: rustix::process::geteuid().as_raw() };
+        let message = encode(&(sender, context, request));
+        if message.len() > MAX_LEN - FRAME_OVERHEAD {
+            let is_data = matches!(request, Request::Sign(..) | Request::Decrypt(..));
+            return Err(if is_data { Refusal::DataLength } else { Refusal::BadAttribute }.into());
         }
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let pooled = idle().pop();
@@ -106,13 +83,14 @@ struct Channel {
 }
 
 impl Channel {
-    fn open(worker: &mut Worker, identity: &VerifyingKey) -> Result<Self, ClientError> {
+    fn open(worker: &mut Worker, identity: &[u8; 32]) -> Result<Self, ClientError> {
         let mut session = initiate(worker)?;
         let hello = session.take_outgoing().unwrap_or_default();
         let reply = worker.call(SERVER, HELLO, &hello)?.to_vec();
         let Opening { channel: number, frame, signature } = decode(&reply)?;
-        let verify = |signature| identity.verify(&encode(&(&hello, frame)), &signature);
-        Signature::from_slice(signature).and_then(verify).map_err(|_| ClientError::Impostor)?;
+        UnparsedPublicKey::new(&ED25519, identity)
+            .verify(&encode(&(&hello, frame)), signature)
+            .map_err(|_| ClientError::Impostor)?;
 
         session.open(&[], &mut frame.to_vec())?;
         let (evidence, mut channel) =
@@ -126,7 +104,7 @@ impl Channel {
         let call =
             worker.start_call(SERVER, FRAME, &[&self.number.to_le_bytes(), frame].concat())?;
         poll(&call);
-        Ok(Zeroizing::new(worker.collect(call)?.to_vec()))
+        Ok(Secret::new(worker.collect(call)?.to_vec()))
     }
 
     fn ask(

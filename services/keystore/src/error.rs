@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::{fmt, io};
 
 use fastsgx_keystore_protocol::Refusal;
-use fastsgx_untrusted::{Error, HostError};
+use fastsgx_untrusted::{Error, HostError, SocketFault};
 
 #[derive(Debug)]
 pub enum ClientError {
     Refused(Refusal),
     Attach(HostError),
-    Identity(PathBuf, io::Error),
+    /// A file beside the socket cannot be read.
+    File(PathBuf, io::Error),
     /// Whoever answered does not have the key that the server has published.
     Impostor,
     /// The connection has failed. If the request `was_sent`, it may have been served.
@@ -48,8 +49,11 @@ impl fmt::Display for ClientError {
                 write!(f, "the server cannot write to its store: {}", io::Error::from_raw_os_error(*errno))
             }
             ClientError::Refused(refusal) => refusal.fmt(f),
+            ClientError::Attach(error @ HostError::Socket { fault: SocketFault::NotAdmitted, .. }) => {
+                write!(f, "{error}; start fastsgx-keyd with --admit-user {}", rustix::process::geteuid().as_raw())
+            }
             ClientError::Attach(error) => error.fmt(f),
-            ClientError::Identity(path, error) => write!(f, "cannot read {path:?}, which fastsgx-keyd keeps beside its socket: {error}"),
+            ClientError::File(path, error) => write!(f, "cannot read {path:?}, which fastsgx-keyd keeps beside its socket: {error}"),
             ClientError::Impostor => f.write_str("the answer is not signed with the key beside the socket, so it is not the server's"),
             ClientError::Lost { cause: Error::PeerGone(_) | Error::Stopped, .. } => f.write_str("the key server has stopped or died"),
             ClientError::Lost { cause: Error::Unanswered, .. } => {

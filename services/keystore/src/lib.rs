@@ -5,9 +5,10 @@
 #![doc(hidden)]
 #![allow(missing_docs, missing_debug_implementations)]
 
+pub mod assemble;
 mod connection;
-pub mod defaults;
 mod error;
+pub mod socket;
 
-pub use connection::{identity_file, initiate, Connection};
+pub use connection::{initiate, Connection};
 pub use error::ClientError;

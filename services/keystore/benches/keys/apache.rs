@@ -10,7 +10,7 @@ use test_support::keystore::{Backend, Key, Process, Token};
 use test_support::number_after;
 
 use crate::compare;
-use crate::signatures::REST;
+use crate::timing::REST;
 
 const AB: Need = Need::Program("ab");
 

@@ -6,10 +6,12 @@ use std::ffi::{c_char, c_int, c_long, c_void};
 use std::ptr::null_mut;
 
 use libloading::Library;
+use pkcs8::der::asn1::UintRef;
+use pkcs8::der::Encode;
 use test_support::keystore::installed::Need;
 use test_support::keystore::Key;
 
-use crate::signatures::Digest;
+use crate::timing::Digest;
 
 pub const LIBCRYPTO: Need = Need::Library("libcrypto.so.3");
 
@@ -65,7 +67,7 @@ impl Libcrypto {
     }
 
     pub fn sign(&self, digest: &Digest) -> Vec<u8> {
-        let ((sign, context), mut length) = (self.sign, 256);
+        let ((sign, context), mut length) = (self.sign, 512);
         let mut signature = vec![0; length];
         // SAFETY: the context signs, and each buffer comes with its length.
         let status = unsafe {
@@ -77,7 +79,8 @@ impl Libcrypto {
     }
 
     pub fn verifies(&self, digest: &Digest, signature: &[u8]) -> bool {
-        let is_two_numbers = self.key == Key::P256 && signature.len() == 64;
+        let is_two_numbers =
+            matches!((self.key, signature.len()), (Key::P256, 64) | (Key::P384, 96));
         let signature = if is_two_numbers { &to_der(signature) } else { signature };
         let (verify, context) = self.verify;
         // SAFETY: the context verifies, and each buffer comes with its length.
@@ -88,6 +91,6 @@ impl Libcrypto {
 }
 
 fn to_der(signature: &[u8]) -> Vec<u8> {
-    let numbers = p256::ecdsa::Signature::from_slice(signature).unwrap();
-    numbers.to_der().as_bytes().to_vec()
+    let (r, s) = signature.split_at(signature.len() / 2);
+    Vec::from([r, s].map(|number| UintRef::new(number).unwrap())).to_der().unwrap()
 }

@@ -1,8 +1,8 @@
-//! Signatures through the module against the same library called directly, OpenSSL and SoftHSM; and
+//! Operations through the module against the same library called directly, OpenSSL and SoftHSM; and
 //! Apache with its key in the store against a key in a file.
 //!
-//! `cargo bench -p fastsgx-keystore --bench keys [-- [--quick] [signatures] [apache]]`. With `FASTSGX_IMAGES`, the enclave
-//! is a signed one.
+//! `cargo bench -p fastsgx-keystore --bench keys [-- [--quick] [signatures] [operations] [apache]]`. With
+//! `FASTSGX_IMAGES`, the enclave is a signed one.
 
 use std::env;
 
@@ -12,16 +12,20 @@ use test_support::keystore::installed::{has_all, Need, TOOLS};
 use test_support::keystore::Backend;
 
 mod apache;
-mod direct;
 mod libcrypto;
 mod module;
+mod operations;
 mod signatures;
+mod timing;
 
 /// Its arguments are what holds the keys, and whether to run the code without measuring it.
 type Section = fn(&Backend, bool);
 
-const SECTIONS: [(&str, &[Need], Section); 2] =
-    [("signatures", signatures::NEEDS, signatures::run), ("apache", apache::NEEDS, apache::run)];
+const SECTIONS: [(&str, &[Need], Section); 3] = [
+    ("signatures", signatures::NEEDS, signatures::run),
+    ("operations", operations::NEEDS, operations::run),
+    ("apache", apache::NEEDS, apache::run),
+];
 
 /// Prints a table of contenders, of which the first is ours.
 fn compare(title: &str, names: &[&str], series: &[Series]) {
@@ -45,7 +49,9 @@ fn main() -> Result<(), String> {
     let (options, names): (Vec<_>, Vec<_>) =
         env::args().skip(1).partition(|word| word == "--quick" || word == "--bench");
     if let Some(name) = names.iter().find(|name| SECTIONS.iter().all(|known| known.0 != *name)) {
-        return Err(format!("{name:?} is no option; there are --quick, signatures and apache"));
+        return Err(format!(
+            "{name:?} is no option; there are --quick, signatures, operations and apache"
+        ));
     }
     // `cargo test` passes no `--bench`.
     let is_quick = options != ["--bench"];

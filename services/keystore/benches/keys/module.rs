@@ -9,17 +9,6 @@ use cryptoki_sys::*;
 use libloading::Library;
 use test_support::keystore::{Key, Token, PIN};
 
-use crate::signatures::{Digest, Signer};
-
-/// What precedes a SHA-256 digest in a PKCS#1 v1.5 signature (RFC 8017, 9.2).
-const DIGEST_INFO: &[u8] =
-    b"\x30\x31\x30\x0d\x06\x09\x60\x86\x48\x01\x65\x03\x04\x02\x01\x05\x00\x04\x20";
-
-/// What the mechanism for this kind of key takes.
-pub fn input(key: Key, digest: &Digest) -> Vec<u8> {
-    [if key == Key::P256 { &[] } else { DIGEST_INFO }, digest].concat()
-}
-
 /// A session that is logged in.
 pub struct Module {
     functions: &'static CK_FUNCTION_LIST,
@@ -33,6 +22,31 @@ macro_rules! call {
         let status = unsafe { function($($argument),*) };
         assert_eq!(status, CKR_OK, stringify!($name));
     }};
+}
+
+fn attribute<T: ?Sized>(type_: CK_ATTRIBUTE_TYPE, value: &T) -> CK_ATTRIBUTE {
+    let length = mem::size_of_val(value) as CK_ULONG;
+    CK_ATTRIBUTE { type_, pValue: ptr::from_ref(value).cast_mut().cast(), ulValueLen: length }
+}
+
+/// `parameters` is `&()` for a mechanism that has none.
+pub fn mechanism<T>(mechanism: CK_MECHANISM_TYPE, parameters: &T) -> CK_MECHANISM {
+    let CK_ATTRIBUTE { pValue, ulValueLen, .. } = attribute(0, parameters);
+    let parameters = if ulValueLen == 0 { null_mut() } else { pValue };
+    CK_MECHANISM { mechanism, pParameter: parameters, ulParameterLen: ulValueLen }
+}
+
+/// Returns a buffer as PKCS#11 takes it.
+fn input(bytes: &[u8]) -> (*mut u8, CK_ULONG) {
+    (bytes.as_ptr().cast_mut(), bytes.len() as CK_ULONG)
+}
+
+/// Returns what `write` has put in a buffer.
+fn output(write: impl FnOnce(*mut u8, &mut CK_ULONG)) -> Vec<u8> {
+    let (mut bytes, mut length) = (vec![0; 512], 512);
+    write(bytes.as_mut_ptr(), &mut length);
+    bytes.truncate(length as usize);
+    bytes
 }
 
 impl Module {
@@ -63,17 +77,9 @@ impl Module {
         Module { functions, session }
     }
 
-    fn find(&self, key: Key) -> CK_OBJECT_HANDLE {
-        fn attribute<T: ?Sized>(type_: CK_ATTRIBUTE_TYPE, value: &T) -> CK_ATTRIBUTE {
-            let length = mem::size_of_val(value) as CK_ULONG;
-            CK_ATTRIBUTE {
-                type_,
-                pValue: ptr::from_ref(value).cast_mut().cast(),
-                ulValueLen: length,
-            }
-        }
+    pub fn find(&self, key: Key, class: CK_OBJECT_CLASS) -> CK_OBJECT_HANDLE {
         let label = key.to_string();
-        let mut template = [attribute(CKA_CLASS, &CKO_PRIVATE_KEY), attribute(CKA_LABEL, &*label)];
+        let mut template = [attribute(CKA_CLASS, &class), attribute(CKA_LABEL, &*label)];
         let (mut handle, mut count) = (0, 0);
         call!(self.functions, C_FindObjectsInit(self.session, template.as_mut_ptr(), 2));
         call!(self.functions, C_FindObjects(self.session, &mut handle, 1, &mut count));
@@ -82,17 +88,50 @@ impl Module {
         handle
     }
 
-    pub fn signer(&self, key: Key) -> Signer<'_> {
-        let mechanism = if key == Key::P256 { CKM_ECDSA } else { CKM_RSA_PKCS };
-        let mut mechanism = CK_MECHANISM { mechanism, pParameter: null_mut(), ulParameterLen: 0 };
-        let (handle, &Module { functions, session }) = (self.find(key), self);
-        Box::new(move |digest| {
-            let (mut input, mut signature, mut length) = (input(key, digest), vec![0; 256], 256);
-            let (size, output) = (input.len() as CK_ULONG, signature.as_mut_ptr());
-            call!(functions, C_SignInit(session, &mut mechanism, handle));
-            call!(functions, C_Sign(session, input.as_mut_ptr(), size, output, &mut length));
-            signature.truncate(length as usize);
-            signature
+    pub fn sign(&self, mut how: CK_MECHANISM, key: CK_OBJECT_HANDLE, data: &[u8]) -> Vec<u8> {
+        let (&Module { functions, session }, (data, len)) = (self, input(data));
+        call!(functions, C_SignInit(session, &mut how, key));
+        output(|out, out_len| call!(functions, C_Sign(session, data, len, out, out_len)))
+    }
+
+    pub fn decrypt(&self, mut how: CK_MECHANISM, key: CK_OBJECT_HANDLE, data: &[u8]) -> Vec<u8> {
+        let (&Module { functions, session }, (data, len)) = (self, input(data));
+        call!(functions, C_DecryptInit(session, &mut how, key));
+        output(|out, out_len| call!(functions, C_Decrypt(session, data, len, out, out_len)))
+    }
+
+    /// Panics unless the signature is valid.
+    pub fn verify(&self, mut how: CK_MECHANISM, key: CK_OBJECT_HANDLE, signed: [&[u8]; 2]) {
+        let [(data, len), (signature, signature_len)] = signed.map(input);
+        call!(self.functions, C_VerifyInit(self.session, &mut how, key));
+        call!(self.functions, C_Verify(self.session, data, len, signature, signature_len));
+    }
+
+    /// Derives a secret key by ECDH, reads it and destroys it.
+    pub fn agree(&self, key: CK_OBJECT_HANDLE, point: &[u8]) -> Vec<u8> {
+        let (&Module { functions, session }, (point, len)) = (self, input(point));
+        let parameters = CK_ECDH1_DERIVE_PARAMS {
+            kdf: CKD_NULL,
+            pPublicData: point,
+            ulPublicDataLen: len,
+            ..Default::default()
+        };
+        let (mut how, mut secret) = (mechanism(CKM_ECDH1_DERIVE, &parameters), 0);
+        let mut template = [
+            attribute(CKA_CLASS, &CKO_SECRET_KEY),
+            attribute(CKA_KEY_TYPE, &CKK_GENERIC_SECRET),
+            attribute(CKA_SENSITIVE, &CK_FALSE),
+            attribute(CKA_EXTRACTABLE, &CK_TRUE),
+        ];
+        call!(
+            functions,
+            C_DeriveKey(session, &mut how, key, template.as_mut_ptr(), 4, &mut secret)
+        );
+        output(|out, len| {
+            let mut value = CK_ATTRIBUTE { type_: CKA_VALUE, pValue: out.cast(), ulValueLen: *len };
+            call!(functions, C_GetAttributeValue(session, secret, &mut value, 1));
+            call!(functions, C_DestroyObject(session, secret));
+            *len = value.ulValueLen;
         })
     }
 }

@@ -1,105 +1,59 @@
-//! One thread that signs SHA-256 digests, each contender with the same key.
+//! Signatures of SHA-256 digests, by RSA with PKCS#1 v1.5 and by ECDSA.
 
-use std::time::{Duration, Instant};
-use std::{fs, thread};
-
-use bench_support::cpus::{Cpus, Pinned};
-use bench_support::rounds::{alternate, Contender, Plan, Turn};
-use test_support::keystore::installed::{Need, SOFTHSM};
-use test_support::keystore::{Backend, Key, Token};
+use cryptoki_sys::{CKM_ECDSA, CKM_EDDSA, CKM_RSA_PKCS, CKO_PRIVATE_KEY, CK_MECHANISM};
+use fastsgx_keystore_crypto::PrivateKey;
+use fastsgx_keystore_protocol::{Signing, Source};
+use test_support::keystore::installed::Need;
+use test_support::keystore::{Backend, Key};
 
 use crate::libcrypto::{Libcrypto, LIBCRYPTO};
-use crate::module::Module;
-use crate::{compare, direct};
+use crate::module::mechanism;
+use crate::timing::{Bench, Digest, Operation};
 
 pub const NEEDS: &[Need] = &[LIBCRYPTO];
 
-/// After this, the server has stopped spinning and sleeps, so the next contender has its core.
-pub const REST: Duration = Duration::from_millis(12);
+/// Each key, and the signatures of a turn. A quick run takes only the first two.
+const KEYS: [(Key, u64); 5] =
+    [(Key::RSA, 6), (Key::P256, 100), (Key::P384, 6), (Key::Rsa(3072), 3), (Key::Rsa(4096), 2)];
 
-pub type Digest = [u8; 32];
+/// What precedes a SHA-256 digest in a PKCS#1 v1.5 signature (RFC 8017, 9.2).
+const DIGEST_INFO: &[u8] =
+    b"\x30\x31\x30\x0d\x06\x09\x60\x86\x48\x01\x65\x03\x04\x02\x01\x05\x00\x04\x20";
 
-/// Returns a PKCS#1 v1.5 or an ECDSA signature, the second as two numbers side by side or in DER.
-pub type Signer<'a> = Box<dyn FnMut(&Digest) -> Vec<u8> + 'a>;
-
-struct Signing<'a> {
-    name: &'static str,
-    sign: Signer<'a>,
-    cpu: usize,
-    each_turn: u64,
-    signed: u64,
-    verifier: &'a Libcrypto,
-}
-
-impl Contender for Signing<'_> {
-    /// The fewest that a plan asks for would make an RSA turn too long to share its conditions.
-    fn turn(&mut self, _: u64) -> Turn {
-        let _pinned = Pinned::to(&[self.cpu]);
-        let digests = Vec::from_iter((0..=self.each_turn).map(|_| {
-            self.signed += 1;
-            let mut digest = [0xa5; 32];
-            digest[..8].copy_from_slice(&self.signed.to_le_bytes());
-            digest
-        }));
-        let mut signatures = Vec::with_capacity(digests.len());
-        // This one warms the caches, and wakes the server.
-        signatures.push((self.sign)(&digests[0]));
-        let start = Instant::now();
-        signatures.extend(digests[1..].iter().map(&mut self.sign));
-        let elapsed = start.elapsed();
-
-        for (digest, signature) in digests.iter().zip(&signatures) {
-            assert!(self.verifier.verifies(digest, signature), "{} has signed wrongly", self.name);
-        }
-        if self.name == STORE {
-            thread::sleep(REST);
-        }
-        Turn::new(self.each_turn, elapsed)
+/// Returns the mechanism for this kind of key, and what it takes.
+pub fn to_sign(key: Key, digest: &Digest) -> (CK_MECHANISM, Vec<u8>) {
+    match key {
+        Key::Rsa(_) => (mechanism(CKM_RSA_PKCS, &()), [DIGEST_INFO, digest].concat()),
+        Key::P256 | Key::P384 => (mechanism(CKM_ECDSA, &()), digest.into()),
+        Key::Ed25519 => (mechanism(CKM_EDDSA, &()), digest.into()),
     }
-}
-
-const STORE: &str = "the store";
-
-fn copy(key: Key, from: &Token, to: &Token) {
-    for file in [format!("{key}.key"), format!("{key}.pub")] {
-        fs::copy(from.path(&file), to.path(&file)).unwrap();
-    }
-    key.write_to(to);
 }
 
 pub fn run(backend: &Backend, is_quick: bool) {
-    let plan = if is_quick { Plan::QUICK } else { Plan { rounds: 200, ..Plan::FULL } };
-    // All signatures are computed on one CPU, because two may differ by more than the contenders do.
-    let cpus = Cpus::choose();
-    let on_follower = Pinned::to(&[cpus.follower]);
-    let token = Token::with(backend, &Key::BOTH);
-    drop(on_follower);
-    let peer = SOFTHSM.find().map(|_| Token::with(&Backend::SoftHsm, &[]));
-    match &peer {
-        Some(peer) => Key::BOTH.into_iter().for_each(|key| copy(key, &token, peer)),
-        None => println!("\nSoftHSM is left out, because it is not installed"),
-    }
-    let (store, softhsm) = (Module::open(&token), peer.as_ref().map(Module::open));
-
-    for (key, each_turn) in [(Key::RSA, 6), (Key::P256, 40)] {
+    let keys = if is_quick { &KEYS[..2] } else { &KEYS };
+    let bench = Bench::new(backend, &Vec::from_iter(keys.iter().map(|it| it.0)), is_quick);
+    for &(key, each_turn) in keys {
+        let token = &bench.token;
         token.openssl(&format!("pkcs8 -topk8 -nocrypt -in {key}.key -outform DER -out key.der"));
         let pkcs8 = token.take("key.der");
-        let verifier = &Libcrypto::load(key, &pkcs8);
-        let mut signers: Vec<(_, Signer)> = vec![
-            (STORE, store.signer(key)),
-            ("its library, called directly", direct::signer(key, &pkcs8)),
-            ("OpenSSL", Box::new(|digest| verifier.sign(digest))),
-        ];
-        signers.extend(softhsm.as_ref().map(|module| ("SoftHSM", module.signer(key))));
+        let openssl = &Libcrypto::load(key, &pkcs8);
+        let direct = PrivateKey::new(Source::Pkcs8(&pkcs8)).unwrap();
+        let how = if matches!(key, Key::Rsa(_)) { Signing::Pkcs1(None) } else { Signing::Ecdsa };
 
-        let names = Vec::from_iter(signers.iter().map(|(name, _)| *name));
-        let mut all = Vec::from_iter(signers.into_iter().map(|(name, sign)| {
-            let cpu = if name == STORE { cpus.leader } else { cpus.follower };
-            Signing { name, sign, cpu, each_turn, signed: 0, verifier }
-        }));
-        let mut contenders = Vec::from_iter(all.iter_mut().map(|one| one as &mut dyn Contender));
-        let series = alternate(&plan, &mut contenders);
-
-        compare(&format!("Signatures with {key}"), &names, &series);
+        let mut signers = Vec::<(&str, Operation)>::new();
+        for (name, module) in &bench.modules {
+            let handle = module.find(key, CKO_PRIVATE_KEY);
+            let sign = move |digest: &Digest| {
+                let (how, data) = to_sign(key, digest);
+                module.sign(how, handle, &data)
+            };
+            signers.push((name, Box::new(sign)));
+        }
+        let directly =
+            |digest: &Digest| direct.sign(how, &to_sign(key, digest).1).unwrap().to_vec();
+        signers.push(("OpenSSL", Box::new(|digest| openssl.sign(digest))));
+        signers.push(("its library, called directly", Box::new(directly)));
+        let judge = |digest: &Digest, signature: &[u8]| openssl.verifies(digest, signature);
+        bench.compare(&format!("Signatures with {key}"), each_turn, signers, &judge);
     }
 }

@@ -1,47 +1,43 @@
 //! The enclave of `fastsgx-keyd`. It makes, seals and uses private keys, and gives out only their public parts.
 //!
-//! Any worker serves any request. Those that change the store take turns; those that only use a key take no
-//! lock on the table.
+//! Any worker serves any request. Those that change something take turns. A key is used with no lock held,
+//! so it can be deleted during a signature, and is wiped when that has ended.
 
-#![no_std]
-
-extern crate alloc;
-
+mod audit;
 mod channels;
-#[doc(hidden)]
-pub mod keys;
-mod log;
+mod host;
+mod loading;
 mod logins;
 mod objects;
+mod pins;
 mod random;
 mod requests;
-mod section;
-mod startup;
+mod schema;
 mod state;
 mod store;
 mod table;
+mod templates;
+mod transfer;
 
-use fastsgx_keystore_protocol::{host, FRAME, HELLO, MAX_LEN};
+use fastsgx_keystore_protocol::host::{HANDSHAKE, NOTICE};
+use fastsgx_keystore_protocol::{Secret, FRAME, HELLO};
 use fastsgx_trusted::{Eid, Error, Worker};
-#[doc(hidden)]
-pub use random::Random;
-use zeroize::Zeroizing;
 
 /// Serves until the worker is stopped.
 pub fn start_routine(worker: &mut Worker) -> Result<(), Error> {
     let service = worker.shared(state::Service::default);
     loop {
         let request = worker.recv_request(None, None)?;
-        if request.payload.len() > MAX_LEN {
+        if request.payload.len() > fastsgx_keystore_protocol::MAX_LEN {
             continue;
         }
         // A frame is opened in place.
-        let mut bytes = Zeroizing::new(request.payload.to_vec());
+        let mut bytes = Secret::new(request.payload.to_vec());
         let reply = match (request.mid, request.from) {
             (FRAME, client) => service.take_frame(worker, client, &mut bytes),
             (HELLO, _) => service.take_hello(worker, &request, &mut bytes),
-            (host::LEFT, Eid::HOST) => service.forget(worker, &bytes),
-            (mid, Eid::HOST) => service.start_up(worker, mid, &mut bytes),
+            (HANDSHAKE, Eid::HOST) => service.host.handshake(worker, &mut bytes),
+            (NOTICE, Eid::HOST) => service.take_notice(worker, &mut bytes),
             _ => None,
         };
         if let Some(reply) = reply {
@@ -51,4 +47,4 @@ pub fn start_routine(worker: &mut Worker) -> Result<(), Error> {
     }
 }
 
-fastsgx_trusted::enclave_main!(start_routine);
+fastsgx_std::enclave_main!(start_routine);

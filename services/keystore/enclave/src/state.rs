@@ -1,50 +1,75 @@
 //! The state that the workers share.
+//!
+//! A worker that holds several locks takes them in the order of the fields.
 
-use alloc::{string::String, vec::Vec};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use fastsgx_keystore_protocol::{LoginId, Refusal, Role};
+use fastsgx_keystore_protocol::host::Process;
+use fastsgx_keystore_protocol::{Context, OwnerSecret, Refusal, Role, Sender};
 use fastsgx_trusted::channel::SessionTable;
-use fastsgx_trusted::{Eid, Mutex, Worker};
-use p256::ecdsa::SigningKey;
+use fastsgx_trusted::Eid;
+use ring::signature::Ed25519KeyPair;
+use subtle::ConstantTimeEq;
 
-use crate::log::Log;
+use crate::host::HostChannel;
 use crate::logins::Logins;
-use crate::table::Table;
+use crate::store::Store;
+use crate::table::{Table, Viewer};
+use crate::transfer::Transfer;
 
 #[derive(Default)]
 pub(crate) struct Service {
-    pub(crate) table: Table,
+    /// No client is served before it is set.
+    pub(crate) started: OnceLock<Started>,
+    /// The copy that is under way, and the client that has begun it.
+    pub(crate) transfer: Mutex<Option<(Eid, Transfer)>>,
+    /// Only the holder of this lock may change the token or an object.
     pub(crate) store: Mutex<Store>,
-    pub(crate) log: Log,
-    pub(crate) channels: Mutex<SessionTable>,
-    /// Signs the handshake of each new channel. No client is served before it exists.
-    pub(crate) identity: Mutex<Option<SigningKey>>,
+    pub(crate) table: Mutex<Table>,
     pub(crate) logins: Mutex<Logins>,
+    pub(crate) channels: Mutex<SessionTable>,
+    pub(crate) host: HostChannel,
 }
 
-/// The state of the store's files. Only the holder of its lock may change the table.
-#[derive(Default)]
-pub(crate) struct Store {
-    /// The token's intact files, with their revisions. A damaged file is never touched.
-    pub(crate) token_files: Vec<(String, u64)>,
-    pub(crate) has_started: bool,
+pub(crate) struct Started {
+    /// Signs the handshake of each new channel.
+    pub(crate) identity: Ed25519KeyPair,
+    pub(crate) owner: OwnerSecret,
 }
 
+/// Who makes a request.
 pub(crate) struct Caller {
     pub(crate) client: Eid,
-    pub(crate) login_id: Option<LoginId>,
+    pub(crate) process: Process,
+    pub(crate) sender: Sender,
+    pub(crate) context: Context,
+}
+
+impl Caller {
+    /// Returns how it would view the objects with no login.
+    pub(crate) fn anonymous(&self) -> Viewer {
+        let Caller { client, sender, context, .. } = *self;
+        Viewer { client, secret: sender.secret, role: None, logouts: context.logouts }
+    }
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Service {
-    pub(crate) fn role(
-        &self,
-        worker: &mut Worker,
-        caller: &Caller,
-    ) -> Result<Option<Role>, Refusal> {
-        caller.login_id.map(|login_id| self.logins.lock(worker).role(&login_id)).transpose()
+    pub(crate) fn role(&self, caller: &Caller) -> Result<Option<Role>, Refusal> {
+        caller.context.login_id.map(|login_id| lock(&self.logins).role(&login_id)).transpose()
     }
 
-    pub(crate) fn check_user(&self, worker: &mut Worker, caller: &Caller) -> Result<(), Refusal> {
-        (self.role(worker, caller)? == Some(Role::User)).then_some(()).ok_or(Refusal::NotLoggedIn)
+    pub(crate) fn viewer(&self, caller: &Caller) -> Result<Viewer, Refusal> {
+        Ok(Viewer { role: self.role(caller)?, ..caller.anonymous() })
+    }
+
+    pub(crate) fn check_owner(&self, tried: Option<OwnerSecret>) -> Result<(), Refusal> {
+        match self.started.get().zip(tried) {
+            Some((started, tried)) if started.owner.ct_eq(&tried).into() => Ok(()),
+            _ => Err(Refusal::NotOwner),
+        }
     }
 }

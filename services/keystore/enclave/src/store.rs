@@ -1,184 +1,161 @@
-//! What the store's files hold, and how a change reaches them before it reaches the table.
+//! What the store's files hold, and the order in which a change reaches them.
 //!
-//! Each file is a value of sealed storage, in `postcard`: a [`Token`], or a token's id and some [`Record`]s.
+//! Each file is a value of sealed storage, in `postcard`. A token's holds a [`Token`]. An object's holds
+//! the token's id and some [`Record`]s. The file [`INCOMING`] holds names.
 
-use alloc::{
-    format,
-    string::{String, ToString},
-    sync::Arc,
-    vec::Vec,
-};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use fastsgx_keystore_protocol::host::{Damage, LogRecord, OBJECT_FILE, TOKEN_FILE};
-use fastsgx_keystore_protocol::{decode, encode, Attributes, Handle, Refusal, Secret};
+use fastsgx_keystore_crypto::PrivateKey;
+use fastsgx_keystore_protocol::{decode, encode, Attributes, Handle, Refusal, Secret, Source};
 use fastsgx_trusted::seal::{SealError, Sealer, Storage};
 use fastsgx_trusted::Worker;
 use serde::{Deserialize, Serialize};
 
-use crate::keys::Key;
 use crate::random::random;
-use crate::state::{Service, Store};
-use crate::table::{Contents, Object, Token};
+use crate::table::{Contents, Object, Objects, Place, Token};
+use crate::templates;
 
-const STORAGE: Storage = Storage::new(Sealer::signer());
+pub(crate) const STORAGE: Storage = Storage::new(Sealer::signer());
 
-pub(crate) const MAX_OBJECTS: usize = 2048;
+/// How the names of the store's files begin.
+pub(crate) const TOKEN_FILE: &str = "token-";
+pub(crate) const OBJECT_FILE: &str = "object-";
+/// While another store's copy is being written, this file lists that copy's object files.
+const INCOMING: &str = "incoming";
 
 /// Without its token no key can be used, so that is written twice.
 const TOKEN_COPIES: usize = 2;
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+pub(crate) struct Record {
     handle: Handle,
     attributes: Attributes,
     /// In PKCS#8.
     key: Option<Secret>,
 }
 
-impl Token {
-    fn is_related_to(&self, other: &Token) -> bool {
-        self.id == other.id || self.former_id == Some(other.id) || other.former_id == Some(self.id)
+pub(crate) fn to_records(objects: &Objects) -> Vec<Record> {
+    let record = |(&handle, object): (&Handle, &Arc<Object>)| Record {
+        handle,
+        attributes: object.attributes.clone(),
+        key: object.key.as_ref().map(|key| Secret::new(key.pkcs8().into())),
+    };
+    objects.iter().map(record).collect()
+}
+
+pub(crate) fn from_records(records: Vec<Record>, file: &str) -> Result<Objects, Refusal> {
+    let object = |Record { handle, attributes, key }| {
+        let key = key.map(|der| PrivateKey::new(Source::Pkcs8(&der)).map(Arc::new)).transpose()?;
+        let attributes = templates::loaded(attributes, key.as_deref().map(PrivateKey::public));
+        Ok((handle, Arc::new(Object { attributes, key, place: Place::File(file.into()) })))
+    };
+    records.into_iter().map(object).collect()
+}
+
+/// Returns the objects of each file, by its name.
+pub(crate) fn by_file(objects: &Objects) -> BTreeMap<&str, Objects> {
+    let mut files = BTreeMap::<_, Objects>::new();
+    for (&handle, object) in objects {
+        let file = object.file().unwrap_or_default();
+        files.entry(file).or_default().insert(handle, Arc::clone(object));
+    }
+    files
+}
+
+pub(crate) fn new_name(prefix: &str) -> Result<String, Refusal> {
+    Ok(format!("{prefix}{:016x}", u64::from_le_bytes(random()?)))
+}
+
+fn write(worker: &Worker, name: &str, contents: &impl Serialize) -> Result<(), Refusal> {
+    STORAGE.put(worker, name, &encode(contents)).map_err(|error| log_failure(name, error))
+}
+
+fn remove(worker: &Worker, name: &str) -> Result<(), Refusal> {
+    STORAGE.delete(worker, name).map(drop).map_err(|error| log_failure(name, error))
+}
+
+/// Logs why a file was not changed, and returns what to tell the client.
+fn log_failure(name: &str, error: SealError) -> Refusal {
+    log::error!("cannot change the store's file {name}: {error}");
+    match error {
+        SealError::Io(errno) => Refusal::Storage(errno),
+        _ => Refusal::Unavailable,
     }
 }
 
-pub(crate) fn new_name(worker: &Worker, prefix: &str) -> Result<String, Refusal> {
-    Ok(format!("{prefix}{:016x}", u64::from_le_bytes(random(worker)?)))
+/// The token's intact files. A damaged file is never touched.
+#[derive(Default)]
+pub(crate) struct Store {
+    pub(crate) current: Vec<String>,
+    /// Those of earlier revisions.
+    pub(crate) replaced: Vec<String>,
 }
 
-impl Service {
-    pub(crate) fn load(
-        &self,
-        worker: &Worker,
-        store: &mut Store,
-        name: &str,
-    ) -> Result<(), Damage> {
-        let bytes = Secret::new(STORAGE.get(worker, name)?.ok_or(Damage::NotAStoreFile)?);
-        let mut contents = self.table.read(Contents::clone);
-        if name.starts_with(TOKEN_FILE) {
-            let token: Token = decode(&bytes).map_err(|_| Damage::LaterFormat)?;
-            match &contents.token {
-                // A newer token would otherwise get the objects of an older one.
-                _ if !contents.objects.is_empty() => return Err(Damage::OtherToken),
-                Some(known) if !known.is_related_to(&token) => return Err(Damage::SecondToken),
-                _ => store.token_files.push((name.into(), token.revision)),
-            }
-            contents.token =
-                contents.token.into_iter().chain([token]).max_by_key(|token| token.revision);
-        } else {
-            let (id, records): ([u8; 16], Vec<Record>) =
-                decode(&bytes).map_err(|_| Damage::LaterFormat)?;
-            if contents.token.as_ref().is_none_or(|token| token.id != id) {
-                return Err(Damage::OtherToken);
-            } else if contents.objects.len() + records.len() > MAX_OBJECTS {
-                return Err(Damage::Full);
-            }
-            for Record { handle, attributes, key } in records {
-                let key = key
-                    .map(|der| Key::from_pkcs8(&der).map(Arc::new))
-                    .transpose()
-                    .map_err(|_| Damage::LaterFormat)?;
-                contents
-                    .objects
-                    .insert(handle, Arc::new(Object { attributes, key, file: name.into() }));
-            }
-        }
-        self.table.replace(contents);
-        Ok(())
-    }
-
-    fn write(
-        &self,
-        worker: &mut Worker,
-        name: &str,
-        contents: &impl Serialize,
-    ) -> Result<(), Refusal> {
-        let written = STORAGE.put(worker, name, &encode(contents));
-        written.map_err(|error| self.log_failure(worker, name, error))
-    }
-
-    fn remove(&self, worker: &mut Worker, name: &str) -> Result<(), Refusal> {
-        let removed = STORAGE.delete(worker, name);
-        removed.map(drop).map_err(|error| self.log_failure(worker, name, error))
-    }
-
-    /// Tells the host why a file was not changed, and returns what to tell the client.
-    fn log_failure(&self, worker: &mut Worker, name: &str, error: SealError) -> Refusal {
-        // The client is refused whether or not the host hears of it.
-        let _ = self.log.send(worker, LogRecord::Failure(name, &error.to_string()));
-        match error {
-            SealError::Io(errno) => Refusal::Storage(errno),
-            _ => Refusal::Unavailable,
-        }
-    }
-
-    /// Saves `token` and makes it current. If its id is new, all objects are removed.
+impl Store {
+    /// Saves the token, and removes the files of the `destroyed` objects.
     pub(crate) fn save_token(
-        &self,
-        worker: &mut Worker,
-        store: &mut Store,
-        mut token: Token,
+        &mut self,
+        worker: &Worker,
+        token: &Token,
+        destroyed: &Objects,
     ) -> Result<(), Refusal> {
-        let mut contents = self.table.read(Contents::clone);
-        token.revision = contents.token.as_ref().map_or(0, |old| old.revision + 1);
-        let mut write_copy = |worker: &mut Worker| {
-            let name = new_name(worker, TOKEN_FILE)?;
-            self.write(worker, &name, &token)
-                .map(|()| store.token_files.push((name, token.revision)))
-        };
-        // The first copy commits the change. The older files stay until there is a second.
-        write_copy(worker)?;
-        if (1..TOKEN_COPIES).all(|_| write_copy(worker).is_ok()) {
-            let mut remove = |name: &str| self.remove(worker, name).is_ok();
-            store
-                .token_files
-                .retain(|(name, revision)| *revision == token.revision || !remove(name));
-        }
-        if contents.token.is_some_and(|old| old.id != token.id) {
-            for object in core::mem::take(&mut contents.objects).into_values() {
-                // A file that stays is of the old token, and is named at the next start.
-                let _ = self.remove(worker, &object.file);
-            }
-        }
-        self.table.replace(Contents { token: Some(token), ..contents });
+        // The first copy commits the change.
+        let name = new_name(TOKEN_FILE)?;
+        write(worker, &name, token)?;
+        self.replaced.append(&mut self.current);
+        self.current.push(name);
+        // A file that stays is of the old token, and is named at the next start.
+        by_file(destroyed).into_keys().for_each(|name| _ = remove(worker, name));
+        self.finish_token(worker, token);
         Ok(())
     }
 
-    /// Writes the token again if a copy of it is missing. The host has logged why, should that fail.
-    pub(crate) fn repair_token(&self, worker: &mut Worker, store: &mut Store) {
-        let Some(token) = self.table.read(|contents| contents.token.clone()) else { return };
-        if store.token_files.iter().filter(|(_, revision)| *revision == token.revision).count()
-            < TOKEN_COPIES
-        {
-            let _ = self.save_token(worker, store, token);
+    /// Removes the replaced files, and only then writes the second copy. So an earlier revision beside
+    /// two copies was not left by a crash: someone has put it back. A failure is logged.
+    pub(crate) fn finish_token(&mut self, worker: &Worker, token: &Token) {
+        self.replaced.retain(|name| remove(worker, name).is_err());
+        if self.replaced.is_empty() && self.current.len() < TOKEN_COPIES {
+            let name = new_name(TOKEN_FILE).ok();
+            self.current.extend(name.filter(|name| write(worker, name, token).is_ok()));
         }
     }
 
-    /// Saves the objects of `file`, and makes `contents` current. It must differ from the table only in
-    /// those objects.
+    /// Saves all the objects of one file.
     pub(crate) fn save_objects(
         &self,
-        worker: &mut Worker,
-        _: &mut Store,
-        contents: Contents,
+        worker: &Worker,
+        token: &Token,
         file: &str,
+        objects: &Objects,
     ) -> Result<(), Refusal> {
-        debug_assert!(file.starts_with(OBJECT_FILE));
-        let record = |(&handle, object): (&Handle, &Arc<Object>)| {
-            let key = object.key.as_deref().map(Key::to_pkcs8).transpose()?;
-            Ok(Record { handle, attributes: object.attributes.clone(), key })
-        };
-        let records = contents.objects.iter().filter(|(_, object)| object.file == file);
-        let records = records.map(record).collect::<Result<Vec<_>, Refusal>>()?;
-        if records.is_empty() {
-            self.remove(worker, file)?;
-        } else {
-            self.write(
-                worker,
-                file,
-                &(contents.token.as_ref().ok_or(Refusal::NoToken)?.id, records),
-            )?;
+        match objects.is_empty() {
+            true => remove(worker, file),
+            false => write(worker, file, &(token.id, to_records(objects))),
         }
-        self.table.replace(contents);
-        Ok(())
+    }
+
+    /// Fills an empty store. After a failure it is empty again, and after a crash the next start empties it.
+    pub(crate) fn save_copy(&mut self, worker: &Worker, copy: &Contents) -> Result<(), Refusal> {
+        let (token, files) = (copy.token.as_ref().ok_or(Refusal::NoToken)?, by_file(&copy.objects));
+        // An earlier failure may have left files, which a new list would forget.
+        self.settle_incoming(worker, false)?;
+        write(worker, INCOMING, &Vec::from_iter(files.keys()))?;
+        let saved = files
+            .iter()
+            .try_for_each(|(file, objects)| self.save_objects(worker, token, file, objects))
+            .and_then(|()| self.save_token(worker, token, &Objects::new()));
+        let _ = self.settle_incoming(worker, saved.is_ok());
+        saved
+    }
+
+    /// Removes the list of a copy's files, if there is one. Unless the copy `is_whole`, it first removes
+    /// those files.
+    pub(crate) fn settle_incoming(&self, worker: &Worker, is_whole: bool) -> Result<(), Refusal> {
+        let list = STORAGE.get(worker, INCOMING).map_err(|error| log_failure(INCOMING, error))?;
+        let Some(list) = list else { return Ok(()) };
+        let mut files: Vec<String> = if is_whole { Vec::new() } else { decode(&list)? };
+        files.push(INCOMING.into());
+        files.iter().try_for_each(|name| remove(worker, name))
     }
 }

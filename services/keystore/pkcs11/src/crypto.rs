@@ -6,7 +6,7 @@ use fastsgx_keystore_protocol::{Request, Secret, MAX_RANDOM};
 
 use crate::ffi::{Mechanism, Out};
 use crate::mechanisms::{self, Purpose};
-use crate::operation::Operation;
+use crate::operation::{Operation, Style};
 use crate::sessions::find;
 use crate::status::{require, Result};
 use crate::sync::lock;
@@ -29,15 +29,22 @@ pub(crate) fn update(session: CK_SESSION_HANDLE, purpose: Purpose, data: Result<
     let (_, session) = find(session)?;
     let place = &mut lock(&session.operations)[purpose as usize];
     let mut operation = place.take().ok_or(CKR_OPERATION_NOT_INITIALIZED)?;
+    operation.enter(Style::InParts)?;
     operation.update(data?)?;
     *place = Some(operation);
     Ok(())
 }
 
+fn last_part<'a>(operation: &mut Operation, data: Option<Result<&'a [u8]>>) -> Result<&'a [u8]> {
+    operation.enter(if data.is_some() { Style::Whole } else { Style::InParts })?;
+    data.unwrap_or(Ok(&[]))
+}
+
+/// `data` is `None` if it has come in parts.
 pub(crate) fn finish(
     session: CK_SESSION_HANDLE,
     purpose: Purpose,
-    data: Result<&[u8]>,
+    data: Option<Result<&[u8]>>,
     out: Out,
     len: Out<CK_ULONG>,
 ) -> Result {
@@ -45,8 +52,9 @@ pub(crate) fn finish(
     let place = &mut lock(&session.operations)[purpose as usize];
     let mut operation = place.take().ok_or(CKR_OPERATION_NOT_INITIALIZED)?;
     require(!len.is_null(), CKR_ARGUMENTS_BAD)?;
+    let data = last_part(&mut operation, data)?;
     let compute = |operation: &mut Operation| {
-        operation.update(data?).and_then(|()| operation.finish(&library.link))
+        operation.update(data).and_then(|()| operation.finish(&library.link))
     };
     // Only a plaintext's length is not known beforehand.
     if purpose == Purpose::Decrypt && !out.is_null() && operation.result.is_none() {
@@ -67,12 +75,13 @@ pub(crate) fn finish(
 
 pub(crate) fn verify(
     session: CK_SESSION_HANDLE,
-    data: Result<&[u8]>,
+    data: Option<Result<&[u8]>>,
     signature: Result<&[u8]>,
 ) -> Result {
     let operation = lock(&find(session)?.1.operations)[Purpose::Verify as usize].take();
     let mut operation = operation.ok_or(CKR_OPERATION_NOT_INITIALIZED)?;
-    operation.update(data?)?;
+    let data = last_part(&mut operation, data)?;
+    operation.update(data)?;
     operation.verify(signature?)
 }
 

@@ -83,16 +83,18 @@ pub(crate) struct Given {
 }
 
 impl In<Given> {
+    /// An attribute may be given twice, with the same value.
     pub(crate) fn attributes(&self, count: CK_ULONG) -> Result<Attributes> {
-        // Such a value holds pointers.
-        let is_nested = |given: &Given| {
-            given.kind & CKF_ARRAY_ATTRIBUTE != 0 && given.kind != CKA_ALLOWED_MECHANISMS
-        };
-        let copy = |given: &Given| {
-            require(!is_nested(given), CKR_ATTRIBUTE_TYPE_INVALID)?;
-            Ok((given.kind, given.value.slice(given.len)?.to_vec()))
-        };
-        self.slice(count)?.iter().map(copy).collect::<Result<_>>().map(Attributes)
+        let mut all = Attributes::default();
+        for Given { kind, value, len } in self.slice(count)? {
+            let value = value.slice(*len)?;
+            // Such a value holds pointers.
+            let is_nested = kind & CKF_ARRAY_ATTRIBUTE != 0 && *kind != CKA_ALLOWED_MECHANISMS;
+            require(!is_nested || value.is_empty(), CKR_ATTRIBUTE_VALUE_INVALID)?;
+            require(all.get(*kind).is_none_or(|first| first == value), CKR_TEMPLATE_INCONSISTENT)?;
+            all.set(*kind, value);
+        }
+        Ok(all)
     }
 }
 
@@ -144,7 +146,29 @@ pub(crate) struct OaepParameters {
     pub(crate) label_len: CK_ULONG,
 }
 
+/// A `CK_ECDH1_DERIVE_PARAMS`.
+#[repr(C)]
+pub(crate) struct EcdhParameters {
+    pub(crate) kdf: CK_EC_KDF_TYPE,
+    pub(crate) shared_len: CK_ULONG,
+    _shared: In,
+    pub(crate) point_len: CK_ULONG,
+    pub(crate) point: In,
+}
+
+/// A `CK_EDDSA_PARAMS`, from PKCS#11 3.0.
+#[repr(C)]
+pub(crate) struct EdDsaParameters {
+    pub(crate) is_prehashed: CK_BBOOL,
+    pub(crate) context_len: CK_ULONG,
+    _context: In,
+}
+
 impl Mechanism {
+    pub(crate) fn has_parameters(&self) -> bool {
+        self.len != 0
+    }
+
     /// `T` is the structure that PKCS#11 gives this mechanism.
     pub(crate) fn parameters<T>(&self) -> Result<T> {
         require(

@@ -6,7 +6,7 @@ use fastsgx_keystore_protocol::{Answer, Request, TokenInfo, PIN_LEN};
 use crate::ffi::Out;
 use crate::library::{at_slot, library, Library};
 use crate::mechanisms;
-use crate::status::Result;
+use crate::status::{rename, require, Result};
 use crate::sync::lock;
 
 pub(crate) const CRYPTOKI: CK_VERSION = CK_VERSION { major: 2, minor: 40 };
@@ -25,8 +25,7 @@ fn version() -> CK_VERSION {
 impl Library {
     /// `None` if it has not been initialized. With no server, the slot is empty.
     pub(crate) fn token(&self) -> Result<Option<TokenInfo>> {
-        let as_absent =
-            |status| if status == CKR_DEVICE_REMOVED { CKR_TOKEN_NOT_PRESENT } else { status };
+        let as_absent = rename(CKR_DEVICE_REMOVED, CKR_TOKEN_NOT_PRESENT);
         let Answer::Token(token) = self.link.ask(Request::Token).map_err(as_absent)? else {
             return Err(CKR_DEVICE_ERROR);
         };
@@ -65,9 +64,12 @@ pub(crate) fn token_info(slot: CK_SLOT_ID, info: Out<CK_TOKEN_INFO>) -> Result {
     let library = at_slot(slot)?;
     let (label, serial, state) = match library.token()? {
         None => (padded(""), String::new(), 0),
-        Some(TokenInfo { label, serial, has_user_pin }) => {
-            let state =
-                CKF_TOKEN_INITIALIZED | if has_user_pin { CKF_USER_PIN_INITIALIZED } else { 0 };
+        Some(TokenInfo { label, serial, has_user_pin, were_wrong: [user, officer] }) => {
+            let flag = |is_set, flag| if is_set { flag } else { 0 };
+            let state = CKF_TOKEN_INITIALIZED
+                | flag(has_user_pin, CKF_USER_PIN_INITIALIZED)
+                | flag(user, CKF_USER_PIN_COUNT_LOW)
+                | flag(officer, CKF_SO_PIN_COUNT_LOW);
             (label, format!("{:016x}", u64::from_be_bytes(serial)), state)
         }
     };
@@ -110,4 +112,11 @@ pub(crate) fn mechanism_info(
 ) -> Result {
     at_slot(slot)?;
     info.put(mechanisms::find(kind)?.info())
+}
+
+/// No event is recorded, so only a call that does not wait is supported.
+pub(crate) fn slot_event(flags: CK_FLAGS) -> Result {
+    library()?;
+    require(flags & CKF_DONT_BLOCK != 0, CKR_FUNCTION_NOT_SUPPORTED)?;
+    Err(CKR_NO_EVENT)
 }

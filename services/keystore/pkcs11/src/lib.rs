@@ -5,6 +5,7 @@
 
 #![allow(missing_docs)]
 
+mod caller_mutex;
 mod crypto;
 mod ffi;
 mod functions;
@@ -12,9 +13,9 @@ mod general;
 mod library;
 mod link;
 mod mechanisms;
+mod new_objects;
 mod objects;
 mod operation;
-mod public;
 mod sessions;
 mod status;
 mod sync;

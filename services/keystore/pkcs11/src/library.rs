@@ -3,17 +3,19 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
-use std::path::{self, PathBuf};
+use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Arc, Mutex, Once};
-use std::{env, ptr};
 
 use cryptoki_sys::*;
-use fastsgx_keystore::Connection;
+use fastsgx_keystore::{socket, Connection};
+use fastsgx_keystore_protocol::Context;
 
+use crate::caller_mutex::CallerMutex;
 use crate::ffi::{In, Out};
 use crate::link::{Inherited, Link};
 use crate::operation::Operation;
+use crate::sessions::close_where;
 use crate::status::{require, Result};
 use crate::sync::lock;
 
@@ -22,12 +24,22 @@ pub(crate) struct Library {
     pub(crate) sessions: Mutex<Sessions>,
 }
 
+#[derive(Default)]
 pub(crate) struct Session {
+    pub(crate) handle: CK_SESSION_HANDLE,
     pub(crate) can_write: bool,
+    /// Whether the server must hear of its end.
+    pub(crate) has_made_objects: AtomicBool,
     /// One for each `Purpose`.
     pub(crate) operations: Mutex<[Option<Operation>; 5]>,
     /// The results that a search has not returned yet.
     pub(crate) found: Mutex<Option<Vec<CK_OBJECT_HANDLE>>>,
+}
+
+impl Session {
+    pub(crate) fn context(&self) -> Context {
+        Context { session: self.handle, is_read_only: !self.can_write, ..Context::default() }
+    }
 }
 
 #[derive(Default)]
@@ -52,6 +64,7 @@ struct Process {
     is_user: AtomicBool,
     /// The connection that was made as it was forked, until `C_Initialize`.
     early_connection: Mutex<Option<Connection>>,
+    caller_mutex: Mutex<Option<Arc<CallerMutex>>>,
 }
 
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
@@ -81,38 +94,30 @@ extern "C" fn in_child() {
     let socket = inherited.socket.as_ref().filter(|_| is_root && is_user);
     let early_connection = socket.and_then(|socket| Connection::open(socket).ok()).into();
     begin(Process {
-        library: Mutex::default(),
         inherited: inherited.into(),
         is_user: is_user.into(),
         early_connection,
+        ..Process::default()
     });
 }
 
-/// A set-user-ID program must not send its PIN where its caller says.
-fn named_socket() -> Option<PathBuf> {
-    // SAFETY: this call takes only a number.
-    let is_secure = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    path::absolute(env::var_os("FASTSGX_KEYD_SOCKET").filter(|_| !is_secure)?).ok()
+/// Runs one of the module's functions, under the caller's mutex if it has asked for that.
+pub(crate) fn with_caller_mutex(call: impl FnOnce() -> Result) -> Result {
+    match process().and_then(|process| lock(&process.caller_mutex).clone()) {
+        Some(mutex) => mutex.hold(call),
+        None => call(),
+    }
 }
 
-/// It always locks with the system's mutexes, whatever the caller offers, and starts no thread.
+/// It starts no thread.
 pub(crate) fn initialize(arguments: In<CK_C_INITIALIZE_ARGS>) -> Result {
     static START: Once = Once::new();
-    if let Ok(given) = arguments.one() {
-        let mutexes = [
-            given.CreateMutex.is_some(),
-            given.DestroyMutex.is_some(),
-            given.LockMutex.is_some(),
-            given.UnlockMutex.is_some(),
-        ];
-        require(
-            given.pReserved.is_null() && mutexes.iter().all(|&has| has == mutexes[0]),
-            CKR_ARGUMENTS_BAD,
-        )?;
-    }
+    let given = arguments.one().ok();
+    require(given.is_none_or(|given| given.pReserved.is_null()), CKR_ARGUMENTS_BAD)?;
+    let caller_mutex = given.map_or(Ok(None), CallerMutex::new)?;
     START.call_once(|| {
         begin(Process::default());
-        // SAFETY: the handler takes no arguments. The C library forgets it when this module is unloaded.
+        // SAFETY: the handler takes no arguments, and this module is never unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     });
     let process = process().ok_or(CKR_GENERAL_ERROR)?;
@@ -121,10 +126,12 @@ pub(crate) fn initialize(arguments: In<CK_C_INITIALIZE_ARGS>) -> Result {
     let (mut known, mut early_connection) =
         (lock(&process.inherited), lock(&process.early_connection).take());
     // nginx empties its workers' environment.
-    let socket = named_socket().or_else(|| known.socket.clone());
-    if socket != known.socket {
+    let socket = socket::from_environment().or_else(|| known.socket.clone());
+    let socket = socket.unwrap_or_else(|| socket::DEFAULT.into());
+    if Some(&socket) != known.socket.as_ref() {
         (*known, early_connection) = (Inherited::default(), None);
     }
+    *lock(&process.caller_mutex) = caller_mutex.map(Arc::new);
     let link = Link::new(socket, early_connection.map(Arc::new), &process.inherited);
     process.is_user.store(true, Ordering::Relaxed);
     *library = Some(Arc::new(Library { link, sessions: Mutex::default() }));
@@ -134,10 +141,11 @@ pub(crate) fn initialize(arguments: In<CK_C_INITIALIZE_ARGS>) -> Result {
 pub(crate) fn finalize(reserved: Out) -> Result {
     require(reserved.is_null(), CKR_ARGUMENTS_BAD)?;
     let process = process().ok_or(CKR_CRYPTOKI_NOT_INITIALIZED)?;
-    process.is_user.store(false, Ordering::Relaxed);
-    *lock(&process.early_connection) = None;
+    // A child that finalizes before it initializes, as OpenSSL's provider does, keeps its connection.
     let library = lock(&process.library).take().ok_or(CKR_CRYPTOKI_NOT_INITIALIZED)?;
-    let _ = library.link.log_out();
+    process.is_user.store(false, Ordering::Relaxed);
+    close_where(&library, |_| true);
+    *lock(&process.caller_mutex) = None;
     Ok(())
 }
 

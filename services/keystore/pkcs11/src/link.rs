@@ -3,19 +3,19 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use cryptoki_sys::*;
-use fastsgx_keystore::{ClientError, Connection};
+use fastsgx_keystore::{socket, ClientError, Connection};
 use fastsgx_keystore_protocol::{
-    Answer, Attributes, Handle, LoginId, Refusal, Request, Role, Secret,
+    Answer, Attributes, Context, Handle, LoginId, OwnerSecret, Refusal, Request, Role, Secret,
 };
 use sha2::{Digest, Sha256};
 
-use crate::public::KeyInfo;
-use crate::status::{self, log_once, require, Result};
+use crate::status::{self, log_once, Result};
 use crate::sync::lock;
 
 /// The first request that finds the server gone waits this often for a new one.
@@ -40,22 +40,23 @@ struct Login {
 }
 
 pub(crate) struct Link {
-    socket: Option<PathBuf>,
+    socket: PathBuf,
     connection: Mutex<Option<Arc<Connection>>>,
     login: Mutex<Option<Login>>,
+    logouts: AtomicU32,
     pub(crate) inherited: &'static Mutex<Inherited>,
-    /// A cache of the keys' constant attributes, which saves each signature a request.
-    pub(crate) keys: Mutex<HashMap<CK_OBJECT_HANDLE, Arc<KeyInfo>>>,
+    /// A cache of private keys' attributes, which saves each signature a request.
+    pub(crate) keys: Mutex<HashMap<CK_OBJECT_HANDLE, Arc<Attributes>>>,
 }
 
 impl Link {
     pub(crate) fn new(
-        socket: Option<PathBuf>,
+        socket: PathBuf,
         connection: Option<Arc<Connection>>,
         inherited: &'static Mutex<Inherited>,
     ) -> Self {
-        let (login, keys) = Default::default();
-        Link { socket, connection: Mutex::new(connection), login, inherited, keys }
+        let (login, logouts, keys) = Default::default();
+        Link { socket, connection: Mutex::new(connection), login, logouts, inherited, keys }
     }
 
     /// The connection. It makes a new one if there is none, or only the one that has `failed`.
@@ -67,10 +68,7 @@ impl Link {
         if let Some(connection) = &*current {
             return Ok(Arc::clone(connection));
         }
-        let socket = self.socket.as_ref().ok_or_else(|| {
-            log_once("FASTSGX_KEYD_SOCKET is not set; set it to the socket of fastsgx-keyd".into());
-            CKR_DEVICE_REMOVED
-        })?;
+        let socket = &self.socket;
         let mut opened = Connection::open(socket);
         for _ in (0..RESTART_POLLS).filter(|_| was_lost) {
             if opened.is_err() {
@@ -78,7 +76,10 @@ impl Link {
                 opened = Connection::open(socket);
             }
         }
-        let connection = Arc::new(opened.map_err(status::of)?);
+        let connection = Arc::new(opened.map_err(|error| {
+            log_once(format!("{error}{}", socket::hint(socket)));
+            CKR_DEVICE_REMOVED
+        })?);
         lock(self.inherited).socket = Some(socket.clone());
         Ok(Arc::clone(current.insert(connection)))
     }
@@ -87,35 +88,50 @@ impl Link {
     /// safe.
     fn send(
         &self,
-        login_id: Option<LoginId>,
+        context: Context,
         request: &Request<'_>,
     ) -> Result<std::result::Result<Answer, ClientError>> {
         let connection = self.connection(None)?;
-        Ok(match connection.ask(login_id, request) {
+        Ok(match connection.ask(context, request) {
             Err(ClientError::Lost { was_sent, .. }) if !was_sent || request.is_repeatable() => {
-                self.connection(Some(&connection))?.ask(login_id, request)
+                self.connection(Some(&connection))?.ask(context, request)
             }
             // A child's connection may have read the key of a server that has restarted since.
-            Err(ClientError::Impostor) => {
-                self.connection(Some(&connection))?.ask(login_id, request)
-            }
+            Err(ClientError::Impostor) => self.connection(Some(&connection))?.ask(context, request),
             answer => answer,
         })
     }
 
     pub(crate) fn ask(&self, request: Request<'_>) -> Result<Answer> {
+        self.ask_in(Context::default(), request)
+    }
+
+    /// Sends a request whose outcome depends on its session. This adds the login to `context`.
+    pub(crate) fn ask_in(&self, context: Context, request: Request<'_>) -> Result<Answer> {
         let login_id = lock(&self.login).as_ref().map(|login| login.login_id);
-        match self.send(login_id, &request)? {
+        let context = Context { login_id, logouts: self.logouts.load(Relaxed), ..context };
+        match self.send(context, &request)? {
             Err(ClientError::Refused(Refusal::StaleLogin)) => {
-                self.send(self.renew(login_id)?, &request)?
+                self.send(Context { login_id: self.renew(login_id)?, ..context }, &request)?
             }
             answer => answer,
         }
         .map_err(status::of)
     }
 
+    /// Tells the server that something has ended. One that does not hear it has gone, and has forgotten it.
+    pub(crate) fn tell(&self, context: Context, request: Request<'_>) {
+        let connection = lock(&self.connection).clone();
+        let _ = connection.map(|connection| connection.ask(context, &request));
+    }
+
+    /// Returns `None` unless this is root or the server's own user.
+    pub(crate) fn owner_secret(&self) -> Option<OwnerSecret> {
+        socket::read(&self.socket, socket::OWNER).ok()
+    }
+
     fn request_login(&self, role: Role, pin: &[u8]) -> Result<LoginId> {
-        match self.send(None, &Request::Login(role, pin))?.map_err(status::of)? {
+        match self.send(Context::default(), &Request::Login(role, pin))?.map_err(status::of)? {
             Answer::LoginId(login_id) => Ok(login_id),
             _ => Err(CKR_DEVICE_ERROR),
         }
@@ -171,9 +187,11 @@ impl Link {
         lock(&self.keys).clear();
         let login = lock(&self.login).take().ok_or(CKR_USER_NOT_LOGGED_IN)?;
         lock(self.inherited).login = None;
-        // A server that does not hear this has gone, and the login with it.
-        let connection = lock(&self.connection).clone();
-        let _ = connection.map(|connection| connection.ask(Some(login.login_id), &Request::Logout));
+        self.logouts.fetch_add(1, Relaxed);
+        self.tell(
+            Context { login_id: Some(login.login_id), ..Context::default() },
+            Request::Logout,
+        );
         Ok(())
     }
 
@@ -188,10 +206,11 @@ impl Link {
         Ok(bytes)
     }
 
-    /// Sends a request that returns handles, and fails if there are fewer than `least`.
-    pub(crate) fn handles(&self, request: Request<'_>, least: usize) -> Result<Vec<Handle>> {
-        let Answer::Handles(handles) = self.ask(request)? else { return Err(CKR_DEVICE_ERROR) };
-        require(handles.len() >= least, CKR_DEVICE_ERROR).map(|()| handles)
+    pub(crate) fn handles(&self, context: Context, request: Request<'_>) -> Result<Vec<Handle>> {
+        let Answer::Handles(handles) = self.ask_in(context, request)? else {
+            return Err(CKR_DEVICE_ERROR);
+        };
+        Ok(handles)
     }
 
     pub(crate) fn attributes(&self, object: Handle) -> Result<Attributes> {

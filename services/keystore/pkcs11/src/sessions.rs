@@ -1,6 +1,7 @@
 //! Sessions, logins and PINs. As PKCS#11 says, a login is of all of a process's sessions, and ends with the last.
 
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
 
 use cryptoki_sys::*;
 use fastsgx_keystore_protocol::{Request, Role};
@@ -18,7 +19,7 @@ pub(crate) fn find(handle: CK_SESSION_HANDLE) -> Result<(Arc<Library>, Arc<Sessi
 }
 
 /// The library, if the session can write.
-pub(crate) fn to_write(handle: CK_SESSION_HANDLE) -> Result<Arc<Library>> {
+fn to_write(handle: CK_SESSION_HANDLE) -> Result<Arc<Library>> {
     find(handle).and_then(|(library, session)| {
         require(session.can_write, CKR_SESSION_READ_ONLY).map(|()| library)
     })
@@ -38,16 +39,17 @@ pub(crate) fn open(slot: CK_SLOT_ID, flags: CK_FLAGS, handle: Out<CK_SESSION_HAN
     let Sessions { open, last } = &mut *lock(&library.sessions);
     *last += 1;
     handle.put(*last)?;
-    open.insert(
-        *last,
-        Arc::new(Session { can_write, operations: Mutex::default(), found: Mutex::default() }),
-    );
+    open.insert(*last, Arc::new(Session { handle: *last, can_write, ..Session::default() }));
     Ok(())
 }
 
-fn close_where(library: &Library, picks: impl Fn(CK_SESSION_HANDLE) -> bool) {
+pub(crate) fn close_where(library: &Library, picks: impl Fn(CK_SESSION_HANDLE) -> bool) {
     let mut sessions = lock(&library.sessions);
-    sessions.open.retain(|&handle, _| !picks(handle));
+    for (_, session) in sessions.open.extract_if(|&handle, _| picks(handle)) {
+        if session.has_made_objects.load(Relaxed) {
+            library.link.tell(session.context(), Request::CloseSession);
+        }
+    }
     if sessions.open.is_empty() {
         let _ = library.link.log_out();
     }
@@ -94,7 +96,8 @@ pub(crate) fn logout(handle: CK_SESSION_HANDLE) -> Result {
 pub(crate) fn init_token(slot: CK_SLOT_ID, officer_pin: &[u8], label: [u8; 32]) -> Result {
     let library = at_slot(slot)?;
     require(lock(&library.sessions).open.is_empty(), CKR_SESSION_EXISTS)?;
-    library.link.ask(Request::InitToken { officer_pin, label }).map(drop)
+    let owner = library.link.owner_secret();
+    library.link.ask(Request::InitToken { officer_pin, label, owner }).map(drop)
 }
 
 pub(crate) fn init_pin(handle: CK_SESSION_HANDLE, pin: &[u8]) -> Result {

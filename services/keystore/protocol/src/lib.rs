@@ -2,23 +2,22 @@
 //!
 //! A client's requests are `postcard` in the frames of a channel, and each frame travels as a call.
 
-#![no_std]
 #![doc(hidden)]
 #![allow(missing_docs, missing_debug_implementations)]
 
-extern crate alloc;
-
 pub mod attribute;
 pub mod host;
+mod key;
 mod refusal;
 mod request;
 
 pub use attribute::Attributes;
 use fastsgx_trusted::{Eid, Mid};
+pub use key::{Hash, KeyType, Padding, Signing, Source, MIN_STORED_RSA_BITS, RSA_BITS};
 pub use refusal::Refusal;
 pub use request::{
-    Answer, Handle, Hash, LoginId, Padding, Request, Role, Secret, Signing, Source, TokenInfo,
-    MAX_RANDOM, PIN_LEN, RSA_BITS,
+    Answer, Context, Handle, LoginId, OwnerSecret, Request, Role, Secret, Sender, TokenInfo,
+    MAX_RANDOM, PIN_LEN,
 };
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
@@ -27,7 +26,7 @@ use zeroize::Zeroizing;
 pub const SERVER: Eid = Eid(1);
 
 /// The mids hold "KEY" and the version of this format.
-const MIDS: u32 = 0x4b45_5910;
+const MIDS: u32 = 0x4b45_5920;
 /// A channel's first frame. The reply is an [`Opening`].
 pub const HELLO: Mid = Mid(MIDS);
 /// A channel's number and a frame. The reply is a frame.
@@ -36,8 +35,10 @@ pub const FRAME: Mid = Mid(MIDS + 1);
 /// What the channels are for.
 pub const CONTEXT: &[u8] = b"FastSGX key store 1";
 
-/// The longest request and reply.
-pub const MAX_LEN: usize = 64 << 10;
+/// The longest request and reply, with its frame.
+pub const MAX_LEN: usize = 256 << 10;
+/// The longest message that Ed25519 signs.
+pub const MAX_MESSAGE: usize = 250 << 10;
 
 /// The answer to a channel's first frame.
 ///
@@ -53,27 +54,11 @@ pub struct Opening<'a> {
 /// It measures first, so that no copy of a secret is left behind in a buffer that has grown.
 pub fn encode(value: &impl Serialize) -> Secret {
     let len = postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default());
-    let mut bytes = Zeroizing::new(alloc::vec![0; len.expect("these types have an encoding")]);
+    let mut bytes = Zeroizing::new(vec![0; len.expect("these types have an encoding")]);
     postcard::to_slice(value, &mut bytes).expect("it was measured");
     bytes
 }
 
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Refusal> {
     postcard::from_bytes(bytes).map_err(|_| Refusal::Malformed)
-}
-
-/// Runs `$body` with `$name` as the type of a [`Hash`]. The caller has the crates `sha1` and `sha2`.
-#[macro_export]
-macro_rules! with_hash {
-    ($hash:expr, $name:ident => $body:expr) => {
-        $crate::with_hash!($hash, $name => $body, Sha1: sha1, Sha224: sha2, Sha256: sha2, Sha384: sha2, Sha512: sha2)
-    };
-    ($hash:expr, $name:ident => $body:expr, $($kind:ident: $home:ident),*) => {
-        match $hash {
-            $($crate::Hash::$kind => {
-                type $name = $home::$kind;
-                $body
-            })*
-        }
-    };
 }

@@ -14,6 +14,7 @@ mod engine;
 mod gnutls;
 mod haproxy;
 mod java;
+mod machine;
 mod nss;
 mod provider;
 mod python;
@@ -78,6 +79,7 @@ fn main() {
         ssh::list,
         haproxy::list,
         service::list,
+        machine::list,
     ] {
         list(&mut tests);
     }

@@ -36,10 +36,14 @@ struct Module(#[allow(dead_code)] MutexGuard<'static, ()>);
 
 impl Module {
     fn new(rig: &Rig) -> Self {
+        Module::with_arguments(rig, null_mut())
+    }
+
+    fn with_arguments(rig: &Rig, arguments: *mut CK_C_INITIALIZE_ARGS) -> Self {
         static TURN: Mutex<()> = Mutex::new(());
         let module = Module(TURN.lock().unwrap_or_else(PoisonError::into_inner));
         std::env::set_var("FASTSGX_KEYD_SOCKET", rig.path("socket"));
-        assert_eq!(call!(C_Initialize(null_mut())), CKR_OK);
+        assert_eq!(call!(C_Initialize(arguments.cast())), CKR_OK);
         module
     }
 }
@@ -101,9 +105,9 @@ fn calls_give_the_standards_codes() {
     assert_eq!(call!(C_CloseAllSessions(1)), CKR_SLOT_ID_INVALID);
     assert_eq!(call!(C_CloseSession(session + 1)), CKR_SESSION_HANDLE_INVALID);
     assert_eq!(call!(C_DigestKey(session, key)), CKR_FUNCTION_NOT_SUPPORTED);
-    assert_eq!(call!(C_DestroyObject(session, key)), CKR_SESSION_READ_ONLY);
     assert_eq!(sign(session, pair), CKR_USER_NOT_LOGGED_IN);
     assert_eq!([log_in(session), log_in(session)], [CKR_OK, CKR_USER_ALREADY_LOGGED_IN]);
+    assert_eq!(call!(C_DestroyObject(session, key)), CKR_SESSION_READ_ONLY);
 
     assert_eq!(begin(session, CKM_AES_CMAC, key), CKR_MECHANISM_INVALID);
     assert_eq!(begin(session, CKM_RSA_PKCS_PSS, key), CKR_MECHANISM_PARAM_INVALID);
@@ -151,6 +155,105 @@ fn many_threads_go_on_signing_through_restarts() {
     assert_eq!(sign(sessions[0], pair), CKR_DEVICE_REMOVED);
     rig.start();
     assert_eq!(sign(sessions[0], pair), CKR_OK);
+}
+
+fn attribute<T>(type_: CK_ATTRIBUTE_TYPE, value: &'static T) -> CK_ATTRIBUTE {
+    let pointer = std::ptr::from_ref(value).cast_mut().cast();
+    CK_ATTRIBUTE { type_, pValue: pointer, ulValueLen: size_of::<T>() as _ }
+}
+
+fn search(session: CK_SESSION_HANDLE, class: &'static CK_OBJECT_CLASS) -> Vec<Handle> {
+    let (mut found, mut count) = ([0; 8], 0);
+    assert_eq!(call!(C_FindObjectsInit(session, &mut attribute(CKA_CLASS, class), 1)), CKR_OK);
+    assert_eq!(call!(C_FindObjects(session, found.as_mut_ptr(), 8, &mut count)), CKR_OK);
+    assert_eq!(call!(C_FindObjectsFinal(session)), CKR_OK);
+    found[..count as usize].into()
+}
+
+fn create(session: CK_SESSION_HANDLE, template: &mut [CK_ATTRIBUTE]) -> CK_RV {
+    call!(C_CreateObject(session, template.as_mut_ptr(), template.len() as _, &mut 0))
+}
+
+#[test]
+fn a_logout_ends_private_handles_and_private_session_objects() {
+    let rig = Rig::new();
+    let ((key, public), _module, session) = (new_pair(&rig), Module::new(&rig), open());
+    assert_eq!([log_in(session), sign(session, (key, public))], [CKR_OK; 2]);
+    assert_eq!(create(session, &mut [attribute(CKA_CLASS, &CKO_DATA)]), CKR_OK);
+    let public_keys = search(session, &CKO_PUBLIC_KEY);
+    assert_eq!(search(session, &CKO_DATA).len(), 1);
+
+    assert_eq!([call!(C_Logout(session)), log_in(session)], [CKR_OK; 2]);
+    assert_eq!(sign(session, (key, public)), CKR_KEY_HANDLE_INVALID);
+    assert_eq!(sign(session, (search(session, &CKO_PRIVATE_KEY)[0], public)), CKR_OK);
+    assert_eq!(
+        (search(session, &CKO_DATA), search(session, &CKO_PUBLIC_KEY)),
+        (vec![], public_keys)
+    );
+    // The log has the permanent handle.
+    let line = format!("action=sign result=ok object={key:016x}");
+    await_true("both are logged", || rig.audit_log_with(&line).matches(&line).count() == 2);
+}
+
+#[test]
+fn a_session_object_is_the_processs_until_its_session_ends() {
+    let rig = Rig::new();
+    let (_module, first, second) = (Module::new(&rig), open(), open());
+    let (data, public) = (attribute(CKA_CLASS, &CKO_DATA), attribute(CKA_PRIVATE, &CK_FALSE));
+    assert_eq!(create(first, &mut [data, public, public]), CKR_OK);
+    let twice = &mut [data, public, attribute(CKA_PRIVATE, &CK_TRUE)];
+    assert_eq!(create(first, twice), CKR_TEMPLATE_INCONSISTENT);
+    assert_eq!(search(second, &CKO_DATA).len(), 1);
+    assert_eq!(call!(C_CloseSession(first)), CKR_OK);
+    assert_eq!(search(second, &CKO_DATA), []);
+}
+
+#[test]
+fn a_use_that_another_process_turns_off_and_on_is_followed() {
+    let rig = Rig::new();
+    let (pair, _module, session) = (new_pair(&rig), Module::new(&rig), open());
+    assert_eq!([log_in(session), sign(session, pair)], [CKR_OK; 2]);
+    for (may_sign, status) in [(false, CKR_KEY_FUNCTION_NOT_PERMITTED), (true, CKR_OK)] {
+        rig.user().ask(Request::SetAttributes(pair.0, flags(&[(SIGN, may_sign)]))).unwrap();
+        assert_eq!([sign(session, pair), sign(session, pair)], [status; 2]);
+    }
+}
+
+#[test]
+fn the_token_tells_of_a_wrong_pin_until_a_right_one() {
+    let rig = Rig::new();
+    let (_module, session) = (Module::new(&rig), open());
+    let is_low = || {
+        let mut info = CK_TOKEN_INFO::default();
+        assert_eq!(call!(C_GetTokenInfo(0, &mut info)), CKR_OK);
+        info.flags & CKF_USER_PIN_COUNT_LOW != 0
+    };
+    assert_eq!(call!(C_Login(session, CKU_USER, [0; 4].as_mut_ptr(), 4)), CKR_PIN_INCORRECT);
+    assert_eq!((is_low(), log_in(session), is_low()), (true, CKR_OK, false));
+}
+
+#[test]
+fn the_callers_mutex_is_used_unless_the_systems_are_allowed() {
+    static EVENTS: Mutex<String> = Mutex::new(String::new());
+    extern "C" fn record<const EVENT: char, T>(_: *mut T) -> CK_RV {
+        EVENTS.lock().unwrap().push(EVENT);
+        CKR_OK
+    }
+    let rig = Rig::new();
+    for (flags, expected) in [(0, "+()()-"), (CKF_OS_LOCKING_OK, "")] {
+        let mut arguments = CK_C_INITIALIZE_ARGS {
+            CreateMutex: Some(record::<'+', _>),
+            DestroyMutex: Some(record::<'-', _>),
+            LockMutex: Some(record::<'(', _>),
+            UnlockMutex: Some(record::<')', _>),
+            flags,
+            pReserved: null_mut(),
+        };
+        let module = Module::with_arguments(&rig, &mut arguments);
+        open();
+        drop(module);
+        assert_eq!(std::mem::take(&mut *EVENTS.lock().unwrap()), expected);
+    }
 }
 
 /// Runs `child` in a forked process, and `parent` once that has called what it is given.

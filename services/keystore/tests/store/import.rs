@@ -22,6 +22,7 @@ fn every_form_of_a_key_gives_that_key() {
         "p256-pkcs8-des3.der",
         "p256-sec1.der",
         "p256-sec1-des3.pem",
+        "bundle.p12",
     ];
     let savings = [
         pem.replace('\n', "\r\n"),
@@ -47,7 +48,9 @@ fn every_form_of_a_key_gives_that_key() {
     let curves =
         encodings.map(key).into_iter().chain(savings.map(String::into_bytes)).chain(odd).collect();
     let moduli =
-        ["rsa.pem", "rsa-pkcs1.pem", "rsa-pkcs1.der", "rsa-pkcs1-aes256.pem"].map(key).into();
+        ["rsa.pem", "rsa-pkcs1.pem", "rsa-pkcs1.der", "rsa-pkcs1-aes256.pem", "rsa.openssh"]
+            .map(key)
+            .into();
 
     let user = rig.user();
     for (forms, kind, public) in
@@ -71,13 +74,59 @@ fn every_form_of_a_key_gives_that_key() {
 
 /// The end of the public key that OpenSSL gave.
 fn p256_point() -> Vec<u8> {
-    pem::parse(key("public.pem")).unwrap().contents()[26..].into()
+    der_of("public.pem")[26..].into()
+}
+
+#[test]
+fn keys_of_other_programs_and_curves_give_their_public_keys() {
+    let (rig, p384) = (Rig::new(), "p384-public.pem");
+    let user = rig.user();
+    for (file, public) in [
+        ("p256-leading-zero.pem", "p256-leading-zero-public.pem"),
+        ("p256-short.openssh", "p256-short-public.pem"),
+        ("ed25519.pem", "ed25519-public.pem"),
+        ("p384.pem", p384),
+        ("p384.openssh", p384),
+        ("p384-java.p12", p384),
+        ("p384-no-passphrase.p12", p384),
+        ("p384-rc2.p12", p384),
+    ] {
+        let output = rig.import(file, &key(file), "sesame");
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let imported = user.private_keys(Some(file))[0];
+        assert_eq!(user.attribute(imported, PUBLIC_KEY_INFO), der_of(public), "{file}");
+    }
+
+    // OpenSSH's format starts with the public key, in the clear.
+    assert!(rig
+        .import("ssh", text("openssh").replace('\n', "\r\n").as_bytes(), "")
+        .status
+        .success());
+    let point = user.attribute(user.private_keys(Some("ssh"))[0], EC_POINT);
+    assert!(test_support::contains(&der_of("openssh"), &point[2..]));
+}
+
+#[test]
+fn a_bundle_gives_its_certificates_too() {
+    let rig = Rig::new();
+    let output = rig.import("a", &key("p384-chain.p12"), "sesame");
+    let expected = [
+        r#"certificate            label="a"  id=61"#,
+        r#"private key  P-384     label="a"  id=61"#,
+        r#"public key   P-384     label="a"  id=61"#,
+        r#"certificate            label="a chain"  id="#,
+    ];
+    assert_eq!(Vec::from_iter(String::from_utf8_lossy(&output.stdout).lines()), expected);
+    let user = rig.user();
+    let own = stored(b"a").with(CLASS, CERTIFICATE.to_le_bytes());
+    let own = user.attributes(user.handles(Request::Find(own))[0]);
+    assert!(own.get(SUBJECT).unwrap().ends_with(b"site"));
+    assert!(own.get(ISSUER).unwrap().ends_with(b"authority"));
 }
 
 #[test]
 fn anything_else_is_refused_with_its_cause() {
     let (rig, pem) = (Rig::new(), text("rsa.pem"));
-    let der = |name| pem::parse(key(name)).unwrap().into_contents();
     let mut unsound = key("rsa-pkcs1.der");
     unsound[100] ^= 1;
     for (bytes, cause) in [
@@ -85,15 +134,15 @@ fn anything_else_is_refused_with_its_cause() {
         (key("rsa-pkcs1-aes256.pem"), "passphrase is wrong"),
         (key("p256-pbes1.pem"), "openssl pkcs8"),
         (key("rsa-1024.pem"), "1024 bits"),
-        (key("p384.pem"), "P-384"),
-        (key("ed25519.pem"), "Ed25519"),
-        (key("openssh"), "ssh-keygen"),
-        (key("bundle.p12"), "PKCS#12"),
+        (key("p521.pem"), "P-521"),
+        (key("rsa.openssh"), "passphrase is wrong"),
+        (key("bundle.p12"), "passphrase is wrong"),
+        (key("bundle.p12")[..500].into(), "cut short"),
         (key("certificate.pem"), "CERTIFICATE"),
-        (der("certificate.pem"), "a certificate"),
+        (der_of("certificate.pem"), "a certificate"),
         (key("public.pem"), "PUBLIC KEY"),
-        (der("public.pem"), "a public key"),
-        (unsound, "neither a sound RSA key"),
+        (der_of("public.pem"), "a public key"),
+        (unsound, "the key is damaged"),
         (key("rsa-pkcs1.der")[..500].into(), "cut short"),
         (pem[..500].into(), "cut short"),
         (pem.replacen("MII", "M*I", 1).into(), "not Base64"),
@@ -109,6 +158,9 @@ fn anything_else_is_refused_with_its_cause() {
             "{cause}: {said}"
         );
     }
+    // NSS leaves out a NULL that AWS-LC insists on.
+    let said = rig.import("key", &key("p384-nss.p12"), "sesame").stderr;
+    assert_mentions(String::from_utf8_lossy(&said), &["openssl pkcs12"]);
     assert_eq!(rig.files("object-"), [] as [PathBuf; 0]);
 }
 

@@ -6,7 +6,8 @@ use crate::rig::*;
 fn only_the_user_sees_uses_or_changes_a_key() {
     let rig = Rig::new();
     let key = rig.user().generate("key");
-    let forger = Client { ticket: Some([7; 16]), ..rig.anonymous() };
+    let mut forger = rig.anonymous();
+    forger.context.login_id = Some([7; 16]);
     for (client, refusal) in [
         (rig.anonymous(), Refusal::NotLoggedIn),
         (rig.log_in(Role::Officer, OFFICER_PIN).unwrap(), Refusal::NotLoggedIn),
@@ -16,15 +17,18 @@ fn only_the_user_sees_uses_or_changes_a_key() {
             Request::Sign(key, Signing::Ecdsa, &[0; 32]),
             Request::Decrypt(key, Padding::None, &[0; 256]),
         ];
-        let changes = [
+        for request in uses.into_iter().chain([new_pair(b"")]) {
+            assert_eq!(client.refusal(request), refusal);
+        }
+        let unseen = if refusal == Refusal::StaleLogin { refusal } else { Refusal::NoSuchObject };
+        for request in [
             Request::Destroy(key),
             Request::SetAttributes(key, Attributes::default()),
-            new_pair(b""),
-        ];
-        uses.into_iter()
-            .chain(changes)
-            .for_each(|request| assert_eq!(client.refusal(request), refusal));
-        assert!(client.ask(Request::Attributes(key)).is_err());
+            Request::Copy(key, flags(&[(TOKEN, false), (PRIVATE, false)])),
+            Request::Attributes(key),
+        ] {
+            assert_eq!(client.refusal(request), unseen);
+        }
     }
     assert_eq!(rig.anonymous().private_keys(None), []);
     assert_eq!(rig.user().refusal(Request::InitPin(b"mine now")), Refusal::NotLoggedIn);
@@ -32,38 +36,21 @@ fn only_the_user_sees_uses_or_changes_a_key() {
 }
 
 #[test]
-fn a_key_cannot_be_made_extractable_or_given_another_use() {
-    let rig = Rig::new();
-    let (user, mut private) = (rig.user(), defaults::of(PRIVATE_KEY, false));
-    private.set_flags(&[EXTRACTABLE], true);
-    private.set_flags(&[SENSITIVE, PRIVATE, SIGN], false);
-    let key = user.handles(Request::AddKey { source: Source::NewP256, private, public: None })[0];
-    assert_eq!(
-        [EXTRACTABLE, SENSITIVE, PRIVATE].map(|kind| user.attribute(key, kind)),
-        [[0], [1], [1]]
-    );
-    assert_eq!(
-        user.refusal(Request::SetAttributes(key, Attributes([(SIGN, vec![1])].into()))),
-        Refusal::ReadOnly
-    );
-    assert_eq!(user.refusal(Request::Sign(key, Signing::Ecdsa, &[0; 32])), Refusal::NotPermitted);
-
-    // It may only sign, and a raw signature would decrypt.
-    let (der, private) = (
-        pem::parse(fs::read(sample("keys/rsa.pem")).unwrap()).unwrap(),
-        defaults::of(PRIVATE_KEY, false),
-    );
-    let key = user.handles(Request::AddKey {
-        source: Source::Pkcs8(der.contents()),
-        private,
-        public: None,
-    })[0];
-    assert_eq!(user.bytes(Request::Sign(key, Signing::Pkcs1(None), &[1])).len(), 256);
-    assert_eq!(user.refusal(Request::Sign(key, Signing::RawRsa, &[1])), Refusal::NotPermitted);
+fn an_empty_store_is_initialized_only_with_the_owners_secret() {
+    use std::os::unix::fs::MetadataExt;
+    let mut rig = Rig::empty();
+    rig.start();
+    for owner in [None, Some([0; 32])] {
+        let request = Request::InitToken { officer_pin: b"mine", label: [0; 32], owner };
+        assert_eq!(rig.anonymous().refusal(request), Refusal::NotOwner);
+    }
+    assert_eq!(rig.anonymous().refusal(Request::BeginReceive([0; 32])), Refusal::NotOwner);
+    assert_eq!(fs::metadata(rig.path("socket.owner")).unwrap().mode() & 0o777, 0o600);
+    assert!(rig.snapshot().is_empty() && rig.log().contains("the store is empty"));
 }
 
 #[test]
-fn a_wrong_pin_holds_up_every_client_and_changes_nothing() {
+fn a_wrong_pin_holds_up_every_client_of_its_user_and_changes_nothing() {
     let rig = Rig::new();
     let (key, start) = (rig.user().generate("key"), Instant::now());
     assert_eq!(rig.log_in(Role::User, b"guess").err(), Some(Refusal::WrongPin));
@@ -72,7 +59,11 @@ fn a_wrong_pin_holds_up_every_client_and_changes_nothing() {
         Refusal::WrongPin
     );
     assert_eq!(
-        rig.anonymous().refusal(Request::InitToken { officer_pin: b"guess", label: [0; 32] }),
+        rig.anonymous().refusal(Request::InitToken {
+            officer_pin: b"guess",
+            label: [0; 32],
+            owner: None
+        }),
         Refusal::WrongPin
     );
     rig.user().assert_signs(key);
@@ -86,7 +77,7 @@ fn a_login_ends_with_its_client_a_new_pin_or_a_new_token() {
     let sign =
         |client: &Client, key| client.ask(Request::Sign(key, Signing::Ecdsa, &[0; 32])).err();
     let (user, leaver) = (rig.user(), rig.user());
-    let (key, heir) = (user.generate("key"), Client { ticket: leaver.ticket, ..rig.anonymous() });
+    let (key, heir) = (user.generate("key"), Client { context: leaver.context, ..rig.anonymous() });
     drop(leaver);
     await_true("the login has ended", || sign(&heir, key) == Some(Refusal::StaleLogin));
 
@@ -116,7 +107,7 @@ fn a_key_is_deleted_under_its_signers_and_its_handle_is_then_stale() {
             user.ask(Request::Destroy(key)).unwrap();
             assert_eq!(
                 signers.map(|signer| signer.join().unwrap()),
-                [Some(Refusal::NoSuchObject); 3]
+                [const { Some(Refusal::NoSuchObject) }; 3]
             );
         });
     }

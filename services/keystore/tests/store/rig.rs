@@ -7,16 +7,17 @@ use std::process::{Command, Output};
 pub use std::thread;
 pub use std::time::{Duration, Instant};
 
-pub use fastsgx_keystore::{defaults, ClientError, Connection};
+pub use fastsgx_keystore::{socket, ClientError, Connection};
 pub use fastsgx_keystore_protocol::attribute::*;
 pub use fastsgx_keystore_protocol::{
-    Answer, Handle, LoginId, Padding, Refusal, Request, Role, Signing, Source,
+    Answer, Context, Handle, Hash, KeyType, Padding, Refusal, Request, Role, Signing, Source,
 };
 use p256::ecdsa::signature::hazmat::PrehashVerifier;
 use p256::ecdsa::{Signature, VerifyingKey};
 use tempfile::TempDir;
 pub use test_support::await_true;
-use test_support::{Process, Signal};
+use test_support::Process;
+pub use test_support::{assert_mentions, Signal};
 
 pub const PIN: &[u8] = b"user's pin 7351";
 pub const OFFICER_PIN: &[u8] = b"officer's pin 9024";
@@ -30,12 +31,14 @@ pub struct Rig {
     pub folder: TempDir,
     /// The signed image, which runs in simulation.
     pub image: Option<PathBuf>,
+    /// Further options for the server.
+    pub options: &'static [&'static str],
 }
 
 impl Rig {
     /// Returns a rig that has no server yet.
     pub fn empty() -> Self {
-        Rig { folder: tempfile::tempdir().unwrap(), server: None, image: None }
+        Rig { folder: tempfile::tempdir().unwrap(), server: None, image: None, options: &[] }
     }
 
     /// Returns a rig whose token has both PINs set.
@@ -46,10 +49,24 @@ impl Rig {
         rig
     }
 
+    /// Returns a rig with no server yet, whose store is a copy of a fixture.
+    pub fn with_store(fixture: &str) -> Self {
+        let rig = Rig::empty();
+        fs::create_dir(rig.path("store")).unwrap();
+        for entry in fs::read_dir(sample(fixture)).unwrap().map(Result::unwrap) {
+            fs::copy(entry.path(), rig.path("store").join(entry.file_name())).unwrap();
+        }
+        rig
+    }
+
+    pub fn init_token(&self) {
+        let owner = socket::read(&self.path("socket"), socket::OWNER).ok();
+        let request = Request::InitToken { officer_pin: OFFICER_PIN, label: [b't'; 32], owner };
+        self.anonymous().ask(request).unwrap();
+    }
+
     pub fn initialize(&self) {
-        self.anonymous()
-            .ask(Request::InitToken { officer_pin: OFFICER_PIN, label: [b't'; 32] })
-            .unwrap();
+        self.init_token();
         self.log_in(Role::Officer, OFFICER_PIN).unwrap().ask(Request::InitPin(PIN)).unwrap();
     }
 
@@ -62,14 +79,15 @@ impl Rig {
         command.current_dir(self.folder.path()).env("SGX_MODE", "SIM");
         command
             .env("FASTSGX_KEYD_SOCKET", "socket")
-            .env("FASTSGX_KEYD_PIN", str::from_utf8(PIN).unwrap());
+            .env("FASTSGX_KEYD_PIN", str::from_utf8(PIN).unwrap())
+            .env("FASTSGX_KEYD_SO_PIN", str::from_utf8(OFFICER_PIN).unwrap());
         command
     }
 
     /// Returns whether the server serves. If not, it has exited.
     pub fn try_start(&mut self) -> bool {
         let mut keyd = self.keyd();
-        keyd.args(["--socket", "socket", "--store", "store"]);
+        keyd.args(["--socket", "socket", "--store", "store"]).args(self.options);
         let signed = self.image.as_deref().map(|image| (image, "SIM"));
         !self.server.insert(Process::start_service(&mut keyd, signed, Signal::KILL)).has_exited()
     }
@@ -92,6 +110,31 @@ impl Rig {
     pub fn restart(&mut self) {
         self.kill();
         self.start();
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.server.as_ref().unwrap().signal(signal);
+    }
+
+    /// Lets the server's files grow to `bytes` at most, which fails a write half way as a full disk does.
+    #[allow(unsafe_code)]
+    pub fn limit_files(&self, bytes: u64) {
+        let limit = libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
+        // SAFETY: it reads one limit, for this test's own child.
+        let status =
+            unsafe { libc::prlimit(self.pid(), libc::RLIMIT_FSIZE, &limit, std::ptr::null_mut()) };
+        assert_eq!(status, 0);
+    }
+
+    /// Returns what `list` prints.
+    pub fn list(&self) -> String {
+        Process::run(self.keyd().arg("list"))
+    }
+
+    /// Returns the store's files with their contents, but for the audit log.
+    pub fn snapshot(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        let files = self.files("").into_iter().filter(|path| !path.ends_with("audit.log"));
+        files.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
     }
 
     pub fn pid(&self) -> i32 {
@@ -122,15 +165,17 @@ impl Rig {
     }
 
     pub fn anonymous(&self) -> Client {
-        Client { connection: Connection::open(&self.path("socket")).unwrap(), ticket: None }
+        let connection = Connection::open(&self.path("socket")).unwrap();
+        Client { connection, context: Context::default() }
     }
 
     pub fn log_in(&self, role: Role, pin: &[u8]) -> Result<Client, Refusal> {
-        let client = self.anonymous();
-        let Answer::LoginId(ticket) = client.ask(Request::Login(role, pin))? else {
-            panic!("it is no ticket")
+        let mut client = self.anonymous();
+        let Answer::LoginId(login_id) = client.ask(Request::Login(role, pin))? else {
+            panic!("it is no login")
         };
-        Ok(Client { ticket: Some(ticket), ..client })
+        client.context.login_id = Some(login_id);
+        Ok(client)
     }
 
     pub fn user(&self) -> Client {
@@ -151,19 +196,36 @@ impl Rig {
 
 pub struct Client {
     pub connection: Connection,
-    pub ticket: Option<LoginId>,
+    pub context: Context,
 }
+
+/// A template with these flags.
+pub fn flags(flags: &[(u64, bool)]) -> Attributes {
+    let mut template = Attributes::default();
+    flags.iter().for_each(|&(kind, value)| template.set_flag(kind, value));
+    template
+}
+
+/// The template of a token object.
+pub fn stored(label: &[u8]) -> Attributes {
+    flags(&[(TOKEN, true)]).with(LABEL, label)
+}
+
+pub const NEW_P256: Source<'static> = Source::NewOnCurve(KeyType::P256);
 
 /// The request for a new pair on P-256.
 pub fn new_pair(label: &[u8]) -> Request<'static> {
-    let [private, public] = [PRIVATE_KEY, PUBLIC_KEY]
-        .map(|class| Attributes([(LABEL, label.into())].into()).or(defaults::of(class, false)));
-    Request::AddKey { source: Source::NewP256, private, public: Some(public) }
+    Request::AddKey { source: NEW_P256, private: stored(label), public: Some(stored(label)) }
+}
+
+/// The contents of a PEM file among the sample keys.
+pub fn der_of(name: &str) -> Vec<u8> {
+    pem::parse(fs::read(sample("keys").join(name)).unwrap()).unwrap().into_contents()
 }
 
 impl Client {
     pub fn ask(&self, request: Request<'_>) -> Result<Answer, Refusal> {
-        self.connection.ask(self.ticket, &request).map_err(|error| match error {
+        self.connection.ask(self.context, &request).map_err(|error| match error {
             ClientError::Refused(refusal) => refusal,
             other => panic!("{other}"),
         })
@@ -176,7 +238,7 @@ impl Client {
 
     #[track_caller]
     pub fn handles(&self, request: Request<'_>) -> Vec<Handle> {
-        let Ok(Answer::Handles(handles)) = self.ask(request) else { panic!("it gave no handles") };
+        let Answer::Handles(handles) = self.ask(request).unwrap() else { panic!("no handles") };
         handles
     }
 
@@ -192,18 +254,35 @@ impl Client {
     }
 
     pub fn private_keys(&self, label: Option<&str>) -> Vec<Handle> {
-        let wanted = [(CLASS, PRIVATE_KEY.to_le_bytes().into())]
-            .into_iter()
-            .chain(label.map(|label| (LABEL, label.into())));
-        self.handles(Request::Find(Attributes(wanted.collect())))
+        let mut wanted = Attributes::default().with(CLASS, PRIVATE_KEY.to_le_bytes());
+        label.into_iter().for_each(|label| wanted.set(LABEL, label));
+        self.handles(Request::Find(wanted))
+    }
+
+    #[track_caller]
+    pub fn attributes(&self, object: Handle) -> Attributes {
+        let Answer::Attributes(all) = self.ask(Request::Attributes(object)).unwrap() else {
+            panic!("it gave no attributes")
+        };
+        all
     }
 
     #[track_caller]
     pub fn attribute(&self, object: Handle, kind: u64) -> Vec<u8> {
-        let Ok(Answer::Attributes(attributes)) = self.ask(Request::Attributes(object)) else {
-            panic!("there is no such object")
+        self.attributes(object).get(kind).expect("it has no such attribute").into()
+    }
+
+    /// Has ring check a signature of a key on P-384 or Ed25519, for the public key in this sample.
+    #[track_caller]
+    pub fn assert_signs_for(&self, key: Handle, how: Signing, public: &str) {
+        use ring::digest::{digest, SHA384};
+        use ring::signature::{UnparsedPublicKey, ECDSA_P384_SHA384_FIXED, ED25519};
+        let (info, hash) = (der_of(public), digest(&SHA384, b"message"));
+        let (public, data) = match how {
+            Signing::EdDsa => (UnparsedPublicKey::new(&ED25519, &info[12..]), &b"message"[..]),
+            _ => (UnparsedPublicKey::new(&ECDSA_P384_SHA384_FIXED, &info[23..]), hash.as_ref()),
         };
-        attributes.get(kind).unwrap_or_default().into()
+        public.verify(b"message", &self.bytes(Request::Sign(key, how, data))).unwrap();
     }
 
     /// Checks that a key on P-256 signs, for its own public point.

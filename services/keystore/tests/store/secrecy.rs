@@ -1,6 +1,6 @@
 //! What another attached process, or a reader of the files, can learn and do.
 
-use fastsgx_keystore_protocol::host::{LOAD, LOG, READY};
+use fastsgx_keystore_protocol::host::{AUDIT, HANDSHAKE, NOTICE};
 use fastsgx_keystore_protocol::{FRAME, HELLO, SERVER};
 use fastsgx_untrusted::{attach, Eid, Error, Mid};
 use rsa::pkcs1::DecodeRsaPrivateKey;
@@ -21,8 +21,10 @@ fn no_key_pin_or_plaintext_is_in_the_region_the_store_or_the_logs() {
     // In both orders, since limbs are little-endian.
     let pieces = numbers
         .flat_map(|number| [number[8..24].into(), number[8..24].iter().rev().copied().collect()]);
-    let secrets: Vec<Vec<u8>> =
-        pieces.chain([PIN, OFFICER_PIN, PLAINTEXT].map(Vec::from)).collect();
+    let secrets: Vec<Vec<u8>> = pieces
+        .chain([PIN, OFFICER_PIN, PLAINTEXT].map(Vec::from))
+        .chain([fs::read(rig.path("socket.owner")).unwrap()])
+        .collect();
     // A buffer is used again, so the region is searched after each step.
     let look = |step: &str| {
         let files = rig.files("").into_iter().chain([rig.path("socket.pub")]);
@@ -65,7 +67,7 @@ fn a_client_sends_no_pin_to_a_server_without_the_published_key() {
     let (rig, other) = (Rig::new(), Rig::new());
     fs::copy(other.path("socket.pub"), rig.path("socket.pub")).unwrap();
     assert!(matches!(
-        rig.anonymous().connection.ask(None, &Request::Login(Role::User, PIN)),
+        rig.anonymous().connection.ask(Context::default(), &Request::Login(Role::User, PIN)),
         Err(ClientError::Impostor)
     ));
 }
@@ -76,10 +78,10 @@ fn junk_from_a_client_gets_no_answer_and_stops_nobody() {
     let (user, mut worker) = (rig.user(), attach(rig.path("socket")).unwrap().1);
     let key = user.generate("key");
     for len in [0, 1, 8, 9, 64, 200, 65_536] {
-        for (to, mid) in [FRAME, HELLO, LOAD, READY, Mid(0)]
+        for (to, mid) in [FRAME, HELLO, HANDSHAKE, NOTICE, Mid(0)]
             .map(|mid| (SERVER, mid))
             .into_iter()
-            .chain([(Eid::HOST, LOG)])
+            .chain([(Eid::HOST, AUDIT)])
         {
             let reply = worker.call(to, mid, &vec![1; len]).map(|reply| reply.to_vec());
             assert!(reply == Err(Error::Unanswered) || mid == HELLO, "{len} bytes as {mid:?}");

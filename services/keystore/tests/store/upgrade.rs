@@ -4,17 +4,14 @@ use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use fastsgx_untrusted::internal::Sdk;
-use test_support::{build_image, cargo, succeed};
+use test_support::{cargo, simulation_image, succeed};
 
 use crate::rig::*;
 
-#[test]
-#[ignore = "needs the Intel SGX SDK"]
-fn a_store_opens_after_an_upgrade_and_for_nobody_else() {
-    let (mut rig, sdk) = (Rig::empty(), Sdk::find().unwrap());
-    let folder = rig.path("images");
+/// Returns a function that signs the enclave with the key "ours" or "theirs", a product and a version.
+pub fn signer(folder: PathBuf) -> impl Fn(&str, u16, u32) -> Option<PathBuf> {
+    let (sdk, unsigned) = (Sdk::find().unwrap(), simulation_image("fastsgx-keystore-enclave"));
     fs::create_dir(&folder).unwrap();
-    build_image("fastsgx-keystore-enclave", "--sim", &folder);
     for key in ["ours", "theirs"] {
         succeed(
             Command::new("openssl")
@@ -23,24 +20,27 @@ fn a_store_opens_after_an_upgrade_and_for_nobody_else() {
         );
     }
     // The heap's size is part of the measurement, so each version is another build.
-    let sign = |key: &str, product: u16, version: u32| {
+    move |key, product, version| {
         let heap = (8 + version) << 20;
         let settings = format!(
             "<EnclaveConfiguration><ProdID>{product}</ProdID><ISVSVN>{version}</ISVSVN>\
              <TCSNum>8</TCSNum><HeapMaxSize>{heap}</HeapMaxSize></EnclaveConfiguration>"
         );
         fs::write(folder.join("config"), settings).unwrap();
-        let (image, mut signer) = (
-            format!("{key}-{product}-{version}.so"),
-            Command::new(sdk.root.join("bin/x64/sgx_sign")),
-        );
-        signer
-            .current_dir(&folder)
-            .args(["sign", "-resign", "-key", key, "-config", "config", "-out", &image]);
-        succeed(signer.args(["-enclave", "fastsgx-keystore-enclave.signed.so"]));
+        let image = format!("{key}-{product}-{version}.so");
+        let mut signer = Command::new(sdk.root.join("bin/x64/sgx_sign"));
+        signer.current_dir(&folder);
+        signer.args(["sign", "-resign", "-key", key, "-config", "config", "-out", &image]);
+        succeed(signer.arg("-enclave").arg(&unsigned));
         Some(folder.join(image))
-    };
+    }
+}
 
+#[test]
+#[ignore = "needs the Intel SGX SDK"]
+fn a_store_opens_after_an_upgrade_and_for_nobody_else() {
+    let mut rig = Rig::empty();
+    let sign = signer(rig.path("images"));
     rig.image = sign("ours", 1, 2);
     rig.start();
     rig.initialize();
@@ -64,11 +64,7 @@ fn a_store_opens_after_an_upgrade_and_for_nobody_else() {
 #[test]
 #[ignore = "needs the Intel SGX SDK"]
 fn a_sealed_store_of_format_1_opens_once_its_signer_is_the_development_key() {
-    let mut rig = Rig::empty();
-    fs::create_dir(rig.path("store")).unwrap();
-    for entry in fs::read_dir(sample("format-1-sealed")).unwrap().map(Result::unwrap) {
-        fs::copy(entry.path(), rig.path("store").join(entry.file_name())).unwrap();
-    }
+    let mut rig = Rig::with_store("format-1-sealed");
 
     // A workspace of links has a development key of its own, and leaves the checkout's alone.
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap();

@@ -5,11 +5,9 @@
 
 use std::error::Error;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
-use fastsgx_attest::{is_simulated, Identity, Policy, TcbStatus, Verifier};
+use fastsgx_attest::{Verifier, Versions};
 use fastsgx_tls::{Certificate, EnclaveClient, Key, Server};
-use fastsgx_trusted::report::own_identity;
 use fastsgx_trusted::service::Dispatcher;
 use fastsgx_trusted::{service, Eid, Worker};
 use ring::digest::{digest, SHA256};
@@ -22,18 +20,6 @@ use crate::state::{lock, Job, SecretHash, State, SHARING_PORT};
 pub const PEER: &str = "peer";
 /// The most machines that can be connected to ask for the key.
 pub const MAX_JOINING: u32 = 64;
-
-/// A platform gets the key if it is up to date, or if it needs only the hardening that this build has.
-/// These are constants because the host must not choose them.
-const ALLOWED_STATUS: TcbStatus = TcbStatus::SWHardeningNeeded;
-const ALLOWED_ADVISORIES: &[&str] = &[
-    "INTEL-SA-00615",
-    "INTEL-SA-00657",
-    #[cfg(fastsgx_lvi_load)]
-    "INTEL-SA-00334",
-];
-/// 1 December 2026. Whatever time the host names, collateral that had expired by then is refused.
-const EARLIEST: Duration = Duration::from_secs(1_796_083_200);
 
 /// The key in PKCS #8, and the certificate that is installed.
 #[derive(Serialize, Deserialize)]
@@ -77,7 +63,7 @@ fn hash(secret: &[u8]) -> SecretHash {
 /// Returns the job of giving the key away. An older version may have a flaw, so it gets none.
 pub(crate) fn job(worker: &mut Worker, secret: &[u8]) -> Result<Job, Box<dyn Error>> {
     let server = Server::new(SHARING_PORT, Certificate::attested(worker, &[])?)
-        .require_attestation(verifier(worker, |own_version| own_version)?)
+        .require_attestation(Verifier::own_product(worker, Versions::SameOrLater)?)
         .max_connections(MAX_JOINING)
         .max_buffered(4 << 20);
     Ok(Job::Share(server, hash(secret)))
@@ -86,7 +72,8 @@ pub(crate) fn job(worker: &mut Worker, secret: &[u8]) -> Result<Job, Box<dyn Err
 /// Gets the key from the host's peer, with the certificate that is installed there. That may run an
 /// older version, so that a site can be upgraded one machine at a time.
 pub(crate) fn join(worker: &mut Worker, secret: &[u8]) -> Result<Joined, Box<dyn Error>> {
-    let (own, verifier) = (Certificate::attested(worker, &[])?, verifier(worker, |_| 0)?);
+    let own = Certificate::attested(worker, &[])?;
+    let verifier = Verifier::own_product(worker, Versions::Any)?;
     let mut client =
         EnclaveClient::connect(worker, PEER, verifier, Some(&own)).map_err(|error| {
             format!("{error}; --join needs the address of the other machine's --share")
@@ -96,21 +83,4 @@ pub(crate) fn join(worker: &mut Worker, secret: &[u8]) -> Result<Joined, Box<dyn
     let answer = answer.map_err(|error| format!("{error}; the other machine's log may say why"))?;
     let Shared(key, issued) = answer.ok_or("the other machine has another secret")?;
     Ok(Joined { key: Key::from_pkcs8(&Zeroizing::new(key))?, issued })
-}
-
-/// Accepts this enclave's signer and product, and nothing that protects less than this enclave does.
-fn verifier(worker: &Worker, min_version: fn(u16) -> u16) -> Result<Verifier, Box<dyn Error>> {
-    let Identity::Sgx(own) = own_identity(worker)? else {
-        return Ok(
-            Verifier::new(Policy::new().allow_insecure_native()).allow_insecure_development()
-        );
-    };
-    let policy = Policy::new().signer(own.mr_signer, own.product, min_version(own.version));
-    let verifier = Verifier::new(if own.is_debug { policy.allow_debug() } else { policy });
-    if is_simulated(worker) {
-        return Ok(verifier.allow_insecure_development());
-    }
-    let verifier =
-        verifier.not_before(SystemTime::UNIX_EPOCH + EARLIEST).allow_status(ALLOWED_STATUS);
-    Ok(ALLOWED_ADVISORIES.iter().fold(verifier, |verifier, &id| verifier.allow_advisory(id)))
 }

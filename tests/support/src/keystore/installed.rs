@@ -2,6 +2,7 @@
 
 use std::env;
 use std::path::PathBuf;
+use std::process::Command;
 
 /// A file that a test cannot do without.
 #[derive(Clone, Copy, Debug)]
@@ -11,6 +12,8 @@ pub enum Need {
     Library(&'static str),
     /// A package in a folder of `PYTHONPATH`.
     Python(&'static str),
+    /// Root, with the right to make namespaces. Its path is that of `unshare`.
+    Namespaces,
 }
 
 pub const OPENSSL: Need = Need::Program("openssl");
@@ -35,6 +38,10 @@ impl Need {
                 let folders = env::split_paths(&listed).chain(["/usr/lib/x86_64-linux-gnu".into()]);
                 folders.map(|folder| folder.join(name)).find(|path| path.is_file())
             }
+            Need::Namespaces => crate::find("unshare").filter(|unshare| {
+                let probe = ["--mount", "--net", "--pid", "--fork", "true"];
+                Command::new(unshare).args(probe).output().is_ok_and(|it| it.status.success())
+            }),
             Need::Python(name) => {
                 let listed = env::var_os("PYTHONPATH")?;
                 env::split_paths(&listed).map(|folder| folder.join(name)).find(|path| path.is_dir())

@@ -72,7 +72,8 @@ impl Key {
             return self.write_with_p11tool(token);
         }
         let names = format!("--id {} --label {self}", self.id());
-        token.user(&format!("--write-object {self}.key --type privkey {names}"));
+        let derives = if Key::NIST.contains(&self) { "--usage-derive" } else { "" };
+        token.user(&format!("--write-object {self}.key --type privkey {names} {derives}"));
         token.user(&format!("--write-object {self}.pub --type pubkey {names}"));
     }
 

@@ -1,20 +1,28 @@
 //! The audit log: one line for each use, of `name=value` fields.
 
-use std::collections::{HashMap, VecDeque};
 use std::fmt::Write as _;
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use fastsgx_daemon::log;
-use fastsgx_keystore_protocol::host::Entry;
+use fastsgx_keystore_protocol::host::{Entry, Process};
 use fastsgx_keystore_protocol::Refusal;
-use fastsgx_untrusted::ClientEvent;
+use rustix::fs::fstatvfs;
 
-/// How many clients that have left are still known. Their last entries may be on their way.
-const REMEMBERED: usize = 4096;
+use crate::error::Result;
+
+/// By default a file is rotated at this size, or at this share of its disk if that is less.
+const DEFAULT_SIZE: u64 = 64 << 20;
+const SHARE_OF_DISK: u64 = 20;
+const OLDER_FILES: u32 = 4;
+/// The log leaves this much of its disk free, which is enough for any change to the store.
+const RESERVE: u64 = 256 << 10;
+
+/// How the last line ends, if the server has stopped in order.
+const STOPPED: &str = " action=stop result=ok\n";
 
 /// Quotes any bytes, so that they stay on one line and cannot pass for a field or steer a terminal.
 pub fn quote(bytes: &[u8]) -> String {
@@ -25,89 +33,136 @@ pub fn quote(bytes: &[u8]) -> String {
 }
 
 /// A refusal's `result`. Programs read these words, so they stay.
-fn word(refusal: Refusal) -> &'static str {
+fn word(refusal: &Refusal) -> &'static str {
     use Refusal::*;
     match refusal {
         WrongPin => "wrong-pin",
         NotLoggedIn | StaleLogin | Wait(_) => "not-logged-in",
         NoToken | NoUserPin => "not-initialized",
         NoSuchObject => "no-such-object",
-        NotPermitted | ReadOnly => "not-permitted",
-        Malformed | PinLength | WrongKeyType | BadAttribute | BadKey | KeySize | DataLength
-        | BadData => "bad-request",
-        Full | Storage(_) | Unavailable => "failed",
+        NotPermitted | NotOwner | ReadOnly(_) | ReadOnlySession | Unprotected => "not-permitted",
+        Malformed | PinLength | WrongKeyType | UnknownAttribute(_) | BadAttribute | Incomplete
+        | Inconsistent(_) | BadKey | Curve | KeySize | DataLength | BadData => "bad-request",
+        Full | Storage(_) | Unavailable | Transfer(_) => "failed",
     }
 }
 
-/// The process and the user of each client.
-#[derive(Default)]
-pub struct Clients {
-    known: HashMap<u32, (u32, u32)>,
-    left: VecDeque<u32>,
+fn start_of_line(Process { pid, uid }: Process) -> String {
+    format!("{} pid={pid} uid={uid}", humantime::format_rfc3339_millis(SystemTime::now()))
 }
 
-impl Clients {
-    pub fn note(&mut self, event: &ClientEvent<'_>) {
-        match event {
-            ClientEvent::Attached { eid, credentials, .. } => {
-                _ = self.known.insert(eid.0, (credentials.pid, credentials.uid))
-            }
-            ClientEvent::Left { eid, .. } => self.left.push_back(eid.0),
-            _ => {}
-        }
-        if self.left.len() > REMEMBERED {
-            self.left.pop_front().and_then(|eid| self.known.remove(&eid));
-        }
-    }
+/// Returns a line about the server itself.
+fn own_line(rest: &str) -> String {
+    let uid = rustix::process::geteuid().as_raw();
+    start_of_line(Process { pid: std::process::id(), uid }) + rest
 }
 
 pub struct AuditLog {
     path: PathBuf,
+    /// The size at which it is rotated.
+    limit: u64,
     /// The lines that have not been written yet.
     lines: String,
+    /// How many lines have gone to the server's log since the file last took any.
+    diverted: usize,
 }
 
 impl AuditLog {
-    pub fn open(path: PathBuf) -> crate::error::Result<Self> {
-        let log = AuditLog { path, lines: String::new() };
-        log.append()
+    /// Records the start, and that lines may be missing if the last server did not record its stop.
+    pub fn open(path: PathBuf, limit_kib: Option<u32>) -> Result<Self> {
+        let mut log = AuditLog { path, limit: u64::MAX, lines: String::new(), diverted: 0 };
+        log.begin(limit_kib)
             .map_err(|error| format!("cannot write the audit log {:?}: {error}", log.path))?;
+        log.flush_and_sync();
         Ok(log)
     }
 
-    pub fn add(&mut self, clients: &Clients, Entry { client, action, object, outcome }: Entry<'_>) {
-        let time = humantime::format_rfc3339_millis(SystemTime::now());
-        let who = clients
-            .known
-            .get(&client)
-            .map_or("pid=? uid=?".into(), |(pid, uid)| format!("pid={pid} uid={uid}"));
-        let result = outcome.map_or_else(word, |()| "ok");
-        let object =
-            object.map(|(handle, label)| format!(" object={handle:016x} label={}", quote(label)));
-        let _ = writeln!(
-            self.lines,
-            "{time} {who} action={action} result={result}{}",
-            object.unwrap_or_default()
-        );
-    }
-
-    /// It opens the file anew, so that a log which has been rotated is begun again.
-    fn append(&self) -> io::Result<()> {
-        let mut file = File::options().append(true).create(true).mode(0o600).open(&self.path)?;
-        let len = file.metadata()?.len();
-        // Half a line would spoil the next too.
-        file.write_all(self.lines.as_bytes()).inspect_err(|_| _ = file.set_len(len))
-    }
-
-    /// Lines that the file does not take go to the server's log.
-    pub fn flush(&mut self) {
-        if self.lines.is_empty() {
-            return;
-        } else if let Err(error) = self.append() {
-            self.lines.lines().for_each(|line| {
-                log!("cannot write the audit log {:?} ({error}): {line}", self.path)
-            });
+    fn begin(&mut self, limit_kib: Option<u32>) -> io::Result<()> {
+        let file = self.file()?;
+        let (len, disk) = (file.metadata()?.len(), fstatvfs(&file)?);
+        self.limit = match (limit_kib, disk.f_blocks * disk.f_frsize) {
+            (Some(0), _) => u64::MAX,
+            (Some(kib), _) => u64::from(kib) << 10,
+            // Some file systems have no size.
+            (None, 0) => DEFAULT_SIZE,
+            (None, size) => DEFAULT_SIZE.min(size / SHARE_OF_DISK),
+        };
+        if len > 0 {
+            let mut end = vec![0; STOPPED.len().min(len as usize)];
+            let start = len - end.len() as u64;
+            File::open(&self.path)?.read_exact_at(&mut end, start)?;
+            if end != STOPPED.as_bytes() {
+                self.lines += if end.ends_with(b"\n") { "" } else { "\n" };
+                self.lines += &own_line(" action=gap result=lines-may-be-missing\n");
+            }
         }
-        self.lines.clear();
+        self.lines += &own_line(" action=start result=ok\n");
+        Ok(())
+    }
+
+    pub fn add(&mut self, Entry { process, action, object, refusal }: Entry<'_>) {
+        let (start, result) = (start_of_line(process), refusal.as_ref().map_or("ok", word));
+        let _ = write!(self.lines, "{start} action={action} result={result}");
+        if let Some((handle, label)) = object {
+            let _ = write!(self.lines, " object={handle:016x} label={}", quote(label));
+        }
+        self.lines.push('\n');
+    }
+
+    /// Records that no line is missing.
+    pub fn close(mut self) {
+        self.lines += &own_line(STOPPED);
+        self.flush_and_sync();
+    }
+
+    /// It opens the file anew, so that a log which has been renamed is begun again.
+    fn file(&self) -> io::Result<File> {
+        File::options().append(true).create(true).mode(0o600).open(&self.path)
+    }
+
+    fn rotate(&self) -> io::Result<()> {
+        let older = |number: u32| self.path.with_added_extension(number.to_string());
+        for number in (1..OLDER_FILES).rev().filter(|&number| older(number).exists()) {
+            fs::rename(older(number), older(number + 1))?;
+        }
+        fs::rename(&self.path, older(1))
+    }
+
+    fn append(&self, text: &str) -> io::Result<File> {
+        let mut file = self.file()?;
+        let metadata = file.metadata()?;
+        if metadata.is_file() {
+            let disk = fstatvfs(&file)?;
+            if disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < RESERVE + text.len() as u64 {
+                return Err(ErrorKind::StorageFull.into());
+            } else if metadata.len() >= self.limit {
+                return self.rotate().and_then(|()| self.append(text));
+            }
+        }
+        // Half a line would spoil the next too.
+        file.write_all(text.as_bytes()).inspect_err(|_| _ = file.set_len(metadata.len()))?;
+        Ok(file)
+    }
+
+    /// Returns the file, if it has taken any lines. Those that it does not take go to the server's log.
+    pub fn flush(&mut self) -> Option<File> {
+        let lines = Some(std::mem::take(&mut self.lines)).filter(|lines| !lines.is_empty())?;
+        let gap = format!(" action=gap result=in-server-log lines={}\n", self.diverted);
+        let gap = if self.diverted > 0 { own_line(&gap) } else { String::new() };
+        let appended = self.append(&(gap + &lines));
+        match &appended {
+            Ok(_) => self.diverted = 0,
+            Err(error) => lines.lines().for_each(|line| {
+                self.diverted += 1;
+                log!("cannot write the audit log {:?} ({error}): {line}", self.path);
+            }),
+        }
+        appended.ok()
+    }
+
+    /// After a loss of power, the last line must still tell whether the server was running.
+    fn flush_and_sync(&mut self) {
+        // A terminal or a pipe cannot be synced.
+        let _ = self.flush().map(|file| file.sync_data());
     }
 }

@@ -1,234 +1,192 @@
-//! Finding the private key in a PEM or DER file.
+//! Reading a private key from a file. A crate parses each format.
 
-use fastsgx_keystore_protocol::{Secret, RSA_BITS};
-use pkcs8::der::asn1::{AnyRef, ObjectIdentifier, OctetStringRef, UintRef};
-use pkcs8::der::{Decode, Encode, Reader, SliceReader, Tag, Tagged};
+use std::ffi::CStr;
+
+use fastsgx_keystore::assemble;
+use fastsgx_keystore_crypto::pkcs12::{self, Bundle, Flaw};
+use fastsgx_keystore_crypto::{identifier, key_type};
+use fastsgx_keystore_protocol::attribute::bit_len;
+use fastsgx_keystore_protocol::{KeyType, Secret, MIN_STORED_RSA_BITS, RSA_BITS};
+use pkcs1::RsaPrivateKeyRef;
+use pkcs8::der::Decode;
 use pkcs8::{
-    AlgorithmIdentifierRef, EncodePrivateKey, EncryptedPrivateKeyInfoRef, PrivateKeyInfoRef,
+    AlgorithmIdentifierRef, EncryptedPrivateKeyInfoRef, PrivateKeyInfoRef, SubjectPublicKeyInfoRef,
 };
+use sec1::EcPrivateKey;
+use sshcerts::error::Error as SshError;
+use sshcerts::ssh::{CurveKind, PrivateKeyKind, PublicKeyKind};
 
 use crate::error::Result;
+use crate::files::as_text;
 use crate::legacy_pem::{self, Passphrase};
-
-const RSA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
-const EC: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.2.1");
-const P256: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.3.1.7");
+use crate::pem_file;
 
 /// Unsupported algorithms and curves, which the error names.
-const OTHERS: [(&str, &str); 9] = [
+const OTHERS: [(&str, &str); 7] = [
     ("1.2.840.10040.4.1", "a DSA key"),
     ("1.2.840.113549.1.1.10", "an RSA key that is bound to PSS"),
     ("1.3.101.110", "an X25519 key"),
-    ("1.3.101.112", "an Ed25519 key"),
     ("1.3.101.113", "an Ed448 key"),
     ("1.3.132.0.10", "a key on secp256k1"),
     ("1.3.132.0.33", "a key on P-224"),
-    ("1.3.132.0.34", "a key on P-384"),
     ("1.3.132.0.35", "a key on P-521"),
 ];
 
 const WRONG_PASSPHRASE: &str = "the passphrase is wrong, or the key is damaged";
 const DAMAGED: &str = "the key is damaged or cut short";
+const OLD_CIPHER: &str =
+    "it is encrypted in a way that is not supported; convert it with `openssl pkcs8 -topk8 -v2 aes256`";
+const UNNAMED_CURVE: &str =
+    "its curve has no name; convert it with `openssl ec -param_enc named_curve`";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Algorithm {
-    Rsa,
-    P256,
+pub struct KeyFile {
+    pub key_type: KeyType,
+    pub pkcs8: Secret,
+    /// Those of a PKCS#12 bundle, in DER.
+    pub certificates: Vec<Vec<u8>>,
 }
 
-/// Drops a byte order mark, and turns UTF-16 into UTF-8.
-pub fn as_text(file: &[u8]) -> Secret {
-    let from_utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]));
-        String::from_iter(
-            char::decode_utf16(units).map(|found| found.unwrap_or(char::REPLACEMENT_CHARACTER)),
-        )
-        .into()
+/// Returns the file's one private key.
+pub fn read(file: &[u8], passphrase: Passphrase<'_>) -> Result<KeyFile> {
+    let text = as_text(file);
+    let alone = |key| Bundle { key, certificates: Vec::new() };
+    let Bundle { key: pkcs8, certificates } = match pem_file::private_key(&text)? {
+        Some(block) => alone(from_pem(block, passphrase)?),
+        None if text.trim_ascii().is_empty() => return Err("the file is empty".into()),
+        None => match from_der(file, passphrase)? {
+            Some(key) => alone(key),
+            None => from_pkcs12(file, passphrase)?,
+        },
     };
-    Secret::new(match file {
-        [0xff, 0xfe, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => rest.into(),
+    Ok(KeyFile { key_type: check(&pkcs8)?, pkcs8, certificates })
+}
+
+fn from_pem(block: pem::Pem, passphrase: Passphrase<'_>) -> Result<Secret> {
+    match (block.tag(), block.headers().get("DEK-Info").map(String::from)) {
+        ("OPENSSH PRIVATE KEY", _) => from_openssh(&pem::encode(&block), passphrase),
+        ("DSA PRIVATE KEY", _) => Err(unsupported("a DSA key")),
+        (_, Some(cipher)) => {
+            let der = legacy_pem::decrypt(&cipher, Secret::new(block.into_contents()), passphrase)?;
+            Ok(from_der(&der.ok_or(WRONG_PASSPHRASE)?, passphrase)?.ok_or(WRONG_PASSPHRASE)?)
+        }
+        (tag, None) => {
+            let cause = match tag {
+                "EC PRIVATE KEY" => format!("{DAMAGED}, or {UNNAMED_CURVE}"),
+                "ENCRYPTED PRIVATE KEY" => format!("{DAMAGED}, or {OLD_CIPHER}"),
+                _ => DAMAGED.into(),
+            };
+            Ok(from_der(&Secret::new(block.into_contents()), passphrase)?.ok_or(cause)?)
+        }
+    }
+}
+
+/// Returns `None` if it is none of PKCS#8, PKCS#1 and SEC1.
+fn from_der(der: &[u8], passphrase: Passphrase<'_>) -> Result<Option<Secret>> {
+    // An editor may have added a line's end.
+    let Ok((_, rest)) = pkcs8::der::AnyRef::from_der_partial(der) else { return Ok(None) };
+    let der = &der[..der.len() - if rest.trim_ascii().is_empty() { rest.len() } else { 0 }];
+    Ok(Some(if PrivateKeyInfoRef::from_der(der).is_ok() {
+        Secret::new(der.into())
+    } else if RsaPrivateKeyRef::from_der(der).is_ok() {
+        assemble::wrap(identifier(KeyType::Rsa), der)?
+    } else if let Ok(key) = EcPrivateKey::from_der(der) {
+        let curve = key.parameters.and_then(|it| it.named_curve()).ok_or(UNNAMED_CURVE)?;
+        let parameters = Some((&curve).into());
+        assemble::wrap(AlgorithmIdentifierRef { parameters, ..identifier(KeyType::P256) }, der)?
+    } else if let Ok(key) = EncryptedPrivateKeyInfoRef::from_der(der) {
+        key.encryption_algorithm.pbes2().ok_or(OLD_CIPHER)?;
+        key.decrypt(&*passphrase()?).map_err(|_| WRONG_PASSPHRASE)?.to_bytes()
+    } else {
+        return Ok(None);
+    }))
+}
+
+fn from_pkcs12(file: &[u8], passphrase: Passphrase<'_>) -> Result<Bundle> {
+    let mut bundle = pkcs12::open(file, c"");
+    if let Err(Flaw::WrongPassphrase) = bundle {
+        let passphrase = Secret::new([&passphrase()?[..], &[0]].concat());
+        bundle = pkcs12::open(file, CStr::from_bytes_until_nul(&passphrase)?);
+    }
+    Ok(bundle.map_err(|flaw| match flaw {
+        Flaw::NotPkcs12 => not_a_key(file),
+        Flaw::WrongPassphrase => WRONG_PASSPHRASE,
+        Flaw::NotOneKey => "it is a PKCS#12 bundle with no private key, or with several",
+        Flaw::Unsupported => "it is PKCS#12 of a kind that is not supported; take the key out with `openssl pkcs12 -nocerts`",
+    })?)
+}
+
+fn from_openssh(text: &str, passphrase: Passphrase<'_>) -> Result<Secret> {
+    let key = match sshcerts::PrivateKey::from_string(text) {
+        Ok(key) => key,
+        Err(SshError::EncryptedPrivateKey) => {
+            let passphrase = String::from_utf8(passphrase()?.to_vec());
+            let passphrase = Some(passphrase.map_err(|_| "the passphrase is not UTF-8")?);
+            sshcerts::PrivateKey::from_string_with_passphrase(text, passphrase)
+                .map_err(|_| WRONG_PASSPHRASE)?
+        }
+        Err(SshError::EncryptedPrivateKeyNotSupported) => {
+            return Err("its cipher is not supported; convert a copy with `ssh-keygen -p -Z aes256-ctr -f COPY`".into())
+        }
+        Err(SshError::UnknownKeyType(name)) => return Err(unsupported(&format!("of the type {name:?}"))),
+        Err(_) => return Err(DAMAGED.into()),
+    };
+    Ok(match (&key.kind, &key.pubkey.kind) {
+        (PrivateKeyKind::Rsa(key), _) => {
+            assemble::rsa([&key.n, &key.e, &key.d], Some((&key.p, &key.q)))?
+        }
+        (PrivateKeyKind::Ecdsa(key), PublicKeyKind::Ecdsa(public)) => {
+            let curve = match key.curve.kind {
+                CurveKind::Nistp256 => KeyType::P256,
+                CurveKind::Nistp384 => KeyType::P384,
+                CurveKind::Nistp521 => return Err(unsupported("a key on P-521")),
+            };
+            assemble::on_curve(curve, &key.key, Some(&public.key))?
+        }
+        (PrivateKeyKind::Ed25519(key), PublicKeyKind::Ed25519(public)) => {
+            let seed = key.key.get(..32).ok_or(DAMAGED)?;
+            assemble::on_curve(KeyType::Ed25519, seed, Some(&public.key))?
+        }
+        _ => return Err("its private key is in a FIDO device".into()),
     })
 }
 
-/// Returns the file's one private key, in PKCS#8.
-pub fn read(file: &[u8], passphrase: Passphrase<'_>) -> Result<(Algorithm, Secret)> {
-    let text = as_text(file);
-    let has = |mark: &str| text.windows(mark.len()).any(|window| window == mark.as_bytes());
-    if has("-----BEGIN ") {
-        return from_pem(&text, passphrase);
-    }
-    match () {
-        () if text.trim_ascii().is_empty() => Err("the file is empty".into()),
-        () if has("PuTTY-User-Key-File") => {
-            Err("it is a PuTTY key; convert it with `puttygen -O private-openssh`".into())
-        }
-        () if has("ssh-rsa ") || has("ecdsa-sha2-") || has("ssh-ed25519 ") => {
-            Err("it is an SSH public key".into())
-        }
-        () if file[0] == 0x30 => from_der(file, passphrase),
-        () => {
-            Err("it is neither PEM, which has a line that begins with -----BEGIN, nor DER".into())
-        }
-    }
-}
-
-fn from_pem(text: &[u8], passphrase: Passphrase<'_>) -> Result<(Algorithm, Secret)> {
-    // Each line alone, since a key may have been indented, or saved with a Mac's line ends.
-    let lines = text
-        .split(|byte| b"\r\n".contains(byte))
-        .map(<[u8]>::trim_ascii)
-        .filter(|line| !line.is_empty());
-    let mut clean = Secret::new(Vec::with_capacity(2 * text.len()));
-    for line in lines {
-        // An empty line ends the headers of an encrypted key.
-        clean.extend(
-            [line, if line.starts_with(b"DEK-Info:") { b"\n\n" } else { b"\n" }]
-                .into_iter()
-                .flatten(),
-        );
-    }
-    let blocks = blocks(&clean)?;
-    let (keys, others): (Vec<_>, Vec<_>) =
-        blocks.into_iter().partition(|block| block.tag().ends_with("PRIVATE KEY"));
-    let [key] = <[_; 1]>::try_from(keys).map_err(|keys| match (keys.len(), others.first()) {
-        (0, _) if clean.windows(16).any(|window| window == b"PRIVATE KEY-----") => {
-            "the key is cut short: its BEGIN or END line is missing".into()
-        }
-        (0, Some(other)) => format!("it holds no private key, but a block of {:?}", other.tag()),
-        (0, None) => "its PEM is damaged or cut short, and holds no private key".into(),
-        (count, _) => format!("it holds {count} private keys; put each in a file of its own"),
-    })?;
-    match (key.tag(), key.headers().get("DEK-Info").map(String::from)) {
-        ("OPENSSH PRIVATE KEY", _) => {
-            Err("it is in OpenSSH's format; convert a copy with `ssh-keygen -p -m PKCS8 -f COPY`"
-                .into())
-        }
-        ("DSA PRIVATE KEY", _) => Err(unsupported("a DSA key")),
-        (_, Some(cipher)) => {
-            let der = legacy_pem::decrypt(&cipher, Secret::new(key.into_contents()), passphrase)?;
-            from_der(&der.filter(|der| fields(der).is_some()).ok_or(WRONG_PASSPHRASE)?, passphrase)
-        }
-        (_, None) => from_der(&Secret::new(key.into_contents()), passphrase),
-    }
-}
-
-/// Reads each block by itself, so that only a private key's own damage counts.
-fn blocks(text: &[u8]) -> Result<Vec<pem::Pem>> {
-    let starts = (0..text.len()).filter(|&at| text[at..].starts_with(b"-----BEGIN "));
-    let bounds = Vec::from_iter(starts.chain([text.len()]));
-    let mut blocks = Vec::new();
-    for block in bounds.windows(2).map(|bounds| &text[bounds[0]..bounds[1]]) {
-        let label = block[5..].split(|byte| b"-\n".contains(byte)).next().unwrap_or_default();
-        match pem::parse_many(block) {
-            Ok(found) => blocks.extend(found),
-            Err(_) if label.ends_with(b"PRIVATE KEY") => {
-                return Err(
-                    "its PEM is damaged: the key is not Base64, or ends with another name".into()
-                )
-            }
-            Err(_) => {}
-        }
-    }
-    Ok(blocks)
-}
-
-/// The SEQUENCE that `der` begins with, and its fields. An editor may have added a line's end.
-fn fields(der: &[u8]) -> Option<(&[u8], Vec<AnyRef<'_>>)> {
-    let (sequence, rest) = AnyRef::from_der_partial(der)
-        .ok()
-        .filter(|(any, rest)| any.tag() == Tag::Sequence && rest.trim_ascii().is_empty())?;
-    let (mut reader, mut fields) = (SliceReader::new(sequence.value()).ok()?, Vec::new());
-    while !reader.is_finished() {
-        fields.push(reader.decode().ok()?);
-    }
-    Some((&der[..der.len() - rest.len()], fields))
-}
-
-/// The shape of the first fields tells the formats apart.
-fn from_der(der: &[u8], passphrase: Passphrase<'_>) -> Result<(Algorithm, Secret)> {
-    use Tag::{BitString, Integer, OctetString, Sequence};
-    let (der, fields) = fields(der).ok_or(DAMAGED)?;
-    match fields.iter().map(Tagged::tag).collect::<Vec<_>>()[..] {
-        [Integer, Sequence, OctetString, ..] => from_pkcs8(der),
-        [Integer, Integer] | [Sequence, BitString] => Err("it is a public key".into()),
-        [Integer, Integer, Integer, Integer, Integer, Integer] => Err(unsupported("a DSA key")),
-        [Integer, Integer, ..] => from_pkcs1(der),
-        [Integer, OctetString, ..] => {
-            let parameters = fields.get(2).filter(|field| {
-                field.tag().is_context_specific() && field.tag().number().value() == 0
-            });
-            from_sec1(der, parameters.and_then(|field| AnyRef::from_der(field.value()).ok()))
-        }
-        [Sequence, OctetString] => {
-            let old = "it is encrypted in a way that is not supported; convert it with `openssl pkcs8 -topk8 -v2 aes256`";
-            let encrypted = EncryptedPrivateKeyInfoRef::from_der(der)
-                .ok()
-                .filter(|key| key.encryption_algorithm.pbes2().is_some())
-                .ok_or(old)?;
-            from_pkcs8(encrypted.decrypt(&*passphrase()?).map_err(|_| WRONG_PASSPHRASE)?.as_bytes())
-        }
-        [Integer, Sequence, ..] => {
-            Err("it is a PKCS#12 bundle; take the key out with `openssl pkcs12 -nocerts`".into())
-        }
-        [Sequence, Sequence, BitString] => {
-            Err("it is a certificate or a request for one, which holds no private key".into())
-        }
-        _ => Err("it is DER, but no private key".into()),
+fn not_a_key(der: &[u8]) -> &'static str {
+    if SubjectPublicKeyInfoRef::from_der(der).is_ok() {
+        "it is a public key"
+    } else if x509_cert::Certificate::from_der(der).is_ok() {
+        "it is a certificate, which holds no private key"
+    } else {
+        "it is cut short, or is neither PEM nor DER with a private key in PKCS#1, SEC1, PKCS#8, PKCS#12 or OpenSSH's format"
     }
 }
 
 fn unsupported(what: &str) -> Box<dyn std::error::Error> {
-    format!("it is {what}; the store takes RSA keys and keys on P-256").into()
+    format!("it is {what}; the store takes RSA, P-256, P-384 and Ed25519").into()
 }
 
-fn unknown(oid: ObjectIdentifier) -> Box<dyn std::error::Error> {
-    let name = OTHERS.iter().find(|(known, _)| *known == oid.to_string());
-    unsupported(
-        &name.map_or_else(|| format!("a key of the kind {oid}"), |(_, name)| name.to_string()),
-    )
-}
-
-fn from_pkcs8(der: &[u8]) -> Result<(Algorithm, Secret)> {
-    let key = PrivateKeyInfoRef::from_der(der).map_err(|_| DAMAGED)?;
-    match key.algorithm.oid {
-        RSA => from_pkcs1(key.private_key.as_bytes()),
-        EC => from_sec1(key.private_key.as_bytes(), key.algorithm.parameters),
-        other => Err(unknown(other)),
-    }
-}
-
-fn from_pkcs1(der: &[u8]) -> Result<(Algorithm, Secret)> {
-    let modulus: UintRef<'_> =
-        fields(der).and_then(|(_, fields)| fields.get(1)?.decode_as().ok()).ok_or(DAMAGED)?;
-    let bits = 8 * modulus.as_bytes().len() as u64
-        - u64::from(modulus.as_bytes().first().map_or(0, |byte| byte.leading_zeros()));
-    if !RSA_BITS.contains(&bits) {
-        return Err(format!("it is an RSA key of {bits} bits; the store takes 2048 to 4096").into());
-    }
-    if fields(der).is_some_and(|(_, fields)| fields.len() > 9) {
-        return Err(
-            "it is an RSA key of more than two primes, which the store does not take".into()
-        );
-    }
-    let algorithm = AlgorithmIdentifierRef { oid: RSA, parameters: Some(AnyRef::NULL) };
-    Ok((
-        Algorithm::Rsa,
-        Secret::new(PrivateKeyInfoRef::new(algorithm, OctetStringRef::new(der)?).to_der()?),
-    ))
-}
-
-fn from_sec1(der: &[u8], curve: Option<AnyRef<'_>>) -> Result<(Algorithm, Secret)> {
-    match curve.map(|curve| curve.decode_as()) {
-        Some(Ok(P256)) => {}
-        Some(Ok(other)) => return Err(unknown(other)),
-        _ => {
+/// Returns the key's type. The enclave checks the key too, but tells less of what is wrong.
+fn check(pkcs8: &[u8]) -> Result<KeyType> {
+    let info = PrivateKeyInfoRef::from_der(pkcs8).map_err(|_| DAMAGED)?;
+    let Ok(key_type) = key_type(&info.algorithm) else {
+        let oid = match info.algorithm.oid == identifier(KeyType::P256).oid {
+            true => info.algorithm.parameters_oid().map_err(|_| UNNAMED_CURVE)?.to_string(),
+            false => info.algorithm.oid.to_string(),
+        };
+        let name = OTHERS.iter().find(|(known, _)| *known == oid).map(|(_, name)| name.to_string());
+        return Err(unsupported(&name.unwrap_or(format!("a key of the kind {oid}"))));
+    };
+    if key_type == KeyType::Rsa {
+        let key = RsaPrivateKeyRef::from_der(info.private_key.as_bytes()).map_err(|_| DAMAGED)?;
+        let bits = bit_len(key.modulus.as_bytes());
+        if !(MIN_STORED_RSA_BITS..=*RSA_BITS.end()).contains(&bits) {
             return Err(
-                "its curve has no name; convert it with `openssl ec -param_enc named_curve`".into(),
-            )
+                format!("it is an RSA key of {bits} bits; the store takes 2048 to 4096").into()
+            );
+        } else if key.other_prime_infos.is_some() {
+            return Err(
+                "it is an RSA key of more than two primes, which the store does not take".into()
+            );
         }
     }
-    let key = p256::SecretKey::from_sec1_der(der).map_err(|_| DAMAGED)?;
-    Ok((Algorithm::P256, key.to_pkcs8_der().map_err(|_| DAMAGED)?.to_bytes()))
+    Ok(key_type)
 }

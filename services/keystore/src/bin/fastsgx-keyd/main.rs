@@ -1,13 +1,19 @@
 //! Keeps private keys in an SGX enclave, for PKCS#11.
 
 mod audit;
-mod commands;
+mod client;
 mod error;
+mod files;
+mod import;
 mod key_file;
 mod legacy_pem;
+mod list;
 mod log_server;
 mod options;
+mod pem_file;
+mod published;
 mod serve;
+mod transfer;
 
 use std::process::ExitCode;
 
@@ -17,8 +23,10 @@ use options::{Command, Options};
 fn main() -> ExitCode {
     let options = Options::parse();
     fastsgx_daemon::exit_code(match options.command {
-        Some(Command::Import(import)) => commands::import(import),
-        Some(Command::List(access)) => commands::list(access),
+        Some(Command::Import(options)) => import::import(options),
+        Some(Command::List(access)) => list::list(&access),
+        Some(Command::Send(options)) => transfer::send(&options),
+        Some(Command::Receive(server)) => transfer::receive(&server),
         None => serve::serve(options.serve),
     })
 }

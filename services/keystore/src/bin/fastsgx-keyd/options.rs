@@ -1,14 +1,16 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{value_parser, ArgGroup, Args, Parser, Subcommand};
 use fastsgx_daemon::Admission;
+use fastsgx_keystore::socket;
 
 const MORE: &str = "\
-Programs reach the keys through libfastsgx_pkcs11.so, with FASTSGX_KEYD_SOCKET=PATH. A new store needs
-pkcs11-tool --init-token and --init-pin first. Only the server's own user is admitted, unless an --admit
-option says otherwise. SIGTERM and SIGINT stop the server. It logs to standard error.";
+Programs reach the keys through libfastsgx_pkcs11.so, which takes another socket from FASTSGX_KEYD_SOCKET.
+A new store needs pkcs11-tool --init-token and --init-pin first. Only the server's own user is admitted,
+unless an --admit option says otherwise. SIGTERM and SIGINT stop the server. It logs to standard error.";
 
 /// Keeps private keys in an SGX enclave, for PKCS#11.
 #[derive(Parser)]
@@ -28,9 +30,9 @@ pub struct Options {
 #[derive(Args)]
 #[command(group(ArgGroup::new("where").required(true).args(["native", "enclave"])))]
 pub struct Serve {
-    /// The Unix socket that clients attach through. PATH.pub is written beside it
-    #[arg(long, value_name = "PATH", required = true)]
-    pub socket: Option<PathBuf>,
+    /// The Unix socket that clients attach through. PATH.pub and PATH.owner are written beside it
+    #[arg(long, value_name = "PATH", default_value = socket::DEFAULT)]
+    pub socket: PathBuf,
     /// The folder of the sealed keys. It is made if it is missing
     #[arg(long, value_name = "DIR", required = true)]
     pub store: Option<PathBuf>,
@@ -43,6 +45,10 @@ pub struct Serve {
     /// The file that each use of a key is added to [default: DIR/audit.log]
     #[arg(long, value_name = "FILE")]
     pub audit_log: Option<PathBuf>,
+    /// Rotate the audit log at this size, and keep four older files; 0 for never [default: 65536, or
+    /// a twentieth of its disk if that is less]
+    #[arg(long, value_name = "KIB")]
+    pub audit_log_size: Option<u32>,
     #[command(flatten)]
     pub admission: Admission,
     /// The threads inside the enclave [default: the cores, from 2 to 8]
@@ -62,13 +68,41 @@ pub enum Command {
     Import(Import),
     /// List the objects of the server that runs. Private keys show only with a PIN
     List(Access),
+    /// Copy the store to an empty one on another machine, as the security officer
+    Send(Send),
+    /// Fill the empty store of the server that runs. `send` starts this command
+    Receive(Server),
+}
+
+#[derive(Args)]
+pub struct Server {
+    /// The server's socket [default: FASTSGX_KEYD_SOCKET, or /run/fastsgx/keys]
+    #[arg(long, value_name = "PATH")]
+    socket: Option<PathBuf>,
+}
+
+impl Server {
+    pub fn socket(&self) -> PathBuf {
+        self.socket.clone().or_else(socket::from_environment).unwrap_or(socket::DEFAULT.into())
+    }
+}
+
+#[derive(Args)]
+pub struct Send {
+    #[command(flatten)]
+    pub server: Server,
+    /// The file whose first line is the officer's PIN [default: FASTSGX_KEYD_SO_PIN, or else ask]
+    #[arg(long, value_name = "FILE")]
+    pub so_pin_file: Option<PathBuf>,
+    /// What runs `receive` on the other machine, such as: ssh HOST fastsgx-keyd receive
+    #[arg(required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
 }
 
 #[derive(Args)]
 pub struct Access {
-    /// The server's socket [default: FASTSGX_KEYD_SOCKET]
-    #[arg(long, value_name = "PATH")]
-    pub socket: Option<PathBuf>,
+    #[command(flatten)]
+    pub server: Server,
     /// The file whose first line is the user's PIN [default: FASTSGX_KEYD_PIN; import else asks]
     #[arg(long, value_name = "FILE")]
     pub pin_file: Option<PathBuf>,
@@ -87,7 +121,7 @@ pub struct Import {
     /// The file whose first line is the key's passphrase [default: ask if it has one]
     #[arg(long, value_name = "FILE")]
     pub passphrase_file: Option<PathBuf>,
-    /// An RSA or P-256 key: PEM or DER; PKCS#1, SEC1 or PKCS#8
+    /// An RSA, P-256, P-384 or Ed25519 key: PKCS#1, SEC1 or PKCS#8 in PEM or DER; PKCS#12; or OpenSSH
     pub key_file: PathBuf,
 }
 

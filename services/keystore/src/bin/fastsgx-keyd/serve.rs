@@ -1,29 +1,32 @@
 //! Starting and stopping the server.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::mpsc::{sync_channel, SyncSender};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use fastsgx_daemon::{event_log, log, log_start, raise_file_limit, StopSignals};
-use fastsgx_keystore::{identity_file, initiate};
-use fastsgx_keystore_protocol::host::{
-    Damage, HANDSHAKE, LEFT, LOAD, OBJECT_FILE, READY, TOKEN_FILE,
+use fastsgx_attest::{Quoter, QuotingDispatcher};
+use fastsgx_daemon::{
+    event_log, forward_logs, log, log_start, raise_file_limit, Signal, StopSignals,
 };
+use fastsgx_keystore::socket::{IDENTITY, OWNER};
+use fastsgx_keystore_protocol::host::{Notice, Process, Started};
 use fastsgx_keystore_protocol::{decode, MAX_LEN, SERVER};
-use fastsgx_trusted::channel::Session;
+use fastsgx_trusted::service::Dispatcher;
 use fastsgx_untrusted::{
-    ClientEvent, Config, Enclave, HostError, Listener, SocketFault, Worker, WorkerHandle,
+    ClientEvent, Config, Enclave, HostError, Listener, Mode, Request, Runtime, SocketFault, Worker,
+    WorkerHandle,
 };
+use ring::rand::{generate, SystemRandom};
 
-use crate::audit::{AuditLog, Clients};
+use crate::audit::AuditLog;
 use crate::error::Result;
-use crate::log_server::LogServer;
+use crate::log_server::{Channel, LogServer};
 use crate::options::Serve;
+use crate::published::Published;
 
 /// The most threads of the server and all its clients together.
 const MAX_THREADS: usize = 2048;
@@ -31,61 +34,33 @@ const MAX_THREADS: usize = 2048;
 const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn serve(options: Serve) -> Result<()> {
-    let stop_signals = StopSignals::block();
+    let signals = StopSignals::block_with_hangup();
+    forward_logs();
     raise_file_limit();
-    let (Some(socket), Some(store)) = (&options.socket, &options.store) else {
-        unreachable!("clap requires both")
-    };
-    // The file beside the socket must stay that server's.
+    let (socket, store) = (&options.socket, options.store.as_ref().expect("clap requires it"));
+    // The files beside the socket must stay that server's.
     if UnixStream::connect(socket).is_ok() {
         return Err(format!("cannot use the socket {socket:?}: {}", SocketFault::InUse).into());
     }
 
-    let enclave = options
-        .enclave
-        .as_ref()
-        .map_or_else(|| Enclave::native(fastsgx_keystore_enclave::start_routine), Enclave::signed);
-    let config = Config::default()
-        .queue_capacity(8192)
-        .max_buffer_len(MAX_LEN)
-        .buffer_quota(4 << 20)
-        // Every client maps the whole region. Replies need no room in a client's queue.
-        .client_quotas(64, 64 << 10)
-        .address_budget(1 << 30);
-    let (runtime, mut main) = config
-        .max_clients(options.max_clients.into())
-        .max_workers(MAX_THREADS)
-        .initialize([enclave.storage(store)])
-        .map_err(|error| match error {
-            HostError::Storage { source, .. } if source.kind() == ErrorKind::WouldBlock => {
-                format!("another server has the store {store:?}")
-            }
-            HostError::Storage { source, .. } => {
-                format!("cannot open the store {store:?}, which must be a folder: {source}")
-            }
-            other => other.to_string(),
-        })?;
-    let log = AuditLog::open(options.audit_log.clone().unwrap_or_else(|| store.join("audit.log")))?;
+    let (runtime, mut main) = load(&options, store)?;
     let cores = || thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8));
     let workers =
         (0..options.workers.map_or_else(cores, usize::from)).map(|_| runtime.new_worker(SERVER));
     let workers = workers.collect::<std::result::Result<Vec<_>, _>>()?;
+    let channel = Channel::open(&mut main)?;
+    let published = start(&mut main, &channel, socket, store)?;
 
-    load(&mut main, store)?;
-    let clients = Arc::<Mutex<Clients>>::default();
-    let session = handshake(&mut main)?;
-    let log = LogServer { session, store: store.clone(), log, clients: Arc::clone(&clients) };
+    let log = options.audit_log.clone().unwrap_or_else(|| store.join("audit.log"));
+    let log = AuditLog::open(log, options.audit_log_size)?;
+    let quoter = spawn_quoter(&runtime, options.enclave.is_some())?;
+    let log = LogServer { channel: channel.clone(), log, quoter };
     let log = runtime.spawn_host_worker(|worker| log.run(worker))?;
-    let identity = Identity::publish(socket, &main.call(SERVER, READY, &[])?.to_vec())?;
 
+    let main = Arc::new(Mutex::new(Some(main)));
+    let teller = Arc::clone(&main);
     let mut listener = Listener::new(socket)
-        .observe(move |event| {
-            clients.lock().unwrap_or_else(PoisonError::into_inner).note(event);
-            if let ClientEvent::Left { eid, .. } = event {
-                // This fails only if the enclave has, and the server then stops.
-                let _ = main.notify(SERVER, LEFT, &eid.0.to_le_bytes());
-            }
-        })
+        .observe(move |event| tell_of_client(&teller, &channel, event))
         .observe(event_log(options.verbose));
     if let Some(admits) = options.admission.filter() {
         listener = listener.admit(admits);
@@ -93,10 +68,13 @@ pub fn serve(options: Serve) -> Result<()> {
     runtime.listen(listener)?;
     log_start(socket, options.enclave.as_deref());
 
+    // SIGHUP asks for nothing, since the audit log is opened anew for each write.
     while !workers.iter().chain([&log]).any(WorkerHandle::is_finished)
-        && !stop_signals.wait(Duration::from_secs(1))
+        && !matches!(signals.next(Duration::from_secs(1)), Some(Signal::Stop))
     {}
-    drop(identity);
+    drop(published);
+    // A notice would wait for ever once the enclave's workers have stopped.
+    drop(main.lock().map(|mut main| main.take()));
     // A change that is under way must still reach the audit log, which a shutdown closes.
     workers.iter().for_each(WorkerHandle::stop);
     let start = Instant::now();
@@ -109,80 +87,71 @@ pub fn serve(options: Serve) -> Result<()> {
     Ok(())
 }
 
-/// Returns the names of the store's files, tokens first.
-fn names(store: &Path) -> io::Result<Vec<String>> {
-    let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
-    let mut names =
-        fs::read_dir(store)?.map(|entry| entry.map(name)).collect::<io::Result<Vec<_>>>()?;
-    names.retain(|name| name.starts_with(TOKEN_FILE) || name.starts_with(OBJECT_FILE));
-    names.sort_by_key(|name| (!name.starts_with(TOKEN_FILE), name.clone()));
-    Ok(names)
-}
-
-/// Has the enclave load each file of the store, and logs those that it refuses.
-fn load(worker: &mut Worker, store: &Path) -> Result<()> {
-    let names =
-        names(store).map_err(|error| format!("cannot read the store {store:?}: {error}"))?;
-    let mut has_token = false;
-    for name in &names {
-        match decode(&worker.call(SERVER, LOAD, name.as_bytes())?.to_vec())? {
-            Ok(()) => has_token |= name.starts_with(TOKEN_FILE),
-            // Serving either could hide the other's keys for good.
-            Err(damage @ Damage::SecondToken) => {
-                return Err(format!("cannot load {:?}: {damage}", store.join(name)).into())
-            }
-            Err(damage) => log!("{:?} is left alone and not loaded: {damage}", store.join(name)),
+fn load(options: &Serve, store: &Path) -> Result<(Runtime, Worker)> {
+    let native = || Enclave::native(fastsgx_keystore_enclave::start_routine);
+    let enclave = options.enclave.as_ref().map_or_else(native, Enclave::signed);
+    let config = Config::default()
+        .queue_capacity(8192)
+        .max_buffer_len(MAX_LEN)
+        .buffer_quota(4 << 20)
+        // Every client maps the whole region. Replies need no room in a client's queue.
+        .client_quotas(64, 64 << 10)
+        .address_budget(1 << 30)
+        .max_clients(options.max_clients.into())
+        .max_workers(MAX_THREADS);
+    config.initialize([enclave.storage(store)]).map_err(|error| match error {
+        HostError::Storage { source, .. } if source.kind() == ErrorKind::WouldBlock => {
+            format!("another server has the store {store:?}").into()
         }
-    }
-    if !has_token && !names.is_empty() {
-        return Err(format!("no token of the store {store:?} opens, so none of its keys can be used; restore it, or name another store").into());
-    }
-    Ok(())
-}
-
-fn handshake(worker: &mut Worker) -> Result<Session> {
-    let mut session = initiate(worker)?;
-    while let Some(frame) = session.take_outgoing() {
-        session.open(&[], &mut worker.call(SERVER, HANDSHAKE, &frame)?.to_vec())?;
-    }
-    Ok(session)
-}
-
-/// The file with the key that clients know the enclave by. Dropping this removes it.
-struct Identity(std::path::PathBuf);
-
-impl Identity {
-    fn publish(socket: &Path, key: &[u8]) -> Result<Self> {
-        let path = identity_file(socket);
-        // A socket's name may be that of any file, but this one is replaced only if it is a key too.
-        if fs::metadata(&path).is_ok_and(|file| file.len() != key.len() as u64) {
-            return Err(
-                format!("{path:?} is in the way; remove it, or choose another socket").into()
-            );
+        HostError::Storage { source, .. } => {
+            format!("cannot open the store {store:?}, which must be a folder: {source}").into()
         }
-        let unfinished = path.with_added_extension("unfinished");
-        let _ = fs::remove_file(&unfinished);
-        let write = |mut file: File| {
-            file.set_permissions(Permissions::from_mode(0o644))?;
-            file.write_all(key)?;
-            file.sync_all()?;
-            fs::rename(&unfinished, &path)
-        };
-        File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o644)
-            .open(&unfinished)
-            .and_then(write)
-            .map_err(|error| {
-                format!("cannot write {path:?}, in the socket's folder, which must exist: {error}")
-            })?;
-        Ok(Identity(path))
-    }
+        other => other.into(),
+    })
 }
 
-impl Drop for Identity {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
+/// Has the enclave load the store, and publishes what clients need.
+fn start(
+    main: &mut Worker,
+    channel: &Channel,
+    socket: &Path,
+    store: &Path,
+) -> Result<[Published; 2]> {
+    let owner = generate(&SystemRandom::new()).map_err(|_| "there are no random bytes")?.expose();
+    let started: Started = decode(&channel.tell(main, &Notice::Start(owner))?)?;
+    let identity = started.map_err(|cause| format!("cannot serve the store {store:?}: {cause}"))?;
+    Ok([
+        Published::new(socket, IDENTITY, 0o644, identity)?,
+        Published::new(socket, OWNER, 0o600, owner)?,
+    ])
+}
+
+/// Starts a worker that makes quotes, for as long as the returned sender lasts.
+fn spawn_quoter(runtime: &Runtime, is_signed: bool) -> Result<SyncSender<Request>> {
+    let mut quoter = QuotingDispatcher(match is_signed && Mode::from_env()? == Mode::Hardware {
+        true => Quoter::intel(),
+        false => Quoter::insecure_development()?,
+    });
+    let (sender, requests) = sync_channel(8);
+    runtime.spawn_host_worker(move |worker| {
+        // The enclave has been told of any error.
+        requests.into_iter().for_each(|request| _ = quoter.dispatch(worker, request));
+        Ok(())
+    })?;
+    Ok(sender)
+}
+
+fn tell_of_client(main: &Mutex<Option<Worker>>, channel: &Channel, event: &ClientEvent<'_>) {
+    let notice = match event {
+        ClientEvent::Attached { eid, credentials, .. } => {
+            let process = Process { pid: credentials.pid, uid: credentials.uid };
+            Notice::Attached { client: eid.0, process }
+        }
+        ClientEvent::Left { eid, .. } => Notice::Left { client: eid.0 },
+        _ => return,
+    };
+    if let Ok(Some(main)) = main.lock().as_deref_mut() {
+        // This fails only if the enclave has, and the server then stops.
+        let _ = channel.tell(main, &notice);
     }
 }
