@@ -48,13 +48,13 @@ impl Contender for Load<'_> {
 }
 
 pub fn run(backend: &Backend, is_quick: bool) {
-    let plan = if is_quick { Plan::QUICK } else { Plan { rounds: 15, ..Plan::FULL } };
+    let plan = if is_quick { Plan::QUICK } else { Plan { rounds: 61, ..Plan::FULL } };
     let servers = [KeysIn::Token, KeysIn::Files]
         .map(|keys| Web::start(Token::with(backend, &Key::BOTH), Program::Apache("event"), keys));
 
     for key in Key::BOTH {
         for (work, keeps_alive, full) in
-            [("full handshakes", false, 80), ("keep-alive", true, 5000)]
+            [("full handshakes", false, 80), ("keep-alive", true, 2000)]
         {
             let requests = if is_quick { 8.max(full / 50) } else { full };
             let [mut store, mut file] =
