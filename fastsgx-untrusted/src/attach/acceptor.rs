@@ -36,7 +36,7 @@ pub(crate) struct Acceptor {
 
 impl Acceptor {
     pub(crate) fn start(
-        listener: Listener,
+        mut listener: Listener,
         registry: &Arc<Registry>,
         file: Option<Arc<File>>,
     ) -> Result<Self, HostError> {
@@ -49,7 +49,8 @@ impl Acceptor {
         let failed = |error: io::Error| SocketFault::Os(error).at(&path);
         let (stop, stopped) = UnixStream::pair().map_err(failed)?;
         let mode = if listener.admitters.is_empty() { 0o600 } else { 0o666 };
-        let socket = Socket::bind(&path, mode).map_err(|fault| fault.at(&path))?;
+        let socket = listener.bound.take().map_or_else(|| Socket::bind(&path, mode), Socket::adopt);
+        let socket = socket.map_err(|fault| fault.at(&path))?;
         let (clients, pause, index) = (Vec::new(), SWEEP_INTERVAL, registration.index);
         let mut accept_loop =
             AcceptLoop { region, file, index, listener, socket, stopped, indices, clients, pause };

@@ -1,6 +1,7 @@
 //! A listener's settings: its path, whom it admits, and who observes its clients.
 
 use std::fmt;
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 
 use crate::{Eid, SocketFault};
@@ -72,6 +73,7 @@ type Observe = Box<dyn FnMut(&ClientEvent<'_>) + Send>;
 #[must_use]
 pub struct Listener {
     pub(crate) path: PathBuf,
+    pub(super) bound: Option<UnixListener>,
     pub(super) admitters: Vec<Admit>,
     pub(super) observers: Vec<Observe>,
 }
@@ -79,7 +81,14 @@ pub struct Listener {
 impl Listener {
     /// Creates a listener for a socket at `path`, whose folder must exist.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Listener { path: path.into(), admitters: Vec::new(), observers: Vec::new() }
+        Listener { path: path.into(), bound: None, admitters: Vec::new(), observers: Vec::new() }
+    }
+
+    /// Accepts on a socket that listens at the path already, as one from a service manager does. Its
+    /// file keeps its mode, and is not removed.
+    pub fn bound(mut self, socket: UnixListener) -> Self {
+        self.bound = Some(socket);
+        self
     }
 
     /// Also admits the processes for which `admit` returns `true`. The socket file's mode then lets

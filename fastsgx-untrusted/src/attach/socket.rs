@@ -18,15 +18,20 @@ use crate::SocketFault;
 /// The time that a server needs between creating its file and listening with the right mode.
 const START_UP: Duration = Duration::from_millis(20);
 
-/// A listening socket. Dropping it removes its file.
+/// A listening socket. Dropping it removes the file that it has made.
 pub(super) struct Socket {
     pub(super) listener: UnixListener,
-    /// An absolute path, since the process may change its working directory.
-    path: PathBuf,
-    inode: u64,
+    /// The inode of the file that this process has made, and its path. That is absolute, since the
+    /// process may change its working directory.
+    file: Option<(u64, PathBuf)>,
 }
 
 impl Socket {
+    pub(super) fn adopt(listener: UnixListener) -> Result<Self, SocketFault> {
+        listener.set_nonblocking(true)?;
+        Ok(Socket { listener, file: None })
+    }
+
     pub(super) fn bind(path: &Path, mode: u32) -> Result<Self, SocketFault> {
         let absolute =
             if path.is_absolute() { path.into() } else { env::current_dir()?.join(path) };
@@ -52,7 +57,7 @@ impl Socket {
             }
             bound => bound.map_err(explain)?,
         };
-        let socket = Socket { listener, inode: fs::metadata(path)?.ino(), path: absolute };
+        let socket = Socket { listener, file: Some((fs::metadata(path)?.ino(), absolute)) };
         fs::set_permissions(path, Permissions::from_mode(mode))?;
         socket.listener.set_nonblocking(true)?;
         Ok(socket)
@@ -61,9 +66,10 @@ impl Socket {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        if fs::metadata(&self.path).is_ok_and(|file| file.ino() == self.inode) {
+        let Some((inode, path)) = &self.file else { return };
+        if fs::metadata(path).is_ok_and(|file| file.ino() == *inode) {
             // A file that stays is stale, and the next server replaces it.
-            let _ = fs::remove_file(&self.path);
+            let _ = fs::remove_file(path);
         }
     }
 }

@@ -58,6 +58,12 @@ impl Server {
         self
     }
 
+    /// Changes the listener, as [`Listener::bound`] does.
+    pub fn listener(mut self, change: impl FnOnce(Listener) -> Listener) -> Self {
+        self.listener = change(self.listener);
+        self
+    }
+
     /// The most clients at one time: 500 by default, and up to 1,023. Each takes two descriptors.
     pub fn max_clients(mut self, clients: usize) -> Self {
         self.max_clients = clients;
@@ -124,6 +130,11 @@ pub struct Serving {
 }
 
 impl Serving {
+    /// Returns the server's runtime, which has [counters](Runtime::counters).
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
     /// Whether the enclave has stopped serving by itself. [`stop`](Self::stop) then says why.
     pub fn has_failed(&self) -> bool {
         self.worker.is_finished()
