@@ -124,6 +124,13 @@ impl SocketFault {
     }
 }
 
+impl HostError {
+    /// Returns [`HostError::Os`], for a library that attaches on its caller's behalf.
+    pub fn os(action: &'static str, source: io::Error) -> Self {
+        HostError::Os { action, source }
+    }
+}
+
 impl From<Error> for HostError {
     fn from(error: Error) -> Self {
         HostError::Runtime(error)

@@ -31,6 +31,11 @@ impl WorkerHandle {
         self.0.id
     }
 
+    /// Returns the worker's index in the region, for [`Interruptible::calling`](crate::Interruptible::calling).
+    pub fn index(&self) -> u32 {
+        self.0.index.0
+    }
+
     /// Makes the worker's receives fail with [`Stopped`](crate::Error::Stopped), and also its sends
     /// that would block. Messages that it has not received stay for the domain's other workers.
     pub fn stop(&self) {

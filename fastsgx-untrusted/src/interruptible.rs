@@ -9,7 +9,7 @@ use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use fastsgx_common::internal::{FutexWord, WakeHandle};
+use fastsgx_common::internal::{FutexWord, WakeHandle, WorkerIndex};
 
 use crate::{sys, Call, Worker};
 
@@ -20,6 +20,10 @@ const SPIN: u32 = 4;
 /// do not expire together with a program's own timers.
 const SHORT_SLEEP: Duration = Duration::from_micros(731_117);
 const LONG_SLEEP: Duration = Duration::from_micros(7_311_173);
+
+/// After this long a wait wakes its callee again. A timer that is due before the kernel's next tick would
+/// cost more.
+const WAKE_AGAIN: Duration = Duration::from_millis(10);
 
 /// How an [`Interruptible`] wait ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,12 +45,23 @@ pub enum Waited {
 pub struct Interruptible {
     waker: WakeHandle,
     is_interrupted: AtomicBool,
+    callee: Option<WorkerIndex>,
 }
 
 impl Interruptible {
     /// Creates one for `worker`.
     pub fn new(worker: &Worker) -> Self {
-        Interruptible { waker: worker.wake_handle(), is_interrupted: AtomicBool::new(false) }
+        let (waker, is_interrupted) = (worker.wake_handle(), AtomicBool::new(false));
+        Interruptible { waker, is_interrupted, callee: None }
+    }
+
+    /// Names the one worker that answers the calls, by its [index](crate::WorkerHandle::index).
+    ///
+    /// A process that is stopped just as it wakes that worker leaves it asleep for up to a second. A wait
+    /// that has lasted 10 ms now wakes it again.
+    #[must_use]
+    pub fn calling(self, callee: u32) -> Self {
+        Interruptible { callee: Some(WorkerIndex(callee)), ..self }
     }
 
     /// Spins for a few microseconds, in which a callee that is awake can answer, and returns whether
@@ -81,7 +96,7 @@ impl Interruptible {
     }
 
     fn sleep(&self, worker: &Worker, call: &Call, timeout: Option<Duration>) -> Waited {
-        let start = Instant::now();
+        let (start, mut callee) = (Instant::now(), self.callee);
         // A signal handler may have forked.
         while !self.waker.is_forked() {
             let futex_word = self.waker.arm();
@@ -94,6 +109,11 @@ impl Interruptible {
             } else if self.is_interrupted.swap(false, SeqCst) {
                 return Waited::Interrupted;
             }
+            if let (Some(index), true) = (callee, start.elapsed() >= WAKE_AGAIN) {
+                self.waker.wake_again(index);
+                callee = None;
+            }
+            let longest = |usual| callee.map_or(usual, |_| WAKE_AGAIN);
             let slept = match (timeout.map(|timeout| timeout.saturating_sub(start.elapsed())), host)
             {
                 (Some(Duration::ZERO), _) => return Waited::TimedOut,
@@ -102,26 +122,17 @@ impl Interruptible {
                     std::thread::yield_now();
                     continue;
                 }
-                (None, Some(host)) => sleep_on_both(futex_word, host),
-                (left, _) => sys::futex_wait(
-                    futex_word,
-                    Some(left.map_or(SHORT_SLEEP, |left| left.min(SHORT_SLEEP))),
-                ),
+                (None, Some(host)) => sleep_on_both(futex_word, host, longest(LONG_SLEEP)),
+                (left, _) => {
+                    let left = left.unwrap_or(Duration::MAX).min(longest(SHORT_SLEEP));
+                    sys::futex_wait(futex_word, Some(left))
+                }
             };
             if slept.is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
                 return Waited::Signal;
             }
         }
         Waited::Ready
-    }
-
-    /// Completes any wake-up that this process had begun when a signal handler interrupted it.
-    ///
-    /// Call it after a send that a handler may make and that does not wait for a reply. The receiver
-    /// could otherwise sleep on until the handler returns. A call that sleeps does this by itself.
-    #[inline]
-    pub fn finish_waking(&self, worker: &Worker) {
-        worker.finish_waking();
     }
 
     /// Ends the wait that is under way, or else the next one that comes to sleep.
@@ -145,7 +156,7 @@ struct Futex {
 
 /// Sleeps until the worker is woken or the host dies. Unlike a plain futex with a timeout, the kernel
 /// resumes this sleep after a handler that has `SA_RESTART`.
-fn sleep_on_both(futex_word: FutexWord<'_>, host: u32) -> io::Result<()> {
+fn sleep_on_both(futex_word: FutexWord<'_>, host: u32, longest: Duration) -> io::Result<()> {
     const SHARED_32_BITS: u64 = 2;
     let futexes = [(FutexWord::PARKED, futex_word.address()), (host, futex_word.host_address())]
         .map(|(value, address)| Futex {
@@ -153,7 +164,7 @@ fn sleep_on_both(futex_word: FutexWord<'_>, host: u32) -> io::Result<()> {
             address: address as u64,
             flags: SHARED_32_BITS,
         });
-    let end = sys::timespec(sys::clock(rustix::time::ClockId::Monotonic) + LONG_SLEEP);
+    let end = sys::timespec(sys::clock(rustix::time::ClockId::Monotonic) + longest);
     // SAFETY: the kernel only reads the list, the two words and the time, which outlive the call.
     let woken = unsafe {
         libc::syscall(
@@ -170,7 +181,7 @@ fn sleep_on_both(futex_word: FutexWord<'_>, host: u32) -> io::Result<()> {
         _ if woken >= 0 => Ok(()),
         Some(libc::EINTR | libc::EAGAIN | libc::ETIMEDOUT) => Err(error),
         // An older kernel, or a sandbox.
-        _ => sys::futex_wait(futex_word, Some(SHORT_SLEEP)),
+        _ => sys::futex_wait(futex_word, Some(longest.min(SHORT_SLEEP))),
     }
 }
 

@@ -46,7 +46,8 @@ mod worker_id;
 
 pub use asynchronous::AsyncWorker;
 pub use attach::{
-    attach, attach_enclave, AttachedEnclave, Attachment, ClientEvent, Credentials, Listener,
+    attach, attach_enclave, AttachedEnclave, Attachment, ClientEvent, Credentials, Inheritance,
+    Listener,
 };
 pub use config::{Config, Idle};
 pub use enclave::Enclave;

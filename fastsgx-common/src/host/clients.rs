@@ -21,6 +21,12 @@ impl Control {
         self.memory.address(header::HOST)
     }
 
+    /// Returns the address of the host's robust futex and what it holds, unless the host has died.
+    #[inline]
+    pub fn host_futex(&self) -> Option<(*mut u64, u32)> {
+        Some((self.memory.address(header::HOST), self.host_word()?))
+    }
+
     /// Gives `client` its block, which must be vacant. A block may be used for the first time only
     /// after all below it. The host calls this and `evict` from one thread.
     pub fn admit(&self, client: Eid) -> Result<(), Error> {

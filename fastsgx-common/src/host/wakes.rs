@@ -52,10 +52,8 @@ impl Region {
 }
 
 impl Worker {
-    /// Repeats the wake-ups that this process has begun and not ended. A call that sleeps does so by
-    /// itself.
-    #[doc(hidden)]
-    pub fn finish_waking(&self) {
+    /// Repeats the wake-ups that this process has begun and not ended, before a call sleeps.
+    pub(crate) fn finish_waking(&self) {
         let Some(tracker) = &self.region().wake_tracker else { return };
         tracker.for_each_unfinished(&|worker| {
             // The first waker may now find the worker woken, and leave the system call to this one.

@@ -51,6 +51,13 @@ impl WakeHandle {
         self.region.wake(self.worker);
     }
 
+    /// Wakes another worker, whose waker may have been stopped before its system call.
+    pub fn wake_again(&self, other: WorkerIndex) {
+        if (other.0 as usize) < self.region.layout.limits.max_workers {
+            self.region.wake_again(other);
+        }
+    }
+
     /// Returns whether this is a forked child, where no other method may be called.
     pub fn is_forked(&self) -> bool {
         !self.region.is_alive()

@@ -1,7 +1,7 @@
 //! The server's thread that accepts clients, and evicts those that have gone.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use fastsgx_common::internal::{Control, WorkerIndex};
 use rustix::process::geteuid;
 
+use super::connection::{Connection, Received};
 use super::indices::ClientIndices;
 use super::listener::{ClientEvent, Credentials, Listener};
 use super::socket::Socket;
@@ -51,9 +52,18 @@ impl Acceptor {
         let mode = if listener.admitters.is_empty() { 0o600 } else { 0o666 };
         let socket = listener.bound.take().map_or_else(|| Socket::bind(&path, mode), Socket::adopt);
         let socket = socket.map_err(|fault| fault.at(&path))?;
-        let (clients, pause, index) = (Vec::new(), SWEEP_INTERVAL, registration.index);
-        let mut accept_loop =
-            AcceptLoop { region, file, index, listener, socket, stopped, indices, clients, pause };
+        let mut accept_loop = AcceptLoop {
+            region,
+            file,
+            index: registration.index,
+            listener,
+            socket,
+            stopped,
+            indices,
+            clients: Vec::new(),
+            inherited: Vec::new(),
+            pause: SWEEP_INTERVAL,
+        };
 
         let (started, start) = mpsc::channel();
         let thread = crate::sys::spawn("fastsgx-listen".into(), move || {
@@ -85,7 +95,7 @@ impl Acceptor {
 struct Client {
     eid: Eid,
     /// `None` once it has closed.
-    socket: Option<UnixStream>,
+    connection: Option<Connection>,
     liveness: File,
     /// When the client must have mapped its liveness file. `None` once it has confirmed that.
     deadline: Option<Instant>,
@@ -107,6 +117,8 @@ struct AcceptLoop {
     stopped: UnixStream,
     indices: ClientIndices,
     clients: Vec<Client>,
+    /// The connections of clients that have gone, which their descendants still have. Oldest first.
+    inherited: Vec<Connection>,
     /// The delay until clients with closed sockets are checked again.
     pause: Duration,
 }
@@ -117,45 +129,61 @@ impl AcceptLoop {
         loop {
             let own =
                 [Some(self.stopped.as_fd()), may_accept.then(|| self.socket.listener.as_fd())];
-            let theirs = self.clients.iter().map(|client| client.socket.as_ref().map(AsFd::as_fd));
+            let theirs = self.clients.iter().map(|client| client.connection.as_ref());
+            let theirs = theirs.chain(self.inherited.iter().map(Some));
+            let theirs = theirs.map(|connection| connection.map(|it| it.socket.as_fd()));
             let timeout = (!self.clients.is_empty() || !may_accept).then_some(self.pause);
             let ready = sys::poll(&Vec::from_iter(own.into_iter().chain(theirs)), timeout);
             if ready[0] {
                 return;
             }
             self.pause = (2 * self.pause).min(SWEEP_INTERVAL);
-            self.read_sockets(&ready[2..]);
+            let children = self.read_sockets(&ready[2..]);
             let is_sweep = Instant::now() >= next_sweep;
             if is_sweep {
                 next_sweep = Instant::now() + SWEEP_INTERVAL;
             }
-            self.evict(|client| is_sweep || client.socket.is_none());
+            self.evict(|client| is_sweep || client.connection.is_none());
+            children.into_iter().for_each(|child| self.answer(child, true));
             // If descriptors have run out, the socket stays ready, so the next poll skips it.
             may_accept = !ready[1] || self.accept();
         }
     }
 
-    /// A client sends one byte after it has mapped its liveness file. Any other event counts as the
-    /// end of its socket.
-    fn read_sockets(&mut self, ready: &[bool]) {
-        for (client, _) in self.clients.iter_mut().zip(ready).filter(|(_, &is_ready)| is_ready) {
-            let has_confirmed =
-                client.socket.as_mut().is_some_and(|socket| matches!(socket.read(&mut [0]), Ok(1)));
-            if client.deadline.take().is_none() || !has_confirmed {
-                (client.socket, self.pause) = (None, FIRST_PAUSE);
+    /// A client sends one byte after it has mapped its liveness file. Returns the connections of the
+    /// children that ask to attach. Any other event counts as the end of a socket.
+    fn read_sockets(&mut self, ready: &[bool]) -> Vec<Connection> {
+        let (mut ready, mut children) = (ready.iter().copied(), Vec::new());
+        for client in self.clients.iter_mut().filter(|_| ready.next() == Some(true)) {
+            match (client.connection.as_ref().map(Connection::receive), client.deadline.take()) {
+                (Some(Received::Byte), Some(_)) => {}
+                (Some(Received::Child(child)), None) => children.push(child),
+                _ => (client.connection, self.pause) = (None, FIRST_PAUSE),
             }
         }
+        self.inherited.retain(|connection| {
+            match (ready.next() == Some(true)).then(|| connection.receive()) {
+                Some(Received::Child(child)) => children.push(child),
+                Some(Received::Byte | Received::End) => return false,
+                None => {}
+            }
+            true
+        });
+        children
     }
 
     fn evict(&mut self, is_suspect: impl Fn(&Client) -> bool) {
         let now = Instant::now();
-        let mut gone = Vec::new();
-        self.clients.retain(|client| {
-            let is_gone = is_suspect(client) && client.is_gone(now);
-            gone.extend(is_gone.then_some(client.eid));
-            !is_gone
-        });
-        gone.into_iter().for_each(|eid| self.release(eid));
+        let (gone, clients): (Vec<_>, _) = std::mem::take(&mut self.clients)
+            .into_iter()
+            .partition(|client| is_suspect(client) && client.is_gone(now));
+        self.clients = clients;
+        for Client { eid, connection, deadline, .. } in gone {
+            self.inherited.extend(connection.filter(|_| deadline.is_none()));
+            self.release(eid);
+        }
+        // The children of the oldest must then use the socket's path.
+        self.inherited.drain(..self.inherited.len().saturating_sub(self.indices.len()));
     }
 
     fn release(&mut self, eid: Eid) {
@@ -169,46 +197,57 @@ impl AcceptLoop {
     /// Admits or refuses one process. Returns `false` if no connection could be accepted.
     fn accept(&mut self) -> bool {
         let Ok((socket, _)) = self.socket.listener.accept() else { return false };
-        let credentials = match sys::credentials(&socket) {
-            Ok(credentials) => credentials,
-            Err(error) => {
-                handshake::refuse(&socket, &error.into());
-                return true;
-            }
-        };
-        match self.allocate(&credentials) {
-            Ok((eid, liveness)) => {
-                self.report(ClientEvent::Attached { eid, credentials: &credentials });
-                match handshake::admit(&socket, eid, &self.file, &liveness) {
-                    Ok(()) => {
-                        let deadline = Some(Instant::now() + handshake::TIMEOUT);
-                        self.clients.push(Client { eid, socket: Some(socket), liveness, deadline });
-                    }
-                    Err(_) => self.release(eid),
-                }
-            }
-            Err(fault) => {
-                self.report(ClientEvent::Refused { credentials: &credentials, fault: &fault });
-                handshake::refuse(&socket, &fault);
-            }
+        match sys::credentials(&socket) {
+            Ok(credentials) => self.answer(Connection { socket, credentials }, false),
+            Err(error) => handshake::refuse(&socket, &error.into()),
         }
         true
     }
 
-    fn allocate(&mut self, credentials: &Credentials) -> Result<(Eid, File), SocketFault> {
+    /// Admits or refuses a process. A child needs no permission, since its parent had that.
+    fn answer(&mut self, connection: Connection, is_child: bool) {
+        let Connection { socket, credentials } = &connection;
+        let is_admitted = is_child || self.admits(credentials);
+        match if is_admitted { self.allocate() } else { Err(SocketFault::NotAdmitted) } {
+            Ok((eid, mut files)) => {
+                self.report(ClientEvent::Attached { eid, credentials });
+                if handshake::admit(socket, eid, &self.file, &files).is_err() {
+                    return self.release(eid);
+                }
+                let (deadline, liveness) = (Instant::now() + handshake::TIMEOUT, files.remove(0));
+                let (connection, deadline) = (Some(connection), Some(deadline));
+                self.clients.push(Client { eid, connection, liveness, deadline });
+            }
+            Err(fault) => {
+                self.report(ClientEvent::Refused { credentials, fault: &fault });
+                handshake::refuse(socket, &fault);
+            }
+        }
+    }
+
+    fn admits(&mut self, credentials: &Credentials) -> bool {
         let ask =
             AssertUnwindSafe(|| self.listener.admitters.iter_mut().any(|admit| admit(credentials)));
-        if credentials.uid != geteuid().as_raw() && !catch_unwind(ask).unwrap_or(false) {
-            return Err(SocketFault::NotAdmitted);
-        }
-        let liveness = liveness::new_file()?;
+        credentials.uid == geteuid().as_raw() || catch_unwind(ask).unwrap_or(false)
+    }
+
+    /// Returns a new client's eid, its liveness file and any shared file.
+    fn allocate(&mut self) -> Result<(Eid, Vec<File>), SocketFault> {
+        let mut files = vec![liveness::new_file()?];
         let eid = self.indices.take().or_else(|| {
             self.evict(|_| true);
             self.indices.take()
         });
         let eid = eid.ok_or(SocketFault::TooManyClients { limit: self.indices.len() })?;
+        match self.listener.share.as_mut().map(|open| open(eid)).transpose() {
+            Ok(shared) => files.extend(shared),
+            Err(error) => {
+                self.indices.release(eid);
+                return Err(error.into());
+            }
+        }
         self.region.admit(eid).expect("a client index's eid names a domain");
-        Ok((eid, liveness))
+        Ok((eid, files))
     }
 
     fn report(&mut self, event: ClientEvent<'_>) {

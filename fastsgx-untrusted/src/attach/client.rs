@@ -1,6 +1,8 @@
 //! The client's side of attaching.
 
 use std::fmt;
+use std::fs::File;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -11,7 +13,8 @@ use rustix::fs::{fcntl_get_seals, SealFlags};
 
 use super::handshake::{self, Admission};
 use super::liveness::LivenessMapping;
-use super::{socket, sys};
+use super::socket::{self, HeldSocket};
+use super::sys;
 use crate::enclave::Loaded;
 use crate::platform::{HostPlatform, LONGEST_SLEEP};
 use crate::registry::Registry;
@@ -26,14 +29,24 @@ struct Mapped {
     region: Control,
     address: usize,
     platform: Arc<HostPlatform>,
+    inheritance: Inheritance,
+    shared: Option<File>,
 }
 
 impl Mapped {
     fn from(path: &Path) -> Result<Self, HostError> {
+        Mapped::over(socket::connect(path), path, handshake::TIMEOUT)
+    }
+
+    fn over(
+        socket: Result<UnixStream, SocketFault>,
+        path: &Path,
+        timeout: Duration,
+    ) -> Result<Self, HostError> {
         let connect = || {
-            let socket = socket::connect(path)?;
-            socket.set_read_timeout(Some(handshake::TIMEOUT))?;
-            let Admission { eid, region, liveness } = handshake::receive(&socket)?;
+            let socket = socket?;
+            socket.set_read_timeout(Some(timeout))?;
+            let Admission { eid, region, liveness, shared } = handshake::receive(&socket)?;
             let len = region.metadata()?.len() as usize;
             // A mapping of a file that can shrink could fault.
             let is_sealed =
@@ -43,10 +56,13 @@ impl Mapped {
             }
             let liveness = LivenessMapping::map(&liveness)?;
             sys::send(&socket, &[1], &[]).map_err(|_| SocketFault::NoAnswer)?;
-            // The mapping is dropped first, so the server can seal its file when the socket closes.
-            Ok((eid, region, len, Box::new((liveness, socket::HeldSocket::new(socket)?))))
+            Ok((eid, region, len, liveness, Arc::new(HeldSocket::new(socket)?), shared))
         };
-        let (eid, file, len, keep_alive) = connect().map_err(|fault| fault.at(path))?;
+        let (eid, file, len, liveness, socket, shared) =
+            connect().map_err(|fault| fault.at(path))?;
+        let inheritance = Inheritance { socket: Arc::clone(&socket), path: path.into() };
+        // The mapping is dropped first, so the server can seal its file when the socket closes.
+        let keep_alive = Box::new((liveness, socket));
         let (memory, address) =
             crate::sys::map_file(Some(&file), len, keep_alive).map_err(|error| match error {
                 HostError::Os { source, .. } => {
@@ -56,7 +72,7 @@ impl Mapped {
             })?;
         let platform = Arc::new(HostPlatform::new(memory.clone(), Some(LONGEST_SLEEP)));
         let region = Control::join(memory, eid, platform.clone())?;
-        Ok(Mapped { region, address, platform })
+        Ok(Mapped { region, address, platform, inheritance, shared })
     }
 }
 
@@ -88,12 +104,28 @@ impl Mapped {
 /// [`HostError::Socket`]; [`HostError::TooManyWorkers`]; and [`HostError::Os`] if the region cannot
 /// be mapped.
 pub fn attach(socket: impl AsRef<Path>) -> Result<(Attachment, Worker), HostError> {
-    let Mapped { region, .. } = Mapped::from(socket.as_ref())?;
-    let domain = Domain::new(Arc::clone(&region.0))?;
-    let attachment =
-        Attachment { registry: Registry::new(region, Arc::downgrade(&domain)), domain };
-    let worker = attachment.worker()?;
-    Ok((attachment, worker))
+    Attachment::new(Mapped::from(socket.as_ref())?)
+}
+
+/// A client's socket, through which the processes that it forks can attach, with the credentials that
+/// it had. They need neither the socket's path nor the right to connect, so `chroot` and `setuid` do no
+/// harm. It outlasts its [`Attachment`], and is closed by `exec`.
+#[derive(Clone, Debug)]
+pub struct Inheritance {
+    socket: Arc<HeldSocket>,
+    /// For errors.
+    path: Arc<Path>,
+}
+
+impl Inheritance {
+    /// Like [`attach`], and it waits for the server for `timeout`, which must not be zero.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`attach`], with [`SocketFault::Missing`] if the program has closed the descriptor.
+    pub fn attach(&self, timeout: Duration) -> Result<(Attachment, Worker), HostError> {
+        Attachment::new(Mapped::over(self.socket.connect_through(), &self.path, timeout)?)
+    }
 }
 
 /// This process's domain in the runtime of another process.
@@ -105,9 +137,39 @@ pub fn attach(socket: impl AsRef<Path>) -> Result<(Attachment, Worker), HostErro
 pub struct Attachment {
     registry: Arc<Registry>,
     domain: Arc<Domain>,
+    inheritance: Inheritance,
+    shared: Option<File>,
 }
 
 impl Attachment {
+    fn new(mapped: Mapped) -> Result<(Self, Worker), HostError> {
+        let Mapped { region, inheritance, shared, .. } = mapped;
+        let domain = Domain::new(Arc::clone(&region.0))?;
+        let registry = Registry::new(region, Arc::downgrade(&domain));
+        let attachment = Attachment { registry, domain, inheritance, shared };
+        let worker = attachment.worker()?;
+        Ok((attachment, worker))
+    }
+
+    /// Returns the way for forked children to attach.
+    pub fn inheritance(&self) -> &Inheritance {
+        &self.inheritance
+    }
+
+    /// Returns the file from the server's [`Listener::share`](crate::Listener::share), once.
+    pub fn take_shared_file(&mut self) -> Option<File> {
+        self.shared.take()
+    }
+
+    /// Returns the address of the host's robust futex and what it holds, unless the host has died or this
+    /// is a forked child. At that death the kernel wakes one sleeper, which must wake the others.
+    #[doc(hidden)]
+    #[inline]
+    pub fn host_futex(&self) -> Option<(*mut u64, u32)> {
+        self.registry.region.check_process().ok()?;
+        self.registry.region.host_futex()
+    }
+
     /// Returns this client's eid.
     pub fn eid(&self) -> Eid {
         self.registry.region.eid()
@@ -159,7 +221,7 @@ pub fn attach_enclave(
     socket: impl AsRef<Path>,
     enclave: Enclave,
 ) -> Result<AttachedEnclave, HostError> {
-    let Mapped { region, address, platform } = Mapped::from(socket.as_ref())?;
+    let Mapped { region, address, platform, .. } = Mapped::from(socket.as_ref())?;
     let enclave = enclave.load(&region, region.eid(), platform)?;
     Ok(AttachedEnclave { registry: Registry::new(region, Weak::new()), address, enclave })
 }

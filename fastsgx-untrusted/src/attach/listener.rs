@@ -1,8 +1,9 @@
 //! A listener's settings: its path, whom it admits, and who observes its clients.
 
-use std::fmt;
+use std::fs::File;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
+use std::{fmt, io};
 
 use crate::{Eid, SocketFault};
 
@@ -49,6 +50,7 @@ pub enum ClientEvent<'a> {
 }
 
 type Admit = Box<dyn FnMut(&Credentials) -> bool + Send>;
+type Share = Box<dyn FnMut(Eid) -> io::Result<File> + Send>;
 type Observe = Box<dyn FnMut(&ClientEvent<'_>) + Send>;
 
 /// A Unix socket for [`Runtime::listen`](crate::Runtime::listen). It admits only this process's
@@ -76,12 +78,14 @@ pub struct Listener {
     pub(super) bound: Option<UnixListener>,
     pub(super) admitters: Vec<Admit>,
     pub(super) observers: Vec<Observe>,
+    pub(super) share: Option<Share>,
 }
 
 impl Listener {
     /// Creates a listener for a socket at `path`, whose folder must exist.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Listener { path: path.into(), bound: None, admitters: Vec::new(), observers: Vec::new() }
+        let (admitters, observers) = Default::default();
+        Listener { path: path.into(), bound: None, admitters, observers, share: None }
     }
 
     /// Accepts on a socket that listens at the path already, as one from a service manager does. Its
@@ -95,6 +99,13 @@ impl Listener {
     /// any user connect.
     pub fn admit(mut self, admit: impl FnMut(&Credentials) -> bool + Send + 'static) -> Self {
         self.admitters.push(Box::new(admit));
+        self
+    }
+
+    /// Gives each client the file that `open` returns, for
+    /// [`take_shared_file`](crate::Attachment::take_shared_file). An error refuses the client.
+    pub fn share(mut self, open: impl FnMut(Eid) -> io::Result<File> + Send + 'static) -> Self {
+        self.share = Some(Box::new(open));
         self
     }
 

@@ -2,6 +2,7 @@
 
 mod acceptor;
 mod client;
+mod connection;
 mod handshake;
 mod indices;
 mod listener;
@@ -10,5 +11,5 @@ mod socket;
 mod sys;
 
 pub(crate) use acceptor::Acceptor;
-pub use client::{attach, attach_enclave, AttachedEnclave, Attachment};
+pub use client::{attach, attach_enclave, AttachedEnclave, Attachment, Inheritance};
 pub use listener::{ClientEvent, Credentials, Listener};

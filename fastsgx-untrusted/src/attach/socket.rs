@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::ErrorKind;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -132,6 +132,7 @@ pub(super) fn connect(path: &Path) -> Result<UnixStream, SocketFault> {
 ///
 /// The program may have closed the descriptor meanwhile and opened another file under its number.
 /// Dropping this leaves such a file alone.
+#[derive(Debug)]
 pub(super) struct HeldSocket {
     file: Option<File>,
     identity: (u64, u64),
@@ -145,6 +146,16 @@ impl HeldSocket {
     pub(super) fn new(socket: UnixStream) -> io::Result<Self> {
         let file = File::from(OwnedFd::from(socket));
         Ok(HeldSocket { identity: identity_of(&file)?, file: Some(file) })
+    }
+
+    /// Makes a new connection to the server, by sending it one end of a pair.
+    pub(super) fn connect_through(&self) -> Result<UnixStream, SocketFault> {
+        let own = self.file.as_ref().filter(|file| identity_of(file).ok() == Some(self.identity));
+        let (own, (ours, theirs)) = (own.ok_or(SocketFault::Missing)?, UnixStream::pair()?);
+        sys::send(own, &[1], &[theirs.as_fd()]).map_err(|_| SocketFault::Stale)?;
+        drop(theirs);
+        // As in `connect`.
+        Ok(ours.try_clone()?)
     }
 }
 

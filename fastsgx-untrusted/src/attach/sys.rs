@@ -5,7 +5,7 @@
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::{size_of, size_of_val, MaybeUninit};
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::ptr;
 use std::time::Duration;
@@ -18,11 +18,11 @@ use rustix::net::{sendmsg, SendAncillaryBuffer, SendAncillaryMessage, SendFlags}
 use super::listener::Credentials;
 
 /// The most descriptors in one message, and the bytes that they take.
-const MAX_FILES: usize = 2;
+const MAX_FILES: usize = 3;
 const CONTROL_LEN: usize = rustix::cmsg_space!(ScmRights(MAX_FILES));
 
-/// Sends a short message with up to two descriptors. It never blocks, and raises no `SIGPIPE`.
-pub(super) fn send(socket: &UnixStream, bytes: &[u8], files: &[BorrowedFd<'_>]) -> io::Result<()> {
+/// Sends a short message with up to three descriptors. It never blocks, and raises no `SIGPIPE`.
+pub(super) fn send(socket: &impl AsFd, bytes: &[u8], files: &[BorrowedFd<'_>]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); CONTROL_LEN];
     let mut control = SendAncillaryBuffer::new(&mut space);
     assert!(control.push(SendAncillaryMessage::ScmRights(files)), "too many descriptors");
@@ -32,10 +32,14 @@ pub(super) fn send(socket: &UnixStream, bytes: &[u8], files: &[BorrowedFd<'_>]) 
 }
 
 /// Receives some bytes, and returns their number and the descriptors that came with them.
-pub(super) fn receive(socket: &UnixStream, bytes: &mut [u8]) -> io::Result<(usize, Vec<File>)> {
+pub(super) fn receive(
+    socket: &UnixStream,
+    bytes: &mut [u8],
+    flags: RecvFlags,
+) -> io::Result<(usize, Vec<File>)> {
     let mut space = [MaybeUninit::uninit(); CONTROL_LEN];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    let (mut bytes, flags) = ([IoSliceMut::new(bytes)], RecvFlags::CMSG_CLOEXEC);
+    let (mut bytes, flags) = ([IoSliceMut::new(bytes)], flags | RecvFlags::CMSG_CLOEXEC);
     let len = retry_on_intr(|| recvmsg(socket, &mut bytes, &mut control, flags))?.bytes;
     let files = match control.drain().next() {
         Some(RecvAncillaryMessage::ScmRights(fds)) => fds.take(MAX_FILES).map(File::from).collect(),

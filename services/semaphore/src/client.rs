@@ -2,14 +2,14 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use fastsgx_semaphore_trusted::wire::{
-    self, Head, Naming, Op, Status, TokensClient, PLAIN, SERVER,
+    self, Head, Naming, Op, Status, IS_ANONYMOUS, PLAIN, SERVER,
 };
-use fastsgx_untrusted::{attach, Attachment, HostError, Payload};
+use fastsgx_untrusted::{attach, Attachment, HostError, Inheritance, Payload, Waited, Worker};
 
-use crate::drained::Drained;
+use crate::hints::Hints;
 use crate::pool::WorkerPool;
 use crate::{sys, Handle, Refusal, SemaphoreError, Statistics};
 
@@ -24,9 +24,7 @@ pub(crate) type Result<T> = std::result::Result<T, SemaphoreError>;
 /// with a handle [`Refusal::Gone`].
 pub struct Client {
     pub(crate) pool: WorkerPool,
-    /// Whether its last wait had to block. The next probably will too, and so skips the quick try.
-    pub(crate) is_contended: AtomicBool,
-    pub(crate) drained: Drained,
+    pub(crate) hints: Hints,
     pub(crate) attachment: Attachment,
 }
 
@@ -44,33 +42,68 @@ impl Client {
     ///
     /// The errors of [`attach`].
     pub fn connect(socket: impl AsRef<Path>) -> std::result::Result<Self, HostError> {
-        let (attachment, worker) = attach(socket)?;
-        Ok(Client {
-            pool: WorkerPool::new(worker),
-            is_contended: AtomicBool::new(false),
-            drained: Drained::new(),
-            attachment,
+        Client::new(attach(socket)?)
+    }
+
+    /// Attaches in a forked child, through its parent's socket.
+    #[doc(hidden)]
+    pub fn connect_through(
+        parent: &Inheritance,
+        timeout: Duration,
+    ) -> std::result::Result<Self, HostError> {
+        Client::new(parent.attach(timeout)?)
+    }
+
+    #[doc(hidden)]
+    pub fn inheritance(&self) -> &Inheritance {
+        self.attachment.inheritance()
+    }
+
+    fn new((mut attachment, worker): (Attachment, Worker)) -> std::result::Result<Self, HostError> {
+        let file = attachment.take_shared_file();
+        let file = file.ok_or_else(|| std::io::Error::other("it is not fastsgx-semd"));
+        let hints = file.and_then(|file| Hints::map(&file));
+        let hints = hints.map_err(|error| HostError::os("map the server's hints", error))?;
+        Ok(Client { pool: WorkerPool::new(worker, hints.server_worker()), hints, attachment })
+    }
+
+    /// Sends a request, runs `then`, and waits for the reply.
+    #[inline]
+    fn ask<const N: usize>(
+        &self,
+        request: &[u8],
+        then: impl FnOnce(),
+    ) -> Result<(Status, [u64; N])> {
+        self.pool.with(&self.attachment, |pooled| {
+            let call = pooled.worker.start_call(SERVER, PLAIN, request)?;
+            then();
+            while pooled.await_reply(&call, None) != Waited::Ready {}
+            read(pooled.worker.collect(call)?)
         })
     }
 
     #[inline]
-    fn ask<const N: usize>(&self, request: &[u8]) -> Result<(Status, [u64; N])> {
-        let (_, mut worker) = self.pool.borrow(&self.attachment)?;
-        read(worker.call(SERVER, PLAIN, request)?)
-    }
-
-    #[inline]
-    pub(crate) fn on<const N: usize>(
+    fn on<const N: usize>(
         &self,
         op: Op,
         handle: Handle,
         number: u64,
     ) -> Result<(Status, [u64; N])> {
-        self.ask(&Head::new(op, handle, number).encode())
+        self.ask(&Head::new(op, handle, number).encode(), || ())
+    }
+
+    /// Sends a request that may remove the semaphore, and has its waiters ask the server again.
+    fn remove<const N: usize>(&self, head: Head) -> Result<(Status, [u64; N])> {
+        self.ask(&head.encode(), || {
+            if head.handle != Handle::NONE {
+                self.hints.of(head.handle).forget();
+            }
+        })
     }
 
     fn by_name(&self, head: Head, name: &[u8]) -> Result<Handle> {
-        self.ask(&Naming::new(name, &sys::user().encode())?.encode(head)).map(wire::handle_of)
+        self.ask(&Naming::new(name, &sys::user().encode())?.encode(head), || ())
+            .map(wire::handle_of)
     }
 
     /// Opens a semaphore that exists. Its mode must let this process read and write.
@@ -96,58 +129,75 @@ impl Client {
 
     /// Undoes one opening.
     pub fn close(&self, semaphore: Handle) -> Result<()> {
+        self.hints.of(semaphore).doubt();
         self.on::<0>(Op::Close, semaphore, 0).map(drop)
     }
 
-    /// Makes a semaphore with `value` tokens and no name. Share it by its [bytes](Handle::to_bytes).
+    /// Makes a semaphore with `value` tokens and no name. Share it by its [bytes](Handle::to_bytes). It
+    /// lasts until it is [destroyed](Self::destroy).
     pub fn create_unnamed(&self, value: u32) -> Result<Handle> {
-        self.replace_unnamed(Handle::NONE, value)
+        self.replace_unnamed(Handle::NONE, value, false)
     }
 
     /// Removes an unnamed semaphore. Its waiters get [`Refusal::Gone`].
     pub fn destroy(&self, semaphore: Handle) -> Result<()> {
-        self.drained.forget(semaphore);
-        self.on::<0>(Op::Destroy, semaphore, 0).map(drop)
+        self.remove::<0>(Head::new(Op::Destroy, semaphore, 0)).map(drop)
     }
 
     /// Adds a token.
     #[inline]
     pub fn post(&self, semaphore: Handle) -> Result<()> {
-        let ((index, key), (_, mut worker)) =
-            (semaphore.parts(), self.pool.borrow(&self.attachment)?);
-        let code = TokensClient(SERVER).give(index, key).call(&mut worker)?;
-        if wire::read_code(code)? == Status::Offered {
-            self.drained.note(semaphore);
-        }
+        let (hint, request) =
+            (self.hints.of(semaphore), Head::new(Op::Post, semaphore, 0).encode());
+        let posts = hint.posts();
+        let (_, [value]) = self.ask(&request, || hint.announce_post())?;
+        hint.note_value(posts, value);
         Ok(())
     }
 
-    /// Like `post`, but it does not wait for the server if this client has recently seen a token of
-    /// that semaphore go straight to a waiter. A busy lock then changes hands with two context switches
-    /// fewer.
+    /// Like `post`, for a semaphore that this process has open or mapped. If the post cannot fail, it
+    /// neither wakes the server nor waits for it: the next request finds the token there.
     #[doc(hidden)]
     #[inline]
     pub fn post_eagerly(&self, semaphore: Handle) -> Result<()> {
-        if !self.drained.spend(semaphore) {
+        let hint = self.hints.of(semaphore);
+        if !hint.has_room() || self.host_futex().is_none() {
             return self.post(semaphore);
         }
-        let (pooled, mut worker) = self.pool.borrow(&self.attachment)?;
-        // Fails if the kernel has reported that the server died.
-        worker.try_recv(SERVER, None)?;
-        worker.notify(SERVER, PLAIN, &Head::new(Op::Post, semaphore, 0).encode())?;
-        pooled.sleep.finish_waking(&worker);
-        Ok(())
+        self.pool.with(&self.attachment, |pooled| {
+            let request = Head::new(Op::Post, semaphore, 0).encode();
+            pooled.worker.notify_quietly(SERVER, PLAIN, &request)?;
+            hint.announce_post();
+            Ok(())
+        })
+    }
+
+    /// Returns `None` once the server has stopped or died. A request then tells which.
+    #[inline]
+    pub(crate) fn host_futex(&self) -> Option<(*mut u64, u32)> {
+        self.attachment.host_futex().filter(|_| !self.hints.has_stopped())
+    }
+
+    /// The number of tokens.
+    pub fn value(&self, semaphore: Handle) -> Result<u32> {
+        self.on(Op::Value, semaphore, 0).map(|(_, [value])| value as u32)
     }
 
     /// What the server holds and has done.
     pub fn statistics(&self) -> Result<Statistics> {
-        Ok(Statistics::from_words(self.on(Op::Statistics, Handle::NONE, 0)?.1))
+        let mut now = Statistics::from_words(self.on(Op::Statistics, Handle::NONE, 0)?.1);
+        now.waiters += self.hints.count_sleepers();
+        now.blocked += self.hints.blocked();
+        Ok(now)
     }
 
-    /// Like `create_unnamed`, and destroys `old` if this client made it.
+    /// Like `create_unnamed`, and first destroys `old`. One that `is_anonymous` also ends with the last
+    /// of this process and those that it forks.
     #[doc(hidden)]
-    pub fn replace_unnamed(&self, old: Handle, value: u32) -> Result<Handle> {
-        self.on(Op::Init, old, value.into()).map(wire::handle_of)
+    pub fn replace_unnamed(&self, old: Handle, value: u32, is_anonymous: bool) -> Result<Handle> {
+        let is_anonymous = is_anonymous && self.hints.keep_mapped();
+        let number = u64::from(value) | if is_anonymous { IS_ANONYMOUS } else { 0 };
+        self.remove(Head::new(Op::Init, old, number)).map(wire::handle_of)
     }
 
     /// Opens a named semaphore `times` over, by the handle that this process's parent had.

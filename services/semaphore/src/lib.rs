@@ -20,17 +20,19 @@
 //! `libfastsgx_sem.so`.
 
 mod client;
-mod drained;
+mod futex;
+mod hints;
+#[cfg(feature = "server")]
+mod lineage;
 mod pool;
 #[cfg(feature = "server")]
 mod server;
 mod sys;
 mod waits;
-mod watch;
 
 pub use client::Client;
 pub use fastsgx_semaphore_trusted::{
-    Handle, Refusal, SemaphoreError, Statistics, MAX_NAME_LEN, MAX_VALUE,
+    Handle, Refusal, SemaphoreError, Statistics, MAX_NAME_LEN, MAX_SEMAPHORES, MAX_VALUE,
 };
 pub use fastsgx_untrusted::{ClientEvent, Credentials, Enclave, Error, HostError, SocketFault};
 #[cfg(feature = "server")]
@@ -39,9 +41,14 @@ pub use server::{Server, Serving};
 /// What `libfastsgx_sem.so` builds on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::sys::{this_thread, Undisturbed};
-    pub use fastsgx_untrusted::Waited;
+    pub use crate::futex::{Sleep, Slept};
+    pub use crate::sys::Undisturbed;
+    pub use crate::waits::{Attempt, GRACE};
+    pub use fastsgx_untrusted::Inheritance;
 }
+
+/// Where `libfastsgx_sem.so` looks for the server, unless `FASTSGX_SEM_SOCKET` names another socket.
+pub const DEFAULT_SOCKET: &str = "/run/fastsgx/semaphores";
 
 /// The most groups of a process that count, beside its effective one.
 const MAX_GROUPS: usize = 1024;

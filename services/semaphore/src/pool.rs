@@ -1,143 +1,88 @@
-//! A client's workers. Each operation borrows one, so any thread or signal handler can start one at any
-//! moment, and never waits for a blocked one.
+//! A client's workers. It keeps one, and an operation that finds that busy makes another for itself. So any
+//! thread or signal handler can start an operation at any moment, and a burst of them leaves nothing behind.
 
-use std::sync::atomic::{
-    AtomicU8, AtomicUsize,
-    Ordering::{Relaxed, SeqCst},
-};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::Mutex;
+use std::thread;
 use std::time::Duration;
 
-use fastsgx_untrusted::{Attachment, HostError, Interruptible, Worker};
+use fastsgx_untrusted::{Attachment, Call, HostError, Interruptible, Waited, Worker};
 
+use crate::client::Result;
 use crate::sys::{nap, Undisturbed};
-use crate::watch::Watch;
 use crate::SemaphoreError;
 
-/// How many times, a millisecond apart, an operation looks for a free worker when the server allows no
-/// new one. It must give up, since it may be in a signal handler that has interrupted the operation
-/// that it waits for.
-const RETRIES: u32 = 1000;
+/// How often an operation lets others run before it makes a worker, which takes longer than most operations.
+const YIELDS: u32 = 8;
+/// If the server allows no further worker, an operation naps for a second in all. It must give up, since it
+/// may be in a signal handler that has interrupted the operation that it waits for.
+const NAPS: u32 = 70;
+const FIRST_NAP: Duration = Duration::from_micros(62);
+const MAX_DOUBLINGS: u32 = 8;
 
-/// An entry of the pool, and the lock on its worker.
-pub(crate) type Borrowed<'a> = (&'a PooledWorker, MutexGuard<'a, Worker>);
-
-/// A worker, with the state that one operation needs.
-pub(crate) struct PooledWorker {
-    worker: Mutex<Worker>,
-    /// Only the worker's borrower takes it.
-    pub(crate) watch: Mutex<Watch>,
-    pub(crate) sleep: Interruptible,
-    /// The thread that waits here for a token, or zero.
-    pub(crate) waiter: AtomicUsize,
-    pub(crate) spins_to_skip: AtomicU8,
-    next: OnceLock<Box<PooledWorker>>,
+pub(crate) struct Pooled {
+    pub(crate) worker: Worker,
+    sleep: Interruptible,
 }
 
-impl PooledWorker {
-    fn new(worker: Worker) -> Box<Self> {
-        let (sleep, waiter, next) =
-            (Interruptible::new(&worker), AtomicUsize::new(0), OnceLock::new());
-        Box::new(PooledWorker {
-            worker: Mutex::new(worker),
-            watch: Mutex::default(),
-            sleep,
-            waiter,
-            spins_to_skip: AtomicU8::new(0),
-            next,
-        })
-    }
-
-    /// Returns the id for this worker's waits, which is unique within the client.
-    pub(crate) fn wait_id(&self) -> u64 {
-        self as *const PooledWorker as u64
+impl Pooled {
+    fn new(worker: Worker, server_worker: u32) -> Self {
+        Pooled { sleep: Interruptible::new(&worker).calling(server_worker), worker }
     }
 
     #[inline]
-    fn try_borrow(&self) -> Option<Borrowed<'_>> {
-        Some((self, self.worker.try_lock().ok()?))
+    pub(crate) fn await_reply(&mut self, call: &Call, timeout: Option<Duration>) -> Waited {
+        if self.sleep.spin(&mut self.worker, call) {
+            return Waited::Ready;
+        }
+        self.sleep.wait(&mut self.worker, call, timeout)
     }
 }
 
-/// A list that only grows, to as many operations as were ever under way at once.
 pub(crate) struct WorkerPool {
-    first: Box<PooledWorker>,
-    /// How many threads are adding a worker.
-    growing: AtomicUsize,
+    kept: Mutex<Pooled>,
+    server_worker: u32,
 }
 
 impl WorkerPool {
-    pub(crate) fn new(worker: Worker) -> Self {
-        WorkerPool { first: PooledWorker::new(worker), growing: AtomicUsize::new(0) }
+    pub(crate) fn new(worker: Worker, server_worker: u32) -> Self {
+        WorkerPool { kept: Pooled::new(worker, server_worker).into(), server_worker }
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = &PooledWorker> {
-        std::iter::successors(Some(&*self.first), |pooled| pooled.next.get().map(Box::as_ref))
-    }
-
-    /// Borrows a worker for an operation that cannot block.
+    /// Runs an operation on a worker of its own.
     #[inline]
-    pub(crate) fn borrow(&self, attachment: &Attachment) -> Result<Borrowed<'_>, SemaphoreError> {
-        self.first.try_borrow().map_or_else(|| self.borrow_after(0, attachment), Ok)
-    }
-
-    /// Borrows a worker for a wait. It never takes the first, so the post that the wait needs always
-    /// finds one.
-    #[inline]
-    pub(crate) fn borrow_to_block(
+    pub(crate) fn with<T>(
         &self,
         attachment: &Attachment,
-    ) -> Result<Borrowed<'_>, SemaphoreError> {
-        let second = self.first.next.get().and_then(|pooled| pooled.try_borrow());
-        second.map_or_else(|| self.borrow_after(1, attachment), Ok)
+        run: impl FnOnce(&mut Pooled) -> Result<T>,
+    ) -> Result<T> {
+        for attempt in 0..YIELDS + NAPS {
+            if let Ok(mut kept) = self.kept.try_lock() {
+                return run(&mut kept);
+            }
+            let Some(naps) = attempt.checked_sub(YIELDS) else {
+                thread::yield_now();
+                continue;
+            };
+            if let Some(mut extra) = self.make(attachment)? {
+                let result = run(&mut extra);
+                let _undisturbed = Undisturbed::begin();
+                drop(extra);
+                return result;
+            }
+            nap(FIRST_NAP * (1 << naps.min(MAX_DOUBLINGS)));
+        }
+        Err(SemaphoreError::TooManyThreads)
     }
 
+    /// Returns `None` if the server allows no further worker.
     #[cold]
-    fn borrow_after(
-        &self,
-        first: usize,
-        attachment: &Attachment,
-    ) -> Result<Borrowed<'_>, SemaphoreError> {
-        let (workers, mut retries) = (|| self.all().skip(first), 0);
-        loop {
-            if let Some(free) = workers().find_map(PooledWorker::try_borrow) {
-                return Ok(free);
-            }
-            // SeqCst: a thread that has created a worker is counted until that is in the list.
-            self.growing.fetch_add(1, SeqCst);
-            let grown = self.grow(attachment);
-            let others_grow = self.growing.fetch_sub(1, SeqCst) > 1;
-            let one_is_due =
-                || others_grow || workers().any(|pooled| pooled.waiter.load(Relaxed) == 0);
-            match grown {
-                Err(SemaphoreError::TooManyThreads) if retries < RETRIES && one_is_due() => {
-                    retries += 1;
-                    nap(Duration::from_millis(1));
-                }
-                grown => grown?,
-            }
-        }
-    }
-
-    fn grow(&self, attachment: &Attachment) -> Result<(), SemaphoreError> {
+    fn make(&self, attachment: &Attachment) -> Result<Option<Pooled>> {
+        // Making and dropping a worker take a lock, which a signal handler may need too.
         let _undisturbed = Undisturbed::begin();
-        let mut new = PooledWorker::new(attachment.worker().map_err(|error| match error {
-            HostError::Runtime(error) => error.into(),
-            _ => SemaphoreError::TooManyThreads,
-        })?);
-        while let Err(refused) = self.all().last().unwrap_or(&self.first).next.set(new) {
-            new = refused;
-        }
-        Ok(())
-    }
-}
-
-/// Drops the entries in a loop, since recursion could overflow a small stack.
-impl Drop for WorkerPool {
-    fn drop(&mut self) {
-        let mut next = self.first.next.take();
-        while let Some(mut pooled) = next {
-            next = pooled.next.take();
+        match attachment.worker() {
+            Ok(worker) => Ok(Some(Pooled::new(worker, self.server_worker))),
+            Err(HostError::Runtime(error)) => Err(error.into()),
+            Err(_) => Ok(None),
         }
     }
 }

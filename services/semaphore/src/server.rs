@@ -2,12 +2,15 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use fastsgx_semaphore_trusted::wire::{User, ATTACHED, LEFT, SERVER};
+use fastsgx_semaphore_trusted::wire::{User, ATTACHED, DESCENDANTS_LEFT, LEFT, SERVER};
 use fastsgx_untrusted::{
-    ClientEvent, Config, Credentials, Enclave, HostError, Listener, Runtime, Worker, WorkerHandle,
+    ClientEvent, Config, Credentials, Eid, Enclave, HostError, Listener, Runtime, Worker,
+    WorkerHandle,
 };
 
+use crate::lineage::HintsFile;
 use crate::MAX_GROUPS;
 
 /// The server's own workers: the enclave's, the listener's, and the one that reports clients to the
@@ -32,7 +35,7 @@ impl Server {
 
     /// A server with `enclave`, which is an image of `fastsgx-semaphore-enclave`.
     pub fn new(socket: impl Into<PathBuf>, enclave: Enclave) -> Self {
-        // That is four requests a thread. A client that has posted more than fit waits for room.
+        // A client that has posted more than fit waits for room.
         let config =
             Config::default().queue_capacity(16_384).max_buffer_len(8192).buffer_quota(1 << 20);
         // Every client maps the whole region. Replies need no room in a client's queue.
@@ -70,8 +73,8 @@ impl Server {
         self
     }
 
-    /// The most threads of all clients together: 2,000 by default, and up to 4,093. A client counts for
-    /// the most waits that it has had blocked at once and one more, or for the most operations under way.
+    /// The most operations that are under way at once: 2,000 by default, and up to 4,093. Each client
+    /// counts for at least one. A thread that sleeps in a wait does not count.
     pub fn max_threads(mut self, threads: usize) -> Self {
         self.max_threads = threads;
         self
@@ -93,26 +96,64 @@ impl Server {
         let Server { enclave, listener, config, max_clients, max_threads } = self;
         let config =
             config.max_clients(max_clients).max_workers(max_threads.saturating_add(OWN_WORKERS));
-        let (runtime, mut notifier) = config.initialize([enclave])?;
+        let (runtime, notifier) = config.initialize([enclave])?;
         let worker = runtime.new_worker(SERVER)?;
-        runtime.listen(listener.observe(move |event| announce(&mut notifier, event)))?;
-        Ok(Serving { runtime, worker })
+        let file = HintsFile::new(worker.index());
+        let file = Arc::new(file.map_err(|error| HostError::os("create the hints' file", error))?);
+        let mut announcer = Announcer { notifier, file: Arc::clone(&file), departed: Vec::new() };
+        let _sleepers = Sleepers(Arc::clone(&file));
+        let listener = listener.share(move |eid| file.open_for(eid));
+        runtime.listen(listener.observe(move |event| announcer.announce(event)))?;
+        Ok(Serving { runtime, worker, _sleepers })
     }
 }
 
-fn announce(notifier: &mut Worker, event: &ClientEvent<'_>) {
-    let (mid, eid, user) = match event {
-        ClientEvent::Attached {
-            eid, credentials: Credentials { uid, gid, groups, .. }, ..
-        } => {
-            let groups = groups.iter().copied().take(MAX_GROUPS).collect();
-            (ATTACHED, eid, User { uid: *uid, gid: *gid, groups }.encode())
+/// Tells the enclave of the clients.
+struct Announcer {
+    notifier: Worker,
+    file: Arc<HintsFile>,
+    /// The clients that have left, and whose descendants may live.
+    departed: Vec<Eid>,
+}
+
+impl Announcer {
+    fn announce(&mut self, event: &ClientEvent<'_>) {
+        // This fails only if the enclave has, and then its clients are told so.
+        let mut tell = |mid, eid: Eid, user: &[u8]| {
+            let bytes = [&u64::from(eid.0).to_le_bytes(), user].concat();
+            let _ = self.notifier.notify(SERVER, mid, &bytes);
+        };
+        match *event {
+            ClientEvent::Attached {
+                eid,
+                credentials: Credentials { uid, gid, groups, .. },
+                ..
+            } => {
+                let groups = groups.iter().copied().take(MAX_GROUPS).collect();
+                tell(ATTACHED, eid, &User { uid: *uid, gid: *gid, groups }.encode());
+            }
+            ClientEvent::Left { eid, .. } => {
+                tell(LEFT, eid, &[]);
+                self.departed.push(eid);
+                // It may have been killed after it was woken for a token.
+                self.file.hints.wake_for_free_tokens();
+            }
+            _ => return,
         }
-        ClientEvent::Left { eid, .. } => (LEFT, eid, Vec::new()),
-        _ => return,
-    };
-    // This fails only if the enclave has, and then its clients are told so.
-    let _ = notifier.notify(SERVER, mid, &[&u64::from(eid.0).to_le_bytes()[..], &user].concat());
+        for eid in self.departed.extract_if(.., |eid| !self.file.is_mapped_for(*eid)) {
+            tell(DESCENDANTS_LEFT, eid, &[]);
+        }
+    }
+}
+
+/// Dropping it wakes every waiter, which then learns that the server has stopped.
+#[derive(Debug)]
+struct Sleepers(Arc<HintsFile>);
+
+impl Drop for Sleepers {
+    fn drop(&mut self) {
+        self.0.hints.stop();
+    }
 }
 
 impl fmt::Debug for Server {
@@ -127,14 +168,11 @@ impl fmt::Debug for Server {
 pub struct Serving {
     runtime: Runtime,
     worker: WorkerHandle,
+    /// It is dropped after the runtime.
+    _sleepers: Sleepers,
 }
 
 impl Serving {
-    /// Returns the server's runtime, which has [counters](Runtime::counters).
-    pub fn runtime(&self) -> &Runtime {
-        &self.runtime
-    }
-
     /// Whether the enclave has stopped serving by itself. [`stop`](Self::stop) then says why.
     pub fn has_failed(&self) -> bool {
         self.worker.is_finished()

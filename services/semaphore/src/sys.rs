@@ -30,13 +30,6 @@ pub(crate) fn nap(time: Duration) {
     thread::sleep(time);
 }
 
-/// Returns this thread's `pthread_t`.
-#[inline]
-pub fn this_thread() -> usize {
-    // SAFETY: it takes no arguments.
-    unsafe { libc::pthread_self() as usize }
-}
-
 /// A guard that blocks signals and disables cancellation, so that its thread can take a lock that a
 /// signal handler may also need.
 #[allow(missing_debug_implementations)]

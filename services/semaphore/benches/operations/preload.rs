@@ -39,7 +39,13 @@ impl Posix {
     pub fn semaphore(&self) -> Semaphore {
         let init: unsafe extern "C" fn(*mut sem_t, c_int, c_uint) -> c_int =
             self.function("sem_init");
-        let object = Box::into_raw(Box::new([0_u64; 4])).cast();
+        // One in private memory would stay with glibc.
+        let (access, shared) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+        // SAFETY: the kernel picks addresses that are not in use.
+        let object =
+            unsafe { libc::mmap(std::ptr::null_mut(), size_of::<sem_t>(), access, shared, -1, 0) }
+                .cast();
         // SAFETY: the object has the size of a `sem_t`, and is never freed.
         assert_eq!(unsafe { init(object, 1, 0) }, 0);
         Semaphore { object, wait: self.function("sem_wait"), post: self.function("sem_post") }

@@ -1,7 +1,7 @@
-//! The enclave of `fastsgx-semd`. It holds every semaphore's value and its waiters.
+//! The enclave of `fastsgx-semd`. It holds every semaphore's value and the queues of enclaves that wait.
 //!
-//! One worker serves all requests in the order of the queue, and never waits for a client: a blocked
-//! wait is only a request that has not been answered yet.
+//! One worker serves all requests in the order of the queue, and never waits for a client: an enclave's
+//! blocked wait is only a request that has not been answered yet.
 
 #![no_std]
 
@@ -15,11 +15,9 @@ mod requests;
 mod router;
 mod state;
 mod table;
+mod unnamed;
 mod waiting;
-mod watches;
 
-use fastsgx_semaphore_trusted::wire::TokensDispatcher;
-use fastsgx_trusted::service::Dispatcher;
 use fastsgx_trusted::{Error, Worker};
 
 /// Serves until the worker is stopped. The enclave must have no other worker.
@@ -29,7 +27,11 @@ pub fn start_routine(worker: &mut Worker) -> Result<(), Error> {
     if has_started.swap(true, core::sync::atomic::Ordering::Relaxed) {
         return Err(Error::Stopped);
     }
-    router::Router(TokensDispatcher(state::Server::new(worker)?)).serve(worker)
+    let mut server = state::Server::new(worker)?;
+    loop {
+        let request = worker.recv_request(None, None)?;
+        server.serve(worker, request);
+    }
 }
 
 fastsgx_trusted::enclave_main!(start_routine);

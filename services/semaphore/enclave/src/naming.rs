@@ -1,4 +1,4 @@
-//! Creating, opening, closing and removing semaphores.
+//! Creating, opening, closing and unlinking named semaphores.
 
 use alloc::sync::Arc;
 
@@ -9,7 +9,7 @@ use fastsgx_trusted::Worker;
 use crate::access::{effective, Permissions, Realm};
 use crate::parties::{Party, Requester};
 use crate::state::Server;
-use crate::table::{Life, Semaphore, MAX_SEMAPHORES};
+use crate::table::{Life, Semaphore};
 
 /// The most pairs of a client and a semaphore that it has open.
 const MAX_OPENINGS: usize = 262_144;
@@ -54,9 +54,7 @@ impl Server {
             (None, _) => {
                 let permissions = Permissions::new(&user, (head.number >> 32) as u32);
                 let life = Life::Named { name: Some(Arc::clone(&key.1)), permissions, openers: 0 };
-                self.make_room(worker)?;
-                let handle =
-                    self.table.insert(worker, requester.party, head.number as u32, realm, life)?;
+                let handle = self.table.insert(worker, head.number as u32, realm, life)?;
                 self.names.insert(key, handle);
                 handle
             }
@@ -146,58 +144,11 @@ impl Server {
         }
     }
 
-    pub(crate) fn init(
-        &mut self,
-        worker: &mut Worker,
-        requester: Requester<'_>,
-        head: Head,
-    ) -> Result<Handle, Refusal> {
-        self.check_present(requester.party)?;
-        let replaced = self.table.get(head.handle).map(|semaphore| &semaphore.life);
-        if matches!(replaced, Some(Life::Unnamed { creator }) if *creator == requester.party) {
-            self.discard(worker, head.handle);
-        }
-        self.make_room(worker)?;
-        let life = Life::Unnamed { creator: requester.party };
-        self.table.insert(worker, requester.party, head.number as u32, Realm::Processes, life)
-    }
-
-    pub(crate) fn destroy(
-        &mut self,
-        worker: &mut Worker,
-        requester: Requester<'_>,
-        handle: Handle,
-    ) -> Result<(), Refusal> {
-        let Life::Unnamed { .. } = self.table.get_for(requester, handle)?.life else {
-            return Err(Refusal::Denied);
-        };
-        self.discard(worker, handle);
-        Ok(())
-    }
-
     /// Refuses a process that the host has not announced, since nothing would clean up after it.
-    fn check_present(&self, party: Party) -> Result<(), Refusal> {
+    pub(crate) fn check_present(&self, party: Party) -> Result<(), Refusal> {
         match party {
             Party::Process(eid) if !self.users.contains_key(&eid) => Err(Refusal::Denied),
             _ => Ok(()),
         }
-    }
-
-    /// A process can free an unnamed semaphore's memory without destroying it. So when the table is
-    /// full, this evicts the least recently used one whose creator and last user have left.
-    fn make_room(&mut self, worker: &mut Worker) -> Result<(), Refusal> {
-        if self.table.len() < MAX_SEMAPHORES {
-            return Ok(());
-        }
-        let has_left = |party| self.check_present(party).is_err();
-        let is_orphan = |semaphore: &&Semaphore| {
-            matches!(semaphore.life, Life::Unnamed { creator } if has_left(creator))
-                && has_left(semaphore.last_use.0)
-                && semaphore.waiters.is_empty()
-        };
-        let oldest = self.table.all().filter(is_orphan).min_by_key(|orphan| orphan.last_use.1);
-        let handle = oldest.ok_or(Refusal::Full)?.handle;
-        self.discard(worker, handle);
-        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use alloc::collections::BTreeMap;
 
 use fastsgx_semaphore_trusted::wire::User;
+use fastsgx_semaphore_trusted::Refusal;
 use fastsgx_trusted::{Eid, Identity};
 
 /// An attached process, or an enclave's channel.
@@ -25,10 +26,12 @@ impl Requester<'_> {
     pub(crate) fn process(eid: Eid) -> Self {
         Requester { party: Party::Process(eid), enclave: None }
     }
-}
 
-/// Identifies a wait: its party, and a number that the party chooses.
-pub(crate) type WaitId = (Party, u64);
+    pub(crate) fn channel(self) -> Result<u64, Refusal> {
+        let Party::Channel(number) = self.party else { return Err(Refusal::Denied) };
+        Ok(number)
+    }
+}
 
 /// The processes that the host has announced.
 pub(crate) type Users = BTreeMap<Eid, User>;

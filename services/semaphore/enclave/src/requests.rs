@@ -18,16 +18,16 @@ impl Server {
     ) -> Result<Reply, Refusal> {
         let Head { op, handle, number } = head;
         let done = |()| Status::Done.into();
+        let with_value = |(status, value): (Status, u32)| Reply::new(status, &[value.into()]);
         match op {
-            Op::Wait => self.wait(requester, handle, number).map(Reply::from),
-            Op::TryWait => match self.take(requester, handle)? {
-                Status::Empty => Ok(self.table.get_for(requester, handle)?.describe(Status::Empty)),
-                taken => Ok(taken.into()),
-            },
-            Op::Post => self.post(worker, requester, handle).map(drop).map(done),
-            Op::Value => Ok(self.table.get_for(requester, handle)?.describe(Status::Done)),
+            Op::TryWait => self.take(requester, handle).map(with_value),
+            Op::Post => self.post(worker, requester, handle).map(with_value),
+            Op::Value => {
+                Ok(with_value((Status::Done, self.table.get_for(requester, handle)?.value)))
+            }
+            Op::Wait => self.wait(requester, handle).map(Reply::from),
             Op::Settle | Op::Collect => {
-                self.settle(worker, (requester.party, number), op == Op::Collect).map(Reply::from)
+                self.settle(worker, requester.channel()?, op == Op::Collect).map(Reply::from)
             }
             Op::Open | Op::Create | Op::OpenOrCreate => {
                 self.open(worker, requester, head, Naming::decode(tail)?).map(Reply::of_handle)
@@ -35,21 +35,18 @@ impl Server {
             Op::Unlink => self.unlink(worker, requester, Naming::decode(tail)?).map(done),
             Op::Inherit => self.hold(requester, handle, number).map(done),
             Op::Close => self.close(worker, requester.party, handle).map(done),
-            Op::Init if requester.enclave.is_none() => {
-                self.init(worker, requester, head).map(Reply::of_handle)
-            }
-            Op::Init => Err(Refusal::Denied),
+            Op::Init => self.init(worker, requester.party, head).map(Reply::of_handle),
             Op::Destroy => self.destroy(worker, requester, handle).map(done),
             Op::Statistics => Ok(Reply::new(Status::Done, &self.statistics().to_words())),
-            // A watch that comes here finds a token, or is an enclave's, and so ends at once.
-            Op::Disconnect | Op::Watch => Ok(done(())),
+            Op::Disconnect => Ok(done(())),
         }
     }
 
-    /// Undoes the waits and the openings of a party that has gone. Tokens that it has taken stay taken.
+    /// Undoes the wait and the openings of a party that has gone. Tokens that it has taken stay taken.
     pub(crate) fn forget(&mut self, worker: &mut Worker, party: Party) {
-        self.watches.forget(party);
-        self.withdraw_all(worker, party);
+        if let Party::Channel(channel) = party {
+            self.withdraw(worker, channel);
+        }
         self.close_all(worker, party);
     }
 

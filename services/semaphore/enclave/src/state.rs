@@ -1,16 +1,16 @@
 //! The server's state.
 
-use alloc::{collections::BTreeMap, sync::Arc};
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::sync::Arc;
 
 use fastsgx_semaphore_trusted::wire::Reply;
 use fastsgx_semaphore_trusted::{Handle, Refusal, Statistics};
 use fastsgx_trusted::channel::{own_identity, Policy, SessionTable};
-use fastsgx_trusted::{Error, Identity, Request, Worker};
+use fastsgx_trusted::{Eid, Error, Identity, Request, Worker};
 
 use crate::access::Realm;
-use crate::parties::{Party, Users, WaitId};
+use crate::parties::{Party, Users};
 use crate::table::Table;
-use crate::watches::Watches;
 
 const MAX_CHANNELS: usize = 2048;
 
@@ -20,8 +20,10 @@ pub(crate) struct Server {
     pub(crate) names: BTreeMap<(Realm, Arc<[u8]>), Handle>,
     /// How often each party has each named semaphore open.
     pub(crate) openings: BTreeMap<(Party, Handle), u64>,
-    pub(crate) waits: BTreeMap<WaitId, Wait>,
-    pub(crate) watches: Watches,
+    /// The unnamed semaphores of each client, for as long as it or one of its descendants lives.
+    pub(crate) created: BTreeMap<Eid, BTreeSet<Handle>>,
+    /// By the number of their channel, which has one at most.
+    pub(crate) waits: BTreeMap<u64, Wait>,
     pub(crate) users: Users,
     pub(crate) policy: Policy,
     pub(crate) channels: SessionTable,
@@ -46,14 +48,10 @@ impl Server {
     }
 
     #[cold]
-    pub(crate) fn count(&mut self, refusal: Refusal) -> Refusal {
+    pub(crate) fn refuse(&mut self, refusal: Refusal) -> Reply {
         if let Refusal::Denied | Refusal::Malformed = refusal {
             self.counts.refused += 1;
         }
-        refusal
-    }
-
-    pub(crate) fn refuse(&mut self, refusal: Refusal) -> Reply {
-        self.count(refusal).into()
+        refusal.into()
     }
 }

@@ -2,20 +2,19 @@
 
 use alloc::{collections::VecDeque, sync::Arc, vec::Vec};
 
-use fastsgx_semaphore_trusted::{Handle, Refusal, MAX_VALUE};
-use fastsgx_trusted::{fill_random, Worker};
+use fastsgx_semaphore_trusted::{Handle, Refusal, MAX_SEMAPHORES, MAX_VALUE};
+use fastsgx_trusted::{fill_random, Eid, Worker};
 
 use crate::access::{Permissions, Realm};
-use crate::parties::{Party, Requester, WaitId};
-
-pub(crate) const MAX_SEMAPHORES: usize = 32_768;
+use crate::parties::Requester;
 
 /// What keeps a semaphore alive.
 pub(crate) enum Life {
     /// Its name while it has one, and those who have it open.
     Named { name: Option<Arc<[u8]>>, permissions: Permissions, openers: usize },
-    /// It lasts until it is destroyed, or is needed after everyone who is known to use it has left.
-    Unnamed { creator: Party },
+    /// It lasts until it is destroyed. One in anonymous memory also ends with the last of its creator and
+    /// the processes that this has forked, since nobody else can have mapped it.
+    Unnamed { creator: Eid, is_anonymous: bool },
 }
 
 pub(crate) struct Semaphore {
@@ -23,14 +22,8 @@ pub(crate) struct Semaphore {
     pub(crate) value: u32,
     /// Tokens that were offered to waiters which have not settled yet.
     pub(crate) offers: u32,
-    /// The offers that were ever taken.
-    pub(crate) settled: u64,
-    /// Who used it last, and the table's clock then.
-    pub(crate) last_use: (Party, u64),
-    /// Oldest first. There are some only while the value is zero.
-    pub(crate) waiters: VecDeque<WaitId>,
-    /// Whether any process may be watching it, which is possible only while the value is zero.
-    pub(crate) is_watched: bool,
+    /// The channels that wait, oldest first. There are some only while the value is zero.
+    pub(crate) waiters: VecDeque<u64>,
     pub(crate) realm: Realm,
     pub(crate) life: Life,
 }
@@ -39,7 +32,6 @@ pub(crate) struct Semaphore {
 pub(crate) struct Table {
     places: Vec<Option<Semaphore>>,
     vacant: Vec<u32>,
-    clock: u64,
 }
 
 impl Table {
@@ -47,21 +39,17 @@ impl Table {
         self.places.len() - self.vacant.len()
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = &Semaphore> {
-        self.places.iter().flatten()
-    }
-
-    /// Adds a semaphore. The caller must have made room for it.
     pub(crate) fn insert(
         &mut self,
         worker: &Worker,
-        creator: Party,
         value: u32,
         realm: Realm,
         life: Life,
     ) -> Result<Handle, Refusal> {
         if value > MAX_VALUE {
             return Err(Refusal::Overflow);
+        } else if self.len() == MAX_SEMAPHORES {
+            return Err(Refusal::Full);
         }
         let mut key = [0; 8];
         fill_random(worker, &mut key).map_err(|_| Refusal::Full)?;
@@ -70,19 +58,9 @@ impl Table {
             self.places.len() as u32 - 1
         });
         let handle = Handle::from_parts(index, u64::from_le_bytes(key));
-        let (last_use, waiters) = ((creator, self.clock), VecDeque::new());
-        self.clock += 1;
-        self.places[index as usize] = Some(Semaphore {
-            handle,
-            value,
-            offers: 0,
-            settled: 0,
-            last_use,
-            waiters,
-            is_watched: false,
-            realm,
-            life,
-        });
+        let semaphore =
+            Semaphore { handle, value, offers: 0, waiters: VecDeque::new(), realm, life };
+        self.places[index as usize] = Some(semaphore);
         Ok(handle)
     }
 
@@ -100,13 +78,10 @@ impl Table {
         requester: Requester<'_>,
         handle: Handle,
     ) -> Result<&mut Semaphore, Refusal> {
-        self.clock += 1;
-        let clock = self.clock;
         let semaphore = self.get(handle).ok_or(Refusal::Gone)?;
         if !semaphore.realm.has(requester.enclave) {
             return Err(Refusal::Denied);
         }
-        semaphore.last_use = (requester.party, clock);
         Ok(semaphore)
     }
 

@@ -1,20 +1,18 @@
-//! Tokens: waits, posts, and the offers between them.
+//! Tokens: waits, posts, and the offers to an enclave's waits.
 
-use fastsgx_semaphore_trusted::wire::{Reply, Status};
+use fastsgx_semaphore_trusted::wire::Status;
 use fastsgx_semaphore_trusted::{Handle, Refusal, MAX_VALUE};
 use fastsgx_trusted::{Request, Worker};
 
-use crate::parties::{Party, Requester, WaitId};
+use crate::parties::Requester;
 use crate::state::{Server, Wait};
 use crate::table::Semaphore;
 
-const MAX_WAITERS: usize = 8192;
-
 impl Wait {
-    fn notify(&mut self, worker: &mut Worker, reply: Reply) {
+    fn notify(&mut self, worker: &mut Worker) {
         if let Some(request) = self.listener.take() {
             // A waiter that no longer listens will settle, or will be reported gone.
-            let _ = worker.reply(request, reply.as_bytes());
+            let _ = worker.reply(request, &[]);
         }
     }
 }
@@ -35,66 +33,56 @@ impl Semaphore {
             self.waiters.shrink_to(2 * self.waiters.len());
         }
     }
-
-    pub(crate) fn describe(&self, status: Status) -> Reply {
-        Reply::new(status, &[self.offers.into(), self.settled, self.value.into()])
-    }
 }
 
 impl Server {
-    /// Takes a token if there is one.
-    #[inline]
+    /// Takes a token if there is one, and returns the value that is left.
     pub(crate) fn take(
         &mut self,
         requester: Requester<'_>,
         handle: Handle,
-    ) -> Result<Status, Refusal> {
-        if !self.table.get_for(requester, handle)?.take() {
-            return Ok(Status::Empty);
+    ) -> Result<(Status, u32), Refusal> {
+        let semaphore = self.table.get_for(requester, handle)?;
+        if !semaphore.take() {
+            return Ok((Status::Empty, 0));
         }
         self.counts.waits += 1;
-        Ok(Status::Done)
+        Ok((Status::Done, semaphore.value))
     }
 
-    #[inline]
     pub(crate) fn wait(
         &mut self,
         requester: Requester<'_>,
         handle: Handle,
-        number: u64,
     ) -> Result<Status, Refusal> {
-        let semaphore = self.table.get_for(requester, handle)?;
-        if semaphore.take() {
-            self.counts.waits += 1;
+        let channel = requester.channel()?;
+        if self.waits.contains_key(&channel) {
+            return Err(Refusal::Malformed);
+        } else if self.take(requester, handle)?.0 == Status::Done {
             return Ok(Status::Done);
         }
-        let id = (requester.party, number);
-        if self.waits.contains_key(&id) {
-            return Err(Refusal::Malformed);
-        } else if self.waits.len() >= MAX_WAITERS {
-            return Err(Refusal::Full);
-        }
-        semaphore.waiters.push_back(id);
-        self.waits.insert(id, Wait { handle, has_offer: false, listener: None });
+        self.table.get_for(requester, handle)?.waiters.push_back(channel);
+        self.waits.insert(channel, Wait { handle, has_offer: false, listener: None });
         self.counts.blocked += 1;
         Ok(Status::Queued)
     }
 
-    /// Answers `request` once the wait is offered a token or no longer exists.
-    pub(crate) fn listen(&mut self, worker: &mut Worker, id: WaitId, request: Request) {
-        match self.waits.get_mut(&id) {
+    /// Answers `request` once the channel's wait is offered a token or no longer exists.
+    pub(crate) fn listen(&mut self, worker: &mut Worker, channel: u64, request: Request) {
+        match self.waits.get_mut(&channel) {
             Some(wait) if !wait.has_offer => wait.listener = Some(request),
-            _ => _ = worker.reply(request, Reply::from(Status::Offered).as_bytes()),
+            _ => _ = worker.reply(request, &[]),
         }
     }
 
+    /// Adds a token, and returns the value with it.
     #[inline]
     pub(crate) fn post(
         &mut self,
         worker: &mut Worker,
         requester: Requester<'_>,
         handle: Handle,
-    ) -> Result<Status, Refusal> {
+    ) -> Result<(Status, u32), Refusal> {
         let semaphore = self.table.get_for(requester, handle)?;
         // An offered token may be returned, so it counts too.
         if semaphore.value + semaphore.offers >= MAX_VALUE {
@@ -102,77 +90,68 @@ impl Server {
         }
         self.counts.posts += 1;
         semaphore.value += 1;
-        let concerns_others = !semaphore.waiters.is_empty() || semaphore.is_watched;
-        Ok(if concerns_others { self.offer(worker, handle) } else { Status::Done })
+        let value = semaphore.value;
+        if !semaphore.waiters.is_empty() {
+            self.offer(worker, handle);
+        }
+        Ok((Status::Done, value))
     }
 
-    /// Offers the token that has just been added to the oldest waiter. With none, it tells the watchers.
-    fn offer(&mut self, worker: &mut Worker, handle: Handle) -> Status {
-        let Some(semaphore) = self.table.get(handle) else { return Status::Done };
+    /// Offers the token that has just been added to the oldest waiter, if there is one.
+    fn offer(&mut self, worker: &mut Worker, handle: Handle) {
+        let Some(semaphore) = self.table.get(handle) else { return };
         let oldest = semaphore.waiters.pop_front();
-        let Some(wait) = oldest.and_then(|id| self.waits.get_mut(&id)) else {
-            semaphore.is_watched = false;
-            self.watches.answer(worker, handle);
-            return Status::Done;
-        };
+        let Some(wait) = oldest.and_then(|channel| self.waits.get_mut(&channel)) else { return };
         (semaphore.value, semaphore.offers) = (semaphore.value - 1, semaphore.offers + 1);
         semaphore.trim();
         wait.has_offer = true;
-        wait.notify(worker, Status::Offered.into());
-        Status::Offered
+        wait.notify(worker);
     }
 
     /// Completes a wait that was offered a token. One with no offer is withdrawn, unless it `stays`.
     pub(crate) fn settle(
         &mut self,
         worker: &mut Worker,
-        id: WaitId,
+        channel: u64,
         stays: bool,
     ) -> Result<Status, Refusal> {
-        let wait = self.waits.get(&id).ok_or(Refusal::Gone)?;
+        let wait = self.waits.get(&channel).ok_or(Refusal::Gone)?;
         if wait.has_offer {
             // It may have been destroyed since, which takes back no token.
             if let Some(semaphore) = self.table.get(wait.handle) {
-                (semaphore.offers, semaphore.settled) =
-                    (semaphore.offers - 1, semaphore.settled + 1);
+                semaphore.offers -= 1;
             }
-            self.waits.remove(&id);
+            self.waits.remove(&channel);
             self.counts.waits += 1;
             return Ok(Status::Done);
         } else if stays {
             return Ok(Status::Queued);
         }
-        self.withdraw(worker, id);
+        self.withdraw(worker, channel);
         Ok(Status::Empty)
     }
 
     /// Cancels a wait. If it was offered a token, that goes to the next waiter.
-    fn withdraw(&mut self, worker: &mut Worker, id: WaitId) {
-        let Some(wait) = self.waits.remove(&id) else { return };
+    pub(crate) fn withdraw(&mut self, worker: &mut Worker, channel: u64) {
+        let Some(wait) = self.waits.remove(&channel) else { return };
         let Some(semaphore) = self.table.get(wait.handle) else { return };
         if wait.has_offer {
             (semaphore.value, semaphore.offers) = (semaphore.value + 1, semaphore.offers - 1);
             self.offer(worker, wait.handle);
         } else {
-            semaphore.waiters.retain(|waiter| *waiter != id);
+            semaphore.waiters.retain(|waiter| *waiter != channel);
             semaphore.trim();
-        }
-    }
-
-    pub(crate) fn withdraw_all(&mut self, worker: &mut Worker, party: Party) {
-        while let Some((&id, _)) = self.waits.range((party, 0)..=(party, u64::MAX)).next_back() {
-            self.withdraw(worker, id);
         }
     }
 
     /// Removes a semaphore, and tells its waiters.
     pub(crate) fn discard(&mut self, worker: &mut Worker, handle: Handle) {
-        for id in self.table.remove(handle).into_iter().flat_map(|semaphore| semaphore.waiters) {
-            if let Some(mut wait) = self.waits.remove(&id) {
-                wait.notify(worker, Refusal::Gone.into());
+        for channel in self.table.remove(handle).into_iter().flat_map(|semaphore| semaphore.waiters)
+        {
+            if let Some(mut wait) = self.waits.remove(&channel) {
+                wait.notify(worker);
             }
         }
-        self.watches.answer(worker, handle);
     }
 
     /// The waits that have no offer.

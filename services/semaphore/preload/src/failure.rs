@@ -5,12 +5,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fastsgx_semaphore::internal::Undisturbed;
-use fastsgx_semaphore::{HostError, Refusal, SemaphoreError, SocketFault};
+use fastsgx_semaphore::{HostError, Refusal, SemaphoreError, SocketFault, DEFAULT_SOCKET};
 
 pub(crate) enum Failure {
     /// What POSIX prescribes.
     Errno(c_int),
-    Unset,
     Attach(Box<HostError>),
     Server(SemaphoreError),
     Foreign,
@@ -40,10 +39,6 @@ impl Failure {
         let loud = |errno, text: &dyn ToString| (errno, Some(text.to_string()));
         match self {
             Failure::Errno(errno) => (errno, None),
-            Failure::Unset => loud(
-                libc::ECONNREFUSED,
-                &"FASTSGX_SEM_SOCKET is not set; set it to the socket of fastsgx-semd",
-            ),
             Failure::Foreign => loud(
                 libc::EINVAL,
                 &"this is no semaphore, or a process without libfastsgx_sem.so made it",
@@ -65,6 +60,10 @@ impl Failure {
                     loud(libc::ENFILE, &SemaphoreError::TooManyThreads)
                 }
                 HostError::Os { .. } => loud(libc::ENOMEM, &error),
+                HostError::Socket { path, .. } if path.as_os_str() == DEFAULT_SOCKET => loud(
+                    libc::ECONNREFUSED,
+                    &format!("{error}; FASTSGX_SEM_SOCKET can name another"),
+                ),
                 _ => loud(libc::ECONNREFUSED, &error),
             },
             Failure::Server(error) => match error {
@@ -102,15 +101,11 @@ impl Failure {
 }
 
 #[inline]
-fn errno() -> &'static std::cell::Cell<c_int> {
+pub(crate) fn errno() -> &'static std::cell::Cell<c_int> {
     // SAFETY: it takes no arguments.
     let errno = unsafe { libc::__errno_location() };
     // SAFETY: it is this thread's, and a `Cell` stays on its thread.
     unsafe { &*errno.cast() }
-}
-
-pub(crate) fn set_errno(value: c_int) {
-    errno().set(value);
 }
 
 /// Runs an operation. It sets `errno` if that fails, and else leaves it as it was.

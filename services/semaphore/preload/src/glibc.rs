@@ -15,12 +15,11 @@ pub(crate) struct Glibc {
     pub(crate) timedwait: unsafe extern "C-unwind" fn(*mut sem_t, *const timespec) -> c_int,
     pub(crate) clockwait:
         unsafe extern "C-unwind" fn(*mut sem_t, clockid_t, *const timespec) -> c_int,
-    pub(crate) cancel: unsafe extern "C-unwind" fn(libc::pthread_t) -> c_int,
 }
 
 /// Stands for a function that an old glibc lacks.
 extern "C" fn missing() -> c_int {
-    crate::failure::set_errno(libc::ENOSYS);
+    crate::failure::errno().set(libc::ENOSYS);
     -1
 }
 
@@ -50,7 +49,6 @@ pub(crate) fn glibc() -> &'static Glibc {
             wait: next(c"sem_wait"),
             timedwait: next(c"sem_timedwait"),
             clockwait: next(c"sem_clockwait"),
-            cancel: next(c"pthread_cancel"),
         }
     })
 }

@@ -10,6 +10,7 @@ mod glibc;
 mod heap;
 mod link;
 mod lock;
+mod mapping;
 mod named;
 mod object;
 mod waits;
@@ -20,6 +21,7 @@ use failure::{status, Failure};
 use fastsgx_semaphore::Handle;
 use glibc::glibc;
 use libc::{clockid_t, mode_t, sem_t, timespec};
+use mapping::Mapping;
 use object::{Kind, Object};
 use waits::Deadline;
 
@@ -65,17 +67,18 @@ pub unsafe extern "C" fn sem_unlink(name: *const c_char) -> c_int {
 
 #[no_mangle]
 pub unsafe extern "C" fn sem_init(sem: *mut sem_t, is_shared: c_int, value: c_uint) -> c_int {
-    if is_shared == 0 {
+    let mapping = if is_shared == 0 { Mapping::Private } else { Mapping::of(sem as usize) };
+    let Mapping::Shared { place, is_anonymous } = mapping else {
         // SAFETY: the arguments are the caller's.
         return unsafe { (glibc().init)(sem, 0, value) };
-    }
+    };
     status("sem_init", || {
         // SAFETY: the caller passes room for a `sem_t`.
         let object = unsafe { Object::at(sem) };
-        let old = object.unnamed_here().unwrap_or(Handle::NONE);
-        let handle =
-            link::ask(|client| client.replace_unnamed(old, value)).map_err(Failure::of_creation)?;
-        object.set_unnamed(handle);
+        let old = object.unnamed_at(place).unwrap_or(Handle::NONE);
+        let handle = link::ask(|client| client.replace_unnamed(old, value, is_anonymous))
+            .map_err(Failure::of_creation)?;
+        object.set(handle, place);
         Ok(())
     })
 }
@@ -160,13 +163,4 @@ pub unsafe extern "C-unwind" fn sem_clockwait(
         handle,
         deadline()
     ))
-}
-
-/// glibc cannot wake a thread that waits here, so this does.
-#[no_mangle]
-pub unsafe extern "C-unwind" fn pthread_cancel(thread: libc::pthread_t) -> c_int {
-    // SAFETY: the argument is the caller's.
-    let status = unsafe { (glibc().cancel)(thread) };
-    waits::note_cancellation(thread);
-    status
 }

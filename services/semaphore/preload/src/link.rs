@@ -3,13 +3,14 @@
 //! A connection that has failed may still have threads in it. It is dropped, and its addresses come
 //! back, when a later connection is made and finds it unused.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{OnceLock, RwLock};
+use std::time::Duration;
 use std::{env, iter, path, ptr};
 
-use fastsgx_semaphore::internal::Undisturbed;
-use fastsgx_semaphore::{Client, Error, SemaphoreError};
+use fastsgx_semaphore::internal::{Inheritance, Undisturbed};
+use fastsgx_semaphore::{Client, Error, HostError, SemaphoreError, SocketFault, DEFAULT_SOCKET};
 
 use crate::failure::Failure;
 use crate::lock::Lock;
@@ -18,20 +19,26 @@ use crate::lock::Lock;
 struct Link {
     /// Nobody ever waits for this lock, so a signal handler can take it too.
     client: RwLock<Option<Client>>,
+    /// How the next connection is made. Only the holder of `CONNECTING` locks it.
+    inheritance: RwLock<Option<Inheritance>>,
     is_abandoned: AtomicBool,
     earlier: Option<&'static Link>,
 }
+
+/// How long attaching waits for a server that is stopped, unless the call has a deadline.
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 static LATEST: AtomicPtr<Link> = AtomicPtr::new(ptr::null_mut());
 static CONNECTING: Lock = Lock::new();
 
 /// Absolute, since the program may change its folder.
-pub(crate) fn socket() -> Option<&'static PathBuf> {
+pub(crate) fn socket() -> &'static Path {
     static SOCKET: OnceLock<PathBuf> = OnceLock::new();
-    SOCKET.get().or_else(|| {
+    let named = SOCKET.get().or_else(|| {
         let named = path::absolute(env::var_os("FASTSGX_SEM_SOCKET")?).ok()?;
         Some(SOCKET.get_or_init(|| named))
-    })
+    });
+    named.map_or(Path::new(DEFAULT_SOCKET), PathBuf::as_path)
 }
 
 #[inline]
@@ -68,8 +75,28 @@ pub(crate) fn abandon() {
     current().into_iter().for_each(Link::abandon);
 }
 
+/// Attaches through the socket of the last connection, which a forked child has inherited, or else by the path.
+fn attach(timeout: Duration) -> Result<Client, HostError> {
+    if let Some(mut last) = latest().and_then(|link| link.inheritance.try_write().ok()) {
+        match last.as_ref().map(|it| Client::connect_through(it, timeout)) {
+            Some(Ok(client)) => {
+                *last = None;
+                return Ok(client);
+            }
+            // The program has closed that socket, or its server has gone.
+            None
+            | Some(Err(HostError::Socket {
+                fault: SocketFault::Missing | SocketFault::Stale,
+                ..
+            })) => *last = None,
+            Some(Err(error)) => return Err(error),
+        }
+    }
+    Client::connect(socket())
+}
+
 #[cold]
-fn connect() -> Result<&'static Link, Failure> {
+fn connect(timeout: Duration) -> Result<&'static Link, Failure> {
     let _undisturbed = Undisturbed::begin();
     let _held = CONNECTING.take();
     if let Some(link) = current() {
@@ -78,9 +105,13 @@ fn connect() -> Result<&'static Link, Failure> {
     for old in iter::successors(latest(), |link| link.earlier) {
         drop(old.client.try_write().map(|mut client| client.take()));
     }
-    let client = Client::connect(socket().ok_or(Failure::Unset)?);
-    let client = RwLock::new(Some(client.map_err(|error| Failure::Attach(Box::new(error)))?));
-    let link = Link { client, is_abandoned: AtomicBool::new(false), earlier: latest() };
+    let client = attach(timeout).map_err(|error| Failure::Attach(Box::new(error)))?;
+    let link = Link {
+        inheritance: Some(client.inheritance().clone()).into(),
+        client: Some(client).into(),
+        is_abandoned: AtomicBool::new(false),
+        earlier: latest(),
+    };
     let link = Box::leak(Box::new(link));
     // Release: pairs with `latest`.
     LATEST.store(link, Ordering::Release);
@@ -89,11 +120,18 @@ fn connect() -> Result<&'static Link, Failure> {
 
 /// Runs an operation on the connection.
 #[inline]
-pub(crate) fn ask<T>(
+pub(crate) fn ask<T>(run: impl FnMut(&Client) -> Result<T, SemaphoreError>) -> Result<T, Failure> {
+    ask_within(TIMEOUT, run)
+}
+
+/// Like `ask`. If it must attach first, it waits for that no longer than `timeout`.
+#[inline]
+pub(crate) fn ask_within<T>(
+    timeout: Duration,
     mut run: impl FnMut(&Client) -> Result<T, SemaphoreError>,
 ) -> Result<T, Failure> {
     loop {
-        let link = current().map_or_else(connect, Ok)?;
+        let link = current().map_or_else(|| connect(timeout.min(TIMEOUT)), Ok)?;
         match link.with(&mut run) {
             Some(Ok(value)) => return Ok(value),
             // It was just dropped, or it is the parent's, after a fork that ran no handlers.

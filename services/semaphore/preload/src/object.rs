@@ -9,6 +9,10 @@ use libc::sem_t;
 const PRIVATE: u32 = 0;
 const OURS: u32 = u32::from_be_bytes(*b"FSEM");
 
+/// To glibc this is no token and one waiter. So its post and its wait both call the kernel, with the tag as
+/// part of the operation, and abort the process when that is refused.
+const ONE_WAITER: u64 = 1 << 32;
+
 pub(crate) enum Kind {
     Private,
     Ours(Handle),
@@ -19,13 +23,13 @@ pub(crate) enum Kind {
 #[repr(C)]
 #[derive(Default)]
 pub(crate) struct Object {
-    /// Where glibc has the value. It stays zero, so a process without this library gets no token.
+    /// Where glibc has its value and its count of waiters.
     value: AtomicU64,
     tag: AtomicU32,
     index: AtomicU32,
     key: AtomicU64,
-    /// The address at which `sem_init` made it.
-    home: AtomicU64,
+    /// Where `sem_init` made it, or zero.
+    place: AtomicU64,
 }
 
 const _: () = assert!(size_of::<Object>() == size_of::<sem_t>());
@@ -61,22 +65,18 @@ impl Object {
         }
     }
 
-    /// The handle that an earlier `sem_init` left at this very address.
-    pub(crate) fn unnamed_here(&self) -> Option<Handle> {
+    /// Returns the handle that an earlier `sem_init` left in this very place, and not in a copy of it.
+    pub(crate) fn unnamed_at(&self, place: u64) -> Option<Handle> {
         let Kind::Ours(handle) = self.kind() else { return None };
-        (self.home.load(Relaxed) == self.address() as u64).then_some(handle)
+        (place != 0 && self.place.load(Relaxed) == place).then_some(handle)
     }
 
-    pub(crate) fn set_unnamed(&self, handle: Handle) {
-        self.set(handle, self.address() as u64);
-    }
-
-    fn set(&self, handle: Handle, home: u64) {
+    pub(crate) fn set(&self, handle: Handle, place: u64) {
         let (index, key) = handle.parts();
-        self.value.store(0, Relaxed);
+        self.value.store(ONE_WAITER, Relaxed);
         self.tag.store(OURS, Relaxed);
         self.index.store(index, Relaxed);
         self.key.store(key, Relaxed);
-        self.home.store(home, Relaxed);
+        self.place.store(place, Relaxed);
     }
 }

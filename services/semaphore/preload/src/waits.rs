@@ -1,21 +1,13 @@
 //! The waits that block: their deadlines, signals and cancellation.
 
 use std::ffi::c_int;
-use std::ops::ControlFlow::{Break, Continue};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use fastsgx_semaphore::internal::Waited;
-use fastsgx_semaphore::Handle;
+use fastsgx_semaphore::internal::{Attempt, Sleep, Slept, GRACE};
+use fastsgx_semaphore::{Handle, HostError, SocketFault};
 
-use crate::failure::{report, Failure};
+use crate::failure::{errno, report, Failure};
 use crate::link;
-
-/// How soon a wait notices that the clock of its deadline was set.
-const CLOCK_EVERY: Duration = Duration::from_micros(2_193_351);
-
-/// How often any thread has been cancelled.
-static CANCELLATIONS: AtomicU64 = AtomicU64::new(0);
 
 extern "C-unwind" {
     fn pthread_testcancel();
@@ -45,54 +37,53 @@ impl Deadline {
     }
 }
 
-pub(crate) fn note_cancellation(thread: libc::pthread_t) {
-    // SeqCst: either the thread sees this before it sleeps, or `interrupt` sees the thread.
-    CANCELLATIONS.fetch_add(1, SeqCst);
-    link::if_connected(|client| client.interrupt(thread as usize));
-}
-
-/// A cancelled thread unwinds from here, where it holds nothing and is in no queue.
+/// A cancelled thread unwinds from here, where it holds nothing.
 #[inline]
 pub(crate) fn wait(function: &str, handle: Handle, deadline: Option<Deadline>) -> c_int {
+    // SAFETY: it takes no arguments, and no frame up to the caller's has anything to drop.
+    unsafe { pthread_testcancel() };
+    let mut slept = None;
     loop {
-        // SeqCst: pairs with `note_cancellation`.
-        let cancellations = CANCELLATIONS.load(SeqCst);
-        // SAFETY: it takes no arguments, and no frame up to the caller's has anything to drop.
-        unsafe { pthread_testcancel() };
-        match report(function, || try_once(handle, deadline, cancellations)) {
-            Some(true) => return 0,
-            Some(false) => {}
+        let sleep = match report(function, || attempt(handle, deadline, slept)) {
+            Some(Some(sleep)) => sleep,
+            Some(None) => return 0,
             None => return -1,
-        }
+        };
+        let before = errno().get();
+        slept = Some(sleep.run(deadline.map(|deadline| deadline.left()), true));
+        errno().set(before);
     }
 }
 
-/// Returns `false` if this thread may have been cancelled.
+/// Returns `None` once it has taken a token.
 #[inline]
-fn try_once(
+fn attempt(
     handle: Handle,
     deadline: Option<Deadline>,
-    cancellations: u64,
-) -> Result<bool, Failure> {
+    slept: Option<Slept>,
+) -> Result<Option<Sleep>, Failure> {
     if deadline.is_some_and(|deadline| !deadline.is_valid()) {
         return Err(Failure::Errno(libc::EINVAL));
-    } else if deadline.is_some_and(|deadline| deadline.left().is_zero()) {
-        return link::ask(|client| client.try_wait(handle))?
-            .then_some(true)
-            .ok_or(Failure::Errno(libc::ETIMEDOUT));
+    } else if slept == Some(Slept::Signal) {
+        return Err(Failure::Errno(libc::EINTR));
     }
-    let mut errno = None;
-    let mut go_on = |waited| {
-        let left = deadline.map(|deadline| deadline.left().min(CLOCK_EVERY));
-        errno = match waited {
-            Some(Waited::Signal) => Some(libc::EINTR),
-            // SeqCst: pairs with `note_cancellation`.
-            None | Some(Waited::Interrupted) if CANCELLATIONS.load(SeqCst) != cancellations => None,
-            _ if left == Some(Duration::ZERO) => Some(libc::ETIMEDOUT),
-            _ => return Continue(left),
-        };
-        Break(())
-    };
-    let has_token = link::ask(|client| client.wait_while(handle, &mut go_on))?;
-    errno.filter(|_| !has_token).map_or(Ok(has_token), |errno| Err(Failure::Errno(errno)))
+    let left = || deadline.map(|deadline| deadline.left());
+    let timeout = left().map_or(Duration::MAX, |left| left.max(GRACE));
+    let attempt = link::ask_within(timeout, |client| client.attempt(handle, left(), slept));
+    match (attempt, left() == Some(Duration::ZERO)) {
+        (Ok(Attempt::Taken), _) => Ok(None),
+        (Ok(Attempt::Signal), _) => Err(Failure::Errno(libc::EINTR)),
+        (Ok(Attempt::Empty(sleep)), false) => Ok(Some(sleep)),
+        // The deadline's clock has been set back.
+        (Ok(Attempt::TimedOut), false) => self::attempt(handle, deadline, slept),
+        (Ok(_), true) => Err(Failure::Errno(libc::ETIMEDOUT)),
+        (Err(Failure::Attach(error)), true) if is_silence(&error) => {
+            Err(Failure::Errno(libc::ETIMEDOUT))
+        }
+        (Err(failure), _) => Err(failure),
+    }
+}
+
+fn is_silence(error: &HostError) -> bool {
+    matches!(error, HostError::Socket { fault: SocketFault::NoAnswer, .. })
 }

@@ -128,7 +128,7 @@ fn random_requests_and_messages_change_no_bound_semaphore() {
         for _ in 0..40_000 {
             let (handle, number) = (handles[random.usize(..handles.len())], random.u64(..4));
             let mut request = Head::new(Op::Wait, handle, number).encode().to_vec();
-            request[0] = random.u8(..17);
+            request[0] = random.u8(..16);
             request.extend([1, random.u8(b'a'..=b'd'), 0, 0, 0, 0, 0, 0, 0, 0]);
             if random.u8(..8) == 0 {
                 let at = random.usize(..request.len());

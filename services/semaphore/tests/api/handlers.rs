@@ -1,4 +1,5 @@
-//! A post in a signal handler reaches the server while that handler still runs.
+//! A client that halts just as it wakes the server holds up no other. A signal handler that does not return
+//! halts it here, as `SIGSTOP` would. This server never wakes by itself.
 
 #![allow(unsafe_code)]
 
@@ -58,12 +59,10 @@ impl Timer {
 }
 
 #[test]
-fn an_eager_post_ends_the_wake_up_that_it_has_interrupted() {
+fn a_waiter_ends_the_wake_up_that_another_client_has_left_unfinished() {
     let rig = Rig::new();
     let [awaited, spare] = [(); 2].map(|()| rig.client.create_unnamed(0).unwrap());
     let (poster, _) = POSTER.get_or_init(|| (rig.another(), awaited));
-    // This adds the handler's pooled worker, so that it need not allocate.
-    assert_eq!(poster.wait_timeout(spare, Duration::from_millis(1)), Ok(false));
     let waiter = rig.another();
     let waiter = thread::spawn(move || {
         while waiter.wait(awaited).is_ok() {

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc;
 
-use fastsgx_semaphore::{Handle, MAX_VALUE};
+use fastsgx_semaphore::{Handle, MAX_SEMAPHORES, MAX_VALUE};
 use fastsgx_untrusted::Error;
 
 use crate::*;
@@ -36,7 +36,7 @@ fn a_value_stays_within_its_limit() {
 }
 
 #[test]
-fn waiters_are_served_in_order_by_one_worker() {
+fn waiters_of_one_priority_wake_in_order() {
     let rig = Rig::new();
     let (client, (served, order)) = (&rig.client, mpsc::channel());
     let semaphore = client.create_unnamed(0).unwrap();
@@ -85,29 +85,18 @@ fn destroying_or_stopping_ends_waits() {
 }
 
 #[test]
-fn a_wait_that_finds_no_worker_index_is_refused_and_a_post_always_finds_one() {
-    let rig = Rig::with(|server| server.max_threads(2));
-    let (client, semaphore) = (&rig.client, rig.client.create_unnamed(0).unwrap());
-    thread::scope(|scope| {
-        scope.spawn(|| client.wait(semaphore).unwrap());
-        rig.until(|now| now.waiters == 1);
-        assert_eq!(client.wait(semaphore), Err(SemaphoreError::TooManyThreads));
-        client.post(semaphore).unwrap();
-    });
-}
-
-#[test]
 fn a_wait_is_not_refused_for_a_worker_index_that_is_only_briefly_taken() {
-    let rig = Rig::with(|server| server.max_threads(2));
+    let rig = Rig::with(|server| server.max_threads(1));
     let (client, semaphore) = (&rig.client, rig.client.create_unnamed(0).unwrap());
     let is_over = AtomicBool::new(false);
     let outcomes = thread::scope(|scope| {
         scope.spawn(|| {
             while !is_over.load(Relaxed) {
                 client.value(semaphore).unwrap();
+                thread::yield_now();
             }
         });
-        let wait = |_| client.wait_timeout(semaphore, Duration::from_micros(1));
+        let wait = |_| client.try_wait(semaphore);
         let outcomes: Vec<_> = (0..2000).map(wait).collect();
         is_over.store(true, Relaxed);
         outcomes
@@ -116,20 +105,19 @@ fn a_wait_is_not_refused_for_a_worker_index_that_is_only_briefly_taken() {
 }
 
 #[test]
-fn a_full_table_gives_up_only_the_oldest_orphan() {
+fn one_client_cannot_fill_the_table_and_a_full_one_gives_up_nothing() {
     let rig = Rig::new();
-    let (client, leaver) = (&rig.client, rig.another());
-    let [adopted, older, younger] = [(); 3].map(|()| leaver.create_unnamed(1).unwrap());
-    client.post(adopted).unwrap();
-    leaver.post(younger).unwrap();
-    (3..32_768).for_each(|_| _ = client.create_unnamed(0).unwrap());
-    assert_eq!(client.create_unnamed(0), refused(Refusal::Full));
-    drop(leaver);
+    let (leaver, second) = (rig.another(), rig.another());
+    let orphan = leaver.create_unnamed(1).unwrap();
+    for (client, room) in [(&leaver, MAX_SEMAPHORES / 2 - 1), (&second, MAX_SEMAPHORES / 2)] {
+        (0..room).for_each(|_| _ = client.create_unnamed(0).unwrap());
+        assert_eq!(client.create_unnamed(0), refused(Refusal::Full));
+    }
+    drop((leaver, second));
     rig.until(|now| now.clients == 1);
-    client.create_unnamed(0).unwrap();
-    assert_eq!(
-        [adopted, older, younger].map(|orphan| client.value(orphan)),
-        [Ok(2), refused(Refusal::Gone), Ok(2)]
-    );
-    assert_eq!(client.create(b"more", 0, 0o600), refused(Refusal::Full));
+    assert_eq!(rig.client.create_unnamed(0), refused(Refusal::Full));
+    assert_eq!(rig.client.create(b"more", 0, 0o600), refused(Refusal::Full));
+    assert_eq!(rig.client.value(orphan), Ok(1));
+    rig.client.destroy(orphan).unwrap();
+    rig.client.create_unnamed(0).unwrap();
 }

@@ -1,22 +1,11 @@
-//! Waits that do not wake the server, and posts that do not wait for it.
+//! Waits that do not ask the server, and posts that do not wait for it.
 
 use fastsgx_semaphore::{Handle, MAX_VALUE};
-use fastsgx_semaphore_trusted::wire::{Head, Op, PLAIN, SERVER};
-use fastsgx_untrusted::Call;
+use fastsgx_untrusted::Error;
 
 use crate::*;
 
-fn start(worker: &mut Worker, op: Op, semaphore: Handle, id: u64) -> Call {
-    worker.start_call(SERVER, PLAIN, &Head::new(op, semaphore, id).encode()).unwrap()
-}
-
 impl Rig {
-    /// Whether the call is ready once the server has served all that was sent so far.
-    fn has_answered(&self, call: &Call) -> bool {
-        self.client.statistics().unwrap();
-        call.is_ready()
-    }
-
     /// Has `waiter` block on the semaphore, until this rig's client posts.
     fn hand_over(&self, waiter: &Client, semaphore: Handle) {
         thread::scope(|scope| {
@@ -28,59 +17,24 @@ impl Rig {
 }
 
 #[test]
-fn a_watch_outlasts_hand_overs_and_ends_with_a_spare_token() {
+fn the_hints_of_a_destroyed_semaphore_do_not_pass_to_its_successor() {
     let rig = Rig::new();
-    let [semaphore, other] = [(); 2].map(|()| rig.client.create_unnamed(0).unwrap());
-    let mut worker = rig.worker();
-    let watches = [1, 2].map(|id| start(&mut worker, Op::Watch, semaphore, id));
-    let unconcerned = start(&mut worker, Op::Watch, other, 3);
-    rig.hand_over(&rig.another(), semaphore);
-    assert!(!watches.iter().any(|watch| rig.has_answered(watch)));
-    rig.client.post(semaphore).unwrap();
-    assert!(watches.iter().all(|watch| rig.has_answered(watch)));
-    assert!(rig.has_answered(&start(&mut worker, Op::Watch, semaphore, 1)));
-    assert!(!rig.has_answered(&unconcerned));
-}
+    let client = &rig.client;
+    let first = client.create(b"first", 0, 0o600).unwrap();
+    client.post_eagerly(first).unwrap();
+    client.wait(first).unwrap();
+    // The server removes it with its last opener, which tells no hint.
+    let (opener, last) = (rig.another(), rig.another());
+    last.open(b"first").unwrap();
+    client.close(first).and(client.unlink(b"first")).unwrap();
+    last.post_eagerly(first).and(last.wait(first)).unwrap();
+    drop(last);
+    rig.until(|now| now.semaphores == 0);
 
-#[test]
-fn a_watch_ends_when_an_offer_comes_back() {
-    let rig = Rig::new();
-    let semaphore = rig.client.create_unnamed(0).unwrap();
-    let (mut watcher, mut leaver) = (rig.worker(), rig.worker());
-    let watch = start(&mut watcher, Op::Watch, semaphore, 1);
-    let wait = start(&mut leaver, Op::Wait, semaphore, 1);
-    rig.client.post(semaphore).unwrap();
-    assert!(!rig.has_answered(&watch));
-    drop((wait, leaver));
-    rig.until(|now| now.clients == 2);
-    assert!(rig.has_answered(&watch));
-}
-
-#[test]
-fn a_watch_ends_with_its_semaphore_or_when_its_id_has_another() {
-    let rig = Rig::new();
-    let [first, second] = [(); 2].map(|()| rig.client.create_unnamed(0).unwrap());
-    let mut worker = rig.worker();
-    let [old, new] = [first, second].map(|semaphore| start(&mut worker, Op::Watch, semaphore, 1));
-    assert_eq!([&old, &new].map(|watch| rig.has_answered(watch)), [true, false]);
-    rig.client.destroy(second).unwrap();
-    assert!(rig.has_answered(&new));
-    assert!(rig.has_answered(&start(&mut worker, Op::Watch, second, 1)));
-}
-
-#[test]
-fn watches_are_limited_and_leave_with_their_process() {
-    let rig = Rig::new();
-    let semaphore = rig.client.create_unnamed(0).unwrap();
-    let [mut hoarder, mut latecomer] = [(); 2].map(|()| rig.worker());
-    // The server keeps a watch whose call was given up.
-    for id in 0..4096 {
-        assert!(!rig.has_answered(&start(&mut hoarder, Op::Watch, semaphore, id)));
-    }
-    assert!(rig.has_answered(&start(&mut latecomer, Op::Watch, semaphore, 1)));
-    drop(hoarder);
-    rig.until(|now| now.clients == 2);
-    assert!(!rig.has_answered(&start(&mut latecomer, Op::Watch, semaphore, 1)));
+    let second = opener.create_unnamed(MAX_VALUE).unwrap();
+    assert_eq!(first.to_bytes()[..4], second.to_bytes()[..4], "it has the same slot");
+    assert_eq!(client.post_eagerly(second), refused(Refusal::Overflow));
+    assert_eq!(client.wait_timeout(second, Duration::ZERO), Ok(true));
 }
 
 #[test]
@@ -119,20 +73,19 @@ fn no_wake_up_is_lost_as_posts_race_with_waits() {
 }
 
 #[test]
-fn eager_posts_all_count_and_hide_no_error_that_the_client_can_foresee() {
+fn eager_posts_all_count_and_each_that_fails_says_so() {
     let rig = Rig::new();
     let (client, waiter) = (&rig.client, rig.another());
-    let [busy, full] = [0, MAX_VALUE].map(|value| client.create_unnamed(value).unwrap());
+    let [busy, doomed, full] = [0, 0, MAX_VALUE - 2].map(|it| client.create_unnamed(it).unwrap());
     rig.hand_over(&waiter, busy);
-    assert_eq!(client.post_eagerly(full), refused(Refusal::Overflow));
-    (0..200).for_each(|_| client.post_eagerly(busy).unwrap());
-    assert_eq!(waiter.value(busy), Ok(200));
+    (0..20_000).for_each(|_| client.post_eagerly(busy).unwrap());
+    assert_eq!(waiter.value(busy), Ok(20_000));
 
-    let [own, foreign] = [(); 2].map(|()| client.create_unnamed(0).unwrap());
-    rig.hand_over(&waiter, own);
-    client.destroy(own).unwrap();
-    assert_eq!(client.post_eagerly(own), refused(Refusal::Gone));
-    rig.hand_over(&waiter, foreign);
-    waiter.destroy(foreign).unwrap();
-    assert_eq!((0..100).position(|_| client.post_eagerly(foreign).is_err()), Some(63));
+    let posts = [(); 3].map(|()| client.post_eagerly(full));
+    assert_eq!(posts, [Ok(()), Ok(()), refused(Refusal::Overflow)]);
+    rig.hand_over(&waiter, doomed);
+    waiter.destroy(doomed).unwrap();
+    assert_eq!(client.post_eagerly(doomed), refused(Refusal::Gone));
+    rig.serving.stop().unwrap();
+    assert_eq!(client.post_eagerly(busy), Err(Error::Stopped.into()));
 }

@@ -3,6 +3,7 @@
 //! A case asserts its own results, so it passes on two backends only if they give the same ones.
 
 use std::fs;
+use std::process::Command;
 
 use test_support::semaphore::{is_root, Backend, Process, Rig};
 
@@ -19,6 +20,10 @@ struct Flags {
     as_root: bool,
     /// The server admits every user, and not only its own.
     admit_anyone: bool,
+    /// The server allows eight operations at once.
+    few_threads: bool,
+    /// It needs real-time priorities.
+    real_time: bool,
 }
 
 pub fn list(tests: &mut Tests) {
@@ -33,12 +38,17 @@ pub fn list(tests: &mut Tests) {
                 Flags { no_server: true, .. } => On::GlibcAndLibrary,
                 _ => On::All,
             };
-            let can_run = has_cc && (is_root() || !flags.as_root);
+            let can_run =
+                has_cc && (is_root() || !flags.as_root) && (!flags.real_time || has_real_time());
             tests.add(&format!("{file}::{name}"), on, can_run, move |backend| {
                 run(&name, flags, backend);
             });
         }
     }
+}
+
+fn has_real_time() -> bool {
+    Command::new("chrt").args(["--fifo", "30", "true"]).output().is_ok_and(|it| it.status.success())
 }
 
 fn parse(line: &str) -> (String, Flags) {
@@ -52,6 +62,8 @@ fn parse(line: &str) -> (String, Flags) {
             "NO_SERVER" => flags.no_server = true,
             "AS_ROOT" => flags.as_root = true,
             "ADMIT_ANYONE" => flags.admit_anyone = true,
+            "FEW_THREADS" => flags.few_threads = true,
+            "REAL_TIME" => flags.real_time = true,
             _ => panic!("{name} has the unknown flag {word}"),
         }
     }
@@ -62,6 +74,7 @@ fn run(name: &str, flags: Flags, backend: &Backend) {
     let rig = match flags {
         Flags { no_server: true, .. } => Rig::without_server(backend),
         Flags { admit_anyone: true, .. } => Rig::start(backend, &["--admit-anyone"]),
+        Flags { few_threads: true, .. } => Rig::start(backend, &["--max-threads", "8"]),
         _ => Rig::start(backend, &[]),
     };
     let program = Process::start(&mut role(&rig, name)).succeed();

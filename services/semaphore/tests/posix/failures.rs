@@ -1,7 +1,9 @@
 //! Without a server a call fails and says why. It never hangs, and never falls back to glibc.
 
+use std::path::Path;
 use std::process::Command;
 
+use fastsgx_semaphore::DEFAULT_SOCKET;
 use test_support::in_four_gib;
 use test_support::semaphore::{is_root, Backend, Process, Rig};
 
@@ -11,7 +13,12 @@ use crate::{On, Tests};
 pub fn list(tests: &mut Tests) {
     let has_cc = has_cc();
     tests.add("failures::no_socket", On::Library, has_cc, no_socket);
-    tests.add("failures::unset_variable", On::Library, has_cc, unset_variable);
+    tests.add(
+        "failures::unset_variable",
+        On::Library,
+        has_cc && !Path::new(DEFAULT_SOCKET).exists(),
+        unset_variable,
+    );
     tests.add("failures::server_killed_while_calls_wait", On::Ours, has_cc, server_killed);
     tests.add("failures::many_servers_in_four_gib", On::Ours, has_cc, many_servers_in_four_gib);
     tests.add("failures::user_not_admitted", On::Ours, has_cc && is_root(), user_not_admitted);

@@ -83,7 +83,6 @@ impl Semaphores {
     }
 
     fn on(&mut self, worker: &mut Worker, op: Op, handle: Handle) -> Result<Status> {
-        // With one operation at a time, one wait id is enough.
         Ok(self.ask::<0>(worker, &Head::new(op, handle, 0).encode())?.0)
     }
 
@@ -163,7 +162,7 @@ impl Semaphores {
     }
 
     fn await_offer(&mut self, worker: &mut Worker, timeout: Duration) -> Result<()> {
-        let request = u128::from(self.number).to_le_bytes();
+        let request = self.number.to_le_bytes();
         match worker.call_timeout(SERVER, AWAIT_OFFER, &request, timeout) {
             Ok(_) | Err(Error::TimedOut) => Ok(()),
             Err(error) => {
@@ -188,7 +187,7 @@ impl Semaphores {
 
     /// The number of tokens.
     pub fn value(&mut self, worker: &mut Worker, semaphore: Handle) -> Result<u32> {
-        let (_, [_, _, value]) = self.ask(worker, &Head::new(Op::Value, semaphore, 0).encode())?;
+        let (_, [value]) = self.ask(worker, &Head::new(Op::Value, semaphore, 0).encode())?;
         Ok(value as u32)
     }
 

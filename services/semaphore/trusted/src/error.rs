@@ -22,7 +22,7 @@ pub enum Refusal {
     Overflow,
     /// The handle's semaphore has been closed or destroyed, or was of an earlier server.
     Gone,
-    /// The server has as many semaphores, open handles, waiters or channels as it can hold.
+    /// The server has as many semaphores, open handles or channels as it can hold.
     Full,
     /// The request or its reply was malformed, or is of another release.
     Malformed,
@@ -51,7 +51,7 @@ impl fmt::Display for Refusal {
             Refusal::NameTooLong => "a name may have 251 bytes at most",
             Refusal::Overflow => "a semaphore's value may be 2147483647 at most",
             Refusal::Gone => "that semaphore has been closed or destroyed, or the server has restarted",
-            Refusal::Full => "the server is at its limit of semaphores, open handles, waiters or channels; close and unlink some",
+            Refusal::Full => "the server is at its limit of semaphores, open handles or channels, or this process at its limit of unnamed semaphores; close, unlink or destroy some",
             Refusal::Malformed => "a request or its reply is malformed; build the client and fastsgx-semd from one release",
         })
     }

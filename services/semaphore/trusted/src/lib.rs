@@ -30,4 +30,4 @@ pub mod wire;
 
 pub use client::Semaphores;
 pub use error::{Refusal, SemaphoreError};
-pub use types::{Binding, Handle, Statistics, MAX_NAME_LEN, MAX_VALUE};
+pub use types::{Binding, Handle, Statistics, MAX_NAME_LEN, MAX_SEMAPHORES, MAX_VALUE};

@@ -5,6 +5,9 @@ use core::fmt;
 /// The highest value of a semaphore, which is Linux's `SEM_VALUE_MAX`.
 pub const MAX_VALUE: u32 = i32::MAX as u32;
 
+/// The most semaphores of a server. One process can create half as many unnamed ones.
+pub const MAX_SEMAPHORES: usize = 131_072;
+
 /// The most bytes in a name, after its leading slashes. It is glibc's limit.
 pub const MAX_NAME_LEN: usize = 251;
 

@@ -2,18 +2,15 @@
 //!
 //! A request is three little-endian words and a tail. A reply is a status word and up to seven more.
 //!
-//! A wait that finds no token is *queued* under a wait id. A post then *offers* its token to the oldest,
-//! and the waiter *settles* to take it. Until then the token is still the server's, so it goes to the
-//! next waiter if this one dies. A waiter that gives up settles too, and learns whether it had won.
+//! A process only ever tries for a token, and sleeps in the kernel between its tries.
 //!
-//! Waking the server costs far more than any request. So a process *watches* a semaphore on which it keeps
-//! blocking. While that request has no answer there is no token, and a wait can lie in the queue until
-//! the post that it needs wakes the server.
+//! An enclave's wait that finds no token is *queued*. A post then *offers* its token to the oldest, and the
+//! waiter *settles* to take it. Until then the token is still the server's, so it goes to the next waiter if
+//! this one dies. A waiter that gives up settles too, and learns whether it had won.
 
 use alloc::vec::Vec;
 
-use fastsgx_trusted::service::Context;
-use fastsgx_trusted::{service, Eid, Mid};
+use fastsgx_trusted::{Eid, Mid};
 
 use crate::{Binding, Handle, Refusal, MAX_NAME_LEN};
 
@@ -21,41 +18,36 @@ use crate::{Binding, Handle, Refusal, MAX_NAME_LEN};
 pub const SERVER: Eid = Eid(1);
 
 /// The mids hold "SEM" and the version of this format.
-const MIDS: u32 = 0x5345_4d10;
+const MIDS: u32 = 0x5345_4d20;
 /// A request of a process.
 pub const PLAIN: Mid = Mid(MIDS);
 /// A channel's number and a frame, in both directions. In a request zero asks for a new channel, and in
 /// a reply it means that there is no such channel.
 pub const SEALED: Mid = Mid(MIDS + 1);
-/// A channel's number and a wait id. It is answered once that wait is offered a token. The answer is
-/// only a hint.
+/// A channel's number. It is answered once that channel's wait is offered a token. The answer is only a
+/// hint.
 pub const AWAIT_OFFER: Mid = Mid(MIDS + 2);
 /// From the host: an eid and a [`User`].
 pub const ATTACHED: Mid = Mid(MIDS + 3);
 /// From the host: an eid.
 pub const LEFT: Mid = Mid(MIDS + 4);
+/// From the host: the eid of a client that has left, once every process that it has forked has too.
+pub const DESCENDANTS_LEFT: Mid = Mid(MIDS + 5);
+
+/// In the number of an [`Op::Init`]: only the client and the processes that it forks can reach the semaphore.
+pub const IS_ANONYMOUS: u64 = 1 << 32;
 
 /// What the channels are for.
-pub const CONTEXT: &[u8] = b"FastSGX semaphores 1";
-
-/// A process's uncontended operations, as typed calls, which are a third faster than calls on bytes. Each
-/// gives a status word, and `give` [`Status::Offered`] if its token went to a waiter.
-#[service(name = "FastSGX semaphores 1", max_len = 64)]
-pub trait Tokens {
-    fn take(&mut self, context: &mut Context<'_>, index: u32, key: u64) -> u64;
-    fn give(&mut self, context: &mut Context<'_>, index: u32, key: u64) -> u64;
-}
+pub const CONTEXT: &[u8] = b"FastSGX semaphores 2";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
-    /// Its number is a wait id.
+    /// Only an enclave can queue.
     Wait,
-    /// Returns [`Status::Empty`] with the offers that are open, and those that were ever taken.
+    /// These three return the value that they leave.
     TryWait,
     Post,
-    /// Returns the same two numbers as `TryWait`, and then the value.
     Value,
-    /// Its number is a wait id.
     Settle,
     /// Like `Settle`, but a wait that has no offer stays queued.
     Collect,
@@ -67,20 +59,18 @@ pub enum Op {
     /// Opens its handle as many times as its number says.
     Inherit,
     Close,
-    /// Its number is a value. It destroys its handle's semaphore, if this client made that.
+    /// Its number is a value. It first destroys its handle's semaphore, if that is an unnamed one.
     Init,
     Destroy,
     Statistics,
     Disconnect,
-    /// Its number is a wait id, which has one watch at most. It is answered once a wait might not block.
-    Watch,
 }
 
 impl Op {
     #[inline]
     fn from_code(code: u32) -> Option<Self> {
         use Op::*;
-        const ALL: [Op; 17] = [
+        const ALL: [Op; 16] = [
             Wait,
             TryWait,
             Post,
@@ -97,7 +87,6 @@ impl Op {
             Destroy,
             Statistics,
             Disconnect,
-            Watch,
         ];
         ALL.get(code as usize).copied()
     }
@@ -231,7 +220,6 @@ pub enum Status {
     /// No token was taken.
     Empty,
     Queued,
-    Offered,
 }
 
 /// A reply, in bytes.
@@ -281,23 +269,12 @@ impl From<Refusal> for Reply {
     }
 }
 
-/// A reply's status word.
-#[inline]
-pub fn code_of(outcome: Result<Status, Refusal>) -> u64 {
-    outcome.map_or_else(Refusal::code, |status| status as u64)
-}
-
-#[inline]
-pub fn read_code(code: u64) -> Result<Status, Refusal> {
-    let statuses = [Status::Done, Status::Empty, Status::Queued, Status::Offered];
-    statuses.get(code as usize).copied().ok_or_else(|| Refusal::from_code(code))
-}
-
 /// Reads a reply's status, and its first `N` words.
 #[inline]
 pub fn read_reply<const N: usize>(bytes: &[u8]) -> Result<(Status, [u64; N]), Refusal> {
     let (code, rest) = word(bytes)?;
-    let status = read_code(code)?;
+    let statuses = [Status::Done, Status::Empty, Status::Queued];
+    let status = statuses.get(code as usize).copied().ok_or_else(|| Refusal::from_code(code))?;
     let read =
         |at: usize| rest.get(8 * at..).and_then(|rest| word(rest).ok()).map_or(0, |(word, _)| word);
     Ok((status, core::array::from_fn(read)))

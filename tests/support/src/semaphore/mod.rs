@@ -102,8 +102,9 @@ impl Rig {
         if self.is_preloaded {
             command.env("LD_PRELOAD", self.path(LIBRARY)).env("FASTSGX_SEM_SOCKET", self.socket());
         }
-        if self.server.is_some() {
+        if let Some(running) = &self.server {
             command.env("TEST_SEMD", crate::built_program(server::PROGRAM));
+            command.env("TEST_SEMD_PID", running.id().to_string());
         }
         command
     }

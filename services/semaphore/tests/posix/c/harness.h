@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -149,7 +150,7 @@ typedef struct {
 waiter_t *new_waiter(way_t way, sem_t *semaphore);
 /* Does the wait of a `waiter_t` and records its outcome. It can be a thread's routine. */
 void *run_waiter(void *waiter);
-/* Returns once the waiter sleeps in its call, and a server has `waiters` in its queues. */
+/* Returns once the waiter sleeps in its call, and a server counts `waiters` in all. */
 void await_blocked(const waiter_t *waiter, int waiters);
 /* Each starts the only waiter, and returns once it is blocked. The routine calls `run_waiter`. */
 waiter_t *blocked_thread(void *(*routine)(void *), way_t way, sem_t *semaphore);

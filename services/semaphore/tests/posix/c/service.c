@@ -1,53 +1,29 @@
-/* What only the service promises: order, and failing aloud. failures.rs drives the roles. */
+/* What happens when the server is missing, stops or goes. failures.rs drives the roles. */
 
 #include "harness.h"
 
-enum { QUEUED = 12 };
+#include <dirent.h>
 
-/* Even places hold threads, and odd ones processes. */
-static void queue_up(sem_t *semaphore, waiter_t *waiters[QUEUED], pid_t children[QUEUED]) {
-    for (int at = 0; at < QUEUED; at++) {
-        waiters[at] = new_waiter(at / 2 % WAYS, semaphore);
-        if (at % 2) {
-            children[at] = CHILD(run_waiter(waiters[at]));
-        } else {
-            start_thread(run_waiter, waiters[at]);
-        }
-        await_blocked(waiters[at], at + 1);
-    }
+static pid_t server(void) { return atoi(getenv("TEST_SEMD_PID")); }
+
+static bool is_stopped(pid_t process) {
+    char command[64];
+    snprintf(command, sizeof command, "! grep -hs State /proc/%d/task/*/status | grep -qv stopped", process);
+    return system(command) == 0;
 }
 
-static void post_to(const waiter_t *next) {
-    OK(sem_post(next->semaphore));
-    /* A newcomer cannot get ahead. */
-    FAILS(sem_trywait(next->semaphore), EAGAIN);
-    AWAIT(next->has_returned);
-    OK(next->result);
-}
-
-CASE(waiters_are_served_in_order, OURS_ONLY) {
-    waiter_t *waiters[QUEUED];
-    pid_t children[QUEUED];
-    queue_up(unlinked(0), waiters, children);
-    for (int at = 0; at < QUEUED; at++) {
-        post_to(waiters[at]);
-    }
-    join_all();
-}
-
-CASE(the_token_of_a_killed_waiter_goes_to_the_next, OURS_ONLY) {
-    waiter_t *waiters[QUEUED];
-    pid_t children[QUEUED];
-    queue_up(unlinked(0), waiters, children);
-    for (int at = 0; at < QUEUED; at++) {
-        if (at % 4 == 1) {
-            OK(kill(children[at], SIGKILL));
-            join_killed(children[at]);
-        } else {
-            post_to(waiters[at]);
-        }
-    }
-    join_all();
+/* The server resumes only after these waits, so one that lasts until then never ends. */
+CASE(a_wait_times_out_while_the_server_is_stopped_and_loses_no_token, OURS_ONLY) {
+    sem_t *empty = unnamed(0), *full = unnamed(1);
+    OK(kill(server(), SIGSTOP));
+    AWAIT(is_stopped(server()));
+    FAILS(wait_until(TIMEDWAIT, empty, deadline_in(TIMEDWAIT, 500 * MILLISECOND)), ETIMEDOUT);
+    FAILS(wait_until(TIMEDWAIT, full, deadline_in(TIMEDWAIT, MILLISECOND)), ETIMEDOUT);
+    join(CHILD(FAILS(wait_until(TIMEDWAIT, full, deadline_in(TIMEDWAIT, MILLISECOND)), ETIMEDOUT)));
+    OK(kill(server(), SIGCONT));
+    EQUAL(VALUE(empty), 0);
+    EQUAL(VALUE(full), 1);
+    exercise(full);
 }
 
 ROLE(fail_to_reach_the_server) {
@@ -72,6 +48,8 @@ static bool is_final(int error) {
 ROLE(outlive_the_server) {
     sem_t *named = unlinked(0), *plain = unnamed(0);
     waiter_t *waiters[2 * WAYS];
+    /* After this its posts need not wait for the server. */
+    exercise(named);
     for (way_t way = WAIT; way < WAYS; way++) {
         waiter_t *in_child = waiters[way] = new_waiter(way, named);
         CHILD(run_waiter(in_child));
@@ -100,13 +78,26 @@ static void descend(int generations) {
     }
 }
 
+static int count_descriptors(void) {
+    DIR *folder = opendir("/proc/self/fd");
+    int count = 0;
+    while (readdir(folder)) {
+        count++;
+    }
+    OK(closedir(folder));
+    return count;
+}
+
 /* Waits until its server goes, and then for the next, as often as the argument says. */
 ROLE(outlive_many_servers) {
-    sem_t semaphore;
+    sem_t *semaphore = shared(sizeof *semaphore);
+    int descriptors = 0;
     for (int servers = atoi(arguments[0]); servers > 0; servers--) {
-        AWAIT(sem_init(&semaphore, 1, 0) == 0);
-        CHECK(sem_wait(&semaphore) == -1 && is_final(errno));
+        AWAIT(sem_init(semaphore, 1, 0) == 0);
+        CHECK(descriptors == 0 || count_descriptors() == descriptors);
+        descriptors = count_descriptors();
+        CHECK(sem_wait(semaphore) == -1 && is_final(errno));
     }
-    AWAIT(sem_init(&semaphore, 1, 0) == 0);
+    AWAIT(sem_init(semaphore, 1, 0) == 0);
     descend(6);
 }

@@ -99,3 +99,31 @@ ROLE(open_as_another_user) {
     become(OTHER, OTHER_GROUP, OTHER_GROUP);
     OPEN_FAILS(sem_open(name_of("a"), O_CREAT, 0600, 0), EACCES);
 }
+
+/* The server admits only root, and its socket is outside the new root. */
+CASE(a_process_forks_after_chroot_and_setuid, AS_ROOT) {
+    sem_t *named = unlinked(0), *plain = unnamed(0);
+    OK(mkdir("jail", 0755));
+    join(CHILD({
+        OK(chroot("jail"));
+        OK(chdir("/"));
+        become(OTHER, OTHER_GROUP, OTHER_GROUP);
+        CHILD(CHILD(OK(sem_wait(named)); OK(sem_post(plain))));
+    }));
+    OK(sem_post(named));
+    OK(sem_wait(plain));
+    join_all();
+
+    /* With no named semaphore, a child attaches only when it needs to. Its parent has left by then. */
+    OK(sem_close(named));
+    atomic_bool *has_left = shared(sizeof *has_left);
+    join(CHILD({
+        exercise(plain);
+        OK(chroot("jail"));
+        become(OTHER, OTHER_GROUP, OTHER_GROUP);
+        CHILD(AWAIT(*has_left); join(CHILD(exercise(plain))));
+    }));
+    await_counter("clients", 1);
+    *has_left = true;
+    join_all();
+}
