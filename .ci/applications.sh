@@ -35,6 +35,7 @@ missing_applications() {
     command -v sshd >/dev/null || [[ -x /usr/sbin/sshd ]] || echo openssh-server
     command -v modutil >/dev/null || echo libnss3-tools
     command -v java >/dev/null || echo default-jdk-headless
+    command -v promtool >/dev/null || echo prometheus
     has_library libnss_wrapper.so || echo libnss-wrapper
     has_library ossl-modules/pkcs11.so || echo pkcs11-provider
     has_library softhsm/libsofthsm2.so || echo libsofthsm2

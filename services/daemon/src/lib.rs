@@ -1,21 +1,8 @@
-//! What the daemons share: options, the log and signals. It may change in any release.
+//! What the daemons share: options, the log, signals, statistics and the service manager's protocols.
+//! It may change in any release.
 
 #![doc(hidden)]
 #![allow(missing_docs, missing_debug_implementations)]
-
-mod log;
-mod sys;
-
-use std::error::Error;
-use std::fmt::Debug;
-use std::path::Path;
-use std::process::ExitCode;
-use std::time::{Duration, Instant};
-
-use fastsgx_untrusted::{ClientEvent, Credentials, Mode};
-pub use sys::{raise_file_limit, Signal, StopSignals};
-
-pub use log::{forward_logs, write_line};
 
 /// Writes a line to standard error. It never blocks, even if nobody reads the log.
 #[macro_export]
@@ -23,74 +10,18 @@ macro_rules! log {
     ($($text:tt)*) => { $crate::write_line(::std::format_args!($($text)*)) };
 }
 
-/// Logs the error that a program ends with, if any, and flushes the log.
-pub fn exit_code(outcome: Result<(), Box<dyn Error>>) -> ExitCode {
-    let outcome = outcome.map_err(|error| log!("{error}"));
-    log::flush();
-    outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
-}
+mod activation;
+mod admission;
+mod lifecycle;
+mod log;
+mod program;
+mod stats;
+mod sys;
 
-/// Logs the server's socket, and whether its mode protects anything.
-pub fn log_start(socket: impl Debug, image: Option<&Path>) {
-    match image {
-        Some(_) if Mode::from_env() == Ok(Mode::Simulation) => {
-            log!("serving at {socket:?} in simulation, which protects nothing")
-        }
-        Some(image) => log!("serving at {socket:?} from the enclave {image:?}"),
-        None => log!("serving at {socket:?} natively, which protects nothing"),
-    }
-}
-
-/// Returns an observer that logs refusals, and all events if `verbose`. Anyone may be able to
-/// connect, so after the first few refusals in a second the rest are only counted.
-pub fn event_log(verbose: bool) -> impl FnMut(&ClientEvent<'_>) + Send {
-    const REFUSALS: u32 = 5;
-    let (mut second, mut refusals) = (Instant::now(), 0);
-    let name = |who: &Credentials| format!("process {} of user {}", who.pid, who.uid);
-    move |event| match event {
-        ClientEvent::Refused { credentials, fault, .. } => {
-            if second.elapsed() >= Duration::from_secs(1) {
-                if refusals > REFUSALS {
-                    log!("refused {} more", refusals - REFUSALS);
-                }
-                (second, refusals) = (Instant::now(), 0);
-            }
-            refusals += 1;
-            if refusals <= REFUSALS {
-                log!("refused {}: {fault}", name(credentials));
-            }
-        }
-        ClientEvent::Attached { eid, credentials, .. } if verbose => {
-            log!("{} is {eid}", name(credentials))
-        }
-        ClientEvent::Left { eid, .. } if verbose => log!("{eid} has left"),
-        _ => {}
-    }
-}
-
-// The options that admit others beside a server's own user.
-#[derive(clap::Args)]
-pub struct Admission {
-    /// Also admit this user, by name or number; may be repeated
-    #[arg(long, value_name = "USER", value_parser = sys::user_id)]
-    admit_user: Vec<u32>,
-    /// Also admit the members of this group, by name or number; may be repeated
-    #[arg(long, value_name = "GROUP", value_parser = sys::group_id)]
-    admit_group: Vec<u32>,
-    /// Admit every process that can reach the socket
-    #[arg(long)]
-    admit_anyone: bool,
-}
-
-impl Admission {
-    /// Returns the filter for `Listener::admit`, or `None` if no option admits anyone.
-    pub fn filter(&self) -> Option<impl Fn(&Credentials) -> bool + Send + 'static> {
-        let (anyone, users, groups) =
-            (self.admit_anyone, self.admit_user.clone(), self.admit_group.clone());
-        (anyone || !users.is_empty() || !groups.is_empty()).then_some(move |who: &Credentials| {
-            anyone
-                || users.contains(&who.uid)
-                || who.groups.iter().chain([&who.gid]).any(|gid| groups.contains(gid))
-        })
-    }
-}
+pub use activation::{passed_tcp_socket, UnixSocket};
+pub use admission::{event_log, Admission};
+pub use lifecycle::Daemon;
+pub use log::write_line;
+pub use program::main;
+pub use stats::{print_stats, Format, Metric};
+pub use sys::raise_file_limit;

@@ -43,7 +43,7 @@ pub fn write_line(text: fmt::Arguments<'_>) {
 }
 
 /// Sends the records of the crate `log`, an enclave's among them, to this log.
-pub fn forward_logs() {
+pub(crate) fn forward_logs() {
     struct Forwarder;
     impl ::log::Log for Forwarder {
         fn enabled(&self, _: &::log::Metadata<'_>) -> bool {

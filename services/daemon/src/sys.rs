@@ -1,47 +1,35 @@
-//! Signals, limits and the names of users.
+//! Signals, limits, inherited descriptors and the names of users.
 
 #![allow(unsafe_code)]
 
 use std::ffi::{c_char, CString};
-use std::ptr;
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+use std::{io, ptr};
 
 use rustix::process::{getrlimit, setrlimit, Resource, Rlimit};
 
-/// SIGTERM and SIGINT, blocked in every thread so that one can wait for them.
-pub struct StopSignals(libc::sigset_t);
+/// SIGTERM, SIGINT and SIGHUP, blocked in every thread so that one can wait for them.
+pub struct Signals(libc::sigset_t);
 
 pub enum Signal {
     Stop,
     Hangup,
 }
 
-impl StopSignals {
+impl Signals {
     /// Blocks the signals. Call this before any thread starts.
     pub fn block() -> Self {
-        Self::block_each(&[libc::SIGTERM, libc::SIGINT])
-    }
-
-    /// Blocks SIGHUP too, for [`next`](Self::next).
-    pub fn block_with_hangup() -> Self {
-        Self::block_each(&[libc::SIGTERM, libc::SIGINT, libc::SIGHUP])
-    }
-
-    fn block_each(blocked: &[libc::c_int]) -> Self {
         // SAFETY: it holds only numbers, and all zeros is the empty set.
         let mut signals: libc::sigset_t = unsafe { std::mem::zeroed() };
-        for &signal in blocked {
+        for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
             // SAFETY: it changes one set.
             unsafe { libc::sigaddset(&mut signals, signal) };
         }
         // SAFETY: it reads one set.
         unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &signals, ptr::null_mut()) };
-        StopSignals(signals)
-    }
-
-    /// Returns whether one of the signals arrived within `timeout`.
-    pub fn wait(&self, timeout: Duration) -> bool {
-        self.next(timeout).is_some()
+        Signals(signals)
     }
 
     /// Returns the signal that arrives within `timeout`.
@@ -66,6 +54,17 @@ pub fn raise_file_limit() -> usize {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
+}
+
+/// Returns the descriptors that a service manager has passed. A second call returns none.
+pub fn take_passed_files() -> io::Result<Vec<OwnedFd>> {
+    static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+    if IS_TAKEN.swap(true, Relaxed) {
+        return Ok(Vec::new());
+    }
+    // SAFETY: `listen_fds` has checked that each is open and meant for this process, and only this
+    // call takes them.
+    Ok(sd_notify::listen_fds()?.map(|file| unsafe { OwnedFd::from_raw_fd(file) }).collect())
 }
 
 pub fn user_id(text: &str) -> Result<u32, String> {

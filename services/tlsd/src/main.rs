@@ -9,38 +9,51 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
 use fastsgx_attest::Quoter;
-use fastsgx_daemon::{
-    exit_code, forward_logs, log, log_start, raise_file_limit, Signal, StopSignals,
-};
+use fastsgx_daemon::{event_log, log, passed_tcp_socket, print_stats, Daemon};
 use fastsgx_tls::{Dialer, Relay, RelayHandle};
 use fastsgx_tlsd_enclave::{
     proxy_port, start_routine, ControlClient, MAX_JOINING, PEER, SHARING_PORT,
 };
-use fastsgx_untrusted::{initialize, Eid, Enclave, Mode, Runtime, Worker};
+use fastsgx_untrusted::{Config, Eid, Enclave, Listener, Mode, Runtime, Worker};
 
 use files::{CERTIFICATE, REQUEST};
 use options::{Addresses, Options};
 
 const ENCLAVE: Eid = Eid(1);
 const CONTROL: ControlClient = ControlClient(ENCLAVE);
+/// The socket that the packaged service has.
+const STATS_SOCKET: &str = "/run/fastsgx-tlsd/stats";
+/// How many commands can read the statistics at one time.
+const STATS_CLIENTS: usize = 4;
 
 fn main() -> ExitCode {
-    exit_code(run(&Options::parse()))
+    fastsgx_daemon::main(|options: Options| match options.stats {
+        Some(format) => {
+            let socket = options.socket.unwrap_or(STATS_SOCKET.into());
+            print_stats(&socket, format, "fastsgx_tlsd", Vec::new())
+        }
+        None => serve(&options),
+    })
 }
 
-fn run(options: &Options) -> Result<(), Box<dyn Error>> {
-    let signals = StopSignals::block_with_hangup();
-    forward_logs();
-    let descriptors = raise_file_limit();
-    let listener = bind(&options.listen)?;
+fn serve(options: &Options) -> Result<(), Box<dyn Error>> {
+    let daemon = Daemon::init();
+    let listener = match passed_tcp_socket()? {
+        Some(listener) => listener,
+        None => bind(
+            options
+                .listen
+                .as_ref()
+                .ok_or("give --listen, or have the service manager pass a socket")?,
+        )?,
+    };
     let sharing = options.share.as_ref().map(bind).transpose()?;
     let address = listener.local_addr()?;
 
     let (runtime, mut main) = load(options)?;
     let mut workers = vec![runtime.new_worker(ENCLAVE)?];
-    if !start(options, &mut main, &signals)? {
+    if !start(options, &mut main, &daemon)? {
         // A shutdown would wait for the worker that waits for the other machine.
         std::mem::forget(runtime);
         return Ok(());
@@ -49,10 +62,10 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
         workers.push(runtime.new_worker(ENCLAVE)?);
     }
     let relay = Relay::new(listener)
-        .backend(options.backend.0.iter().copied())
+        .backend(options.backend.iter().flat_map(|it| &it.0).copied())
         .proxy_protocol(options.proxy_protocol)
         .idle_timeout(Duration::from_secs(options.idle_timeout))
-        .max_connections(descriptors.saturating_sub(spare_descriptors(options)) / 2);
+        .max_connections(daemon.file_limit.saturating_sub(spare_descriptors(options)) / 2);
     let mut relays = Vec::new();
     for index in 0..options.workers {
         relays.push(relay.try_clone()?.start(&runtime, ENCLAVE, proxy_port(index))?);
@@ -62,18 +75,20 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
         let relay = Relay::new(sharing).idle_timeout(Duration::from_secs(60));
         relays.push(relay.start(&runtime, ENCLAVE, SHARING_PORT)?);
     }
-    log_start(address, options.enclave.as_deref());
-
-    while !(workers.iter().any(|it| it.is_finished()) || relays.iter().any(|it| it.is_finished())) {
-        match signals.next(Duration::from_secs(1)) {
-            Some(Signal::Stop) => break,
-            Some(Signal::Hangup) => match reload(&options.store, &mut main) {
-                Ok(()) => log!("presenting the new {CERTIFICATE}"),
-                Err(error) => log!("keeping the present certificate: {error}"),
-            },
-            None => {}
-        }
+    if let Some(socket) = &options.socket {
+        // A client maps the region, and so can read the plaintext. No other user may be admitted.
+        runtime
+            .listen(Listener::new(socket).admit(|who| who.uid == 0).observe(event_log(false)))?;
     }
+
+    let has_failed =
+        || workers.iter().any(|it| it.is_finished()) || relays.iter().any(|it| it.is_finished());
+    daemon.run(address, options.enclave.as_deref(), has_failed, || {
+        match reload(options.store(), &mut main) {
+            Ok(()) => log!("presenting the new {CERTIFICATE}"),
+            Err(error) => log!("keeping the present certificate: {error}"),
+        }
+    });
     relays.iter().for_each(RelayHandle::stop);
     let relayed = relays.into_iter().try_for_each(RelayHandle::join);
     // If the enclave has failed, its workers tell why.
@@ -86,7 +101,8 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
 /// Returns how many descriptors the daemon needs beside the two of each connection.
 fn spare_descriptors(options: &Options) -> usize {
     let sharing = options.share.as_ref().map_or(0, |_| 4 + MAX_JOINING as usize);
-    16 + 4 * usize::from(options.workers) + sharing
+    let stats = options.socket.as_ref().map_or(0, |_| 4 + 2 * STATS_CLIENTS);
+    16 + 4 * usize::from(options.workers) + sharing + stats
 }
 
 fn bind(Addresses(addresses): &Addresses) -> Result<TcpListener, String> {
@@ -103,7 +119,9 @@ fn load(options: &Options) -> Result<(Runtime, Worker), Box<dyn Error>> {
         Some(image) => (Enclave::signed(image), Quoter::insecure_development()?),
         None => (Enclave::native(start_routine), Quoter::insecure_development()?),
     };
-    let (runtime, main) = initialize([enclave.storage(&options.store)])?;
+    let clients = options.socket.as_ref().map_or(0, |_| STATS_CLIENTS);
+    let config = Config::default().max_clients(clients).client_quotas(64, 64 << 10);
+    let (runtime, main) = config.initialize([enclave.storage(options.store())])?;
     quoter.spawn(&runtime)?;
     if let Some(address) = &options.join {
         Dialer::new().server(PEER, address).spawn(&runtime)?;
@@ -113,12 +131,8 @@ fn load(options: &Options) -> Result<(Runtime, Worker), Box<dyn Error>> {
 
 /// Has the enclave open its key, and writes the store's public files. Returns `false` if a signal to stop
 /// comes first.
-fn start(
-    options: &Options,
-    main: &mut Worker,
-    signals: &StopSignals,
-) -> Result<bool, Box<dyn Error>> {
-    let Options { store, names, workers, .. } = options;
+fn start(options: &Options, main: &mut Worker, daemon: &Daemon) -> Result<bool, Box<dyn Error>> {
+    let (Options { names, workers, .. }, store) = (options, options.store());
     let secret = options.secret.as_deref().map(files::read_secret).transpose()?;
     let installed = files::read_certificate(store)?;
     let call = CONTROL.start(fastsgx_tlsd_enclave::Options {
@@ -130,7 +144,7 @@ fn start(
     });
     let call = call.start(main)?;
     while !call.is_ready() {
-        if let Some(Signal::Stop) = signals.next(Duration::from_millis(10)) {
+        if daemon.is_stopped_within(Duration::from_millis(10)) {
             return Ok(false);
         }
     }

@@ -2,9 +2,10 @@
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{value_parser, ArgGroup, Parser};
+use fastsgx_daemon::Format;
 use fastsgx_tlsd_enclave::MAX_WORKERS;
 
 /// Ends TLS in an SGX enclave, in front of an unmodified server.
@@ -14,24 +15,32 @@ use fastsgx_tlsd_enclave::MAX_WORKERS;
 /// file again. To get one, give DIR/request.pem to a certificate authority.
 #[derive(Parser)]
 #[command(name = "fastsgx-tlsd", version)]
-#[command(group(ArgGroup::new("mode").required(true).args(["native", "enclave"])))]
+#[command(group(ArgGroup::new("mode").required(true).args(["native", "enclave", "stats"])))]
 #[command(group(ArgGroup::new("sharing").multiple(true).args(["share", "join"]).requires("secret")))]
 pub struct Options {
-    /// Accept TLS at this host and port
+    /// Accept TLS at this host and port, unless the service manager passes a socket
     #[arg(long, value_name = "ADDR", value_parser = resolve)]
-    pub listen: Addresses,
+    pub listen: Option<Addresses>,
     /// Pass the plaintext to the server at this host and port
-    #[arg(long, value_name = "ADDR", value_parser = resolve)]
-    pub backend: Addresses,
+    #[arg(long, value_name = "ADDR", value_parser = resolve, required_unless_present = "stats")]
+    pub backend: Option<Addresses>,
     /// The folder of the sealed key, the signing request and the certificate
-    #[arg(long, value_name = "DIR")]
-    pub store: PathBuf,
+    #[arg(long, value_name = "DIR", required_unless_present = "stats")]
+    pub store: Option<PathBuf>,
     /// Run with no enclave, which protects nothing
     #[arg(long)]
     native: bool,
     /// Run this signed image of fastsgx-tlsd-enclave. SGX_MODE=SIM simulates it
     #[arg(long, value_name = "IMAGE")]
     pub enclave: Option<PathBuf>,
+    /// Print the counters of the server that runs at --socket, and exit
+    #[arg(long, value_name = "FORMAT", num_args = 0..=1, default_missing_value = "plain")]
+    #[arg(conflicts_with_all = ["listen", "backend", "store", "names", "proxy_protocol", "idle_timeout", "workers", "sharing"])]
+    pub stats: Option<Format>,
+    /// The Unix socket for --stats, which admits root and the server's own user. A server has none
+    /// without this option [default for --stats: /run/fastsgx-tlsd/stats]
+    #[arg(long, value_name = "PATH")]
+    pub socket: Option<PathBuf>,
     /// A host name or an IP address of the site; may be repeated [default: localhost]
     #[arg(long = "name", value_name = "NAME")]
     pub names: Vec<String>,
@@ -53,6 +62,13 @@ pub struct Options {
     /// A file of at least 16 random bytes, the same on each machine that shares or joins
     #[arg(long, value_name = "FILE", requires = "sharing")]
     pub secret: Option<PathBuf>,
+}
+
+impl Options {
+    /// Returns the store, which every command line without `--stats` has.
+    pub fn store(&self) -> &Path {
+        self.store.as_ref().expect("clap requires it")
+    }
 }
 
 /// The addresses of one host and port.

@@ -25,7 +25,8 @@ fn it_serves_until_sigterm_and_removes_its_socket() {
     client.post(client.create_unnamed(0).unwrap()).unwrap();
     let stats = semd().args(["--stats", "--socket"]).arg(&socket).output().unwrap().stdout;
     let expected = "clients 1\nsemaphores 1\nwaiters 0\nwaits 0\nblocked 0\nposts 1\nrefused 0\n";
-    assert_eq!(String::from_utf8(stats).unwrap(), expected);
+    let stats = String::from_utf8(stats).unwrap();
+    assert!(stats.starts_with(expected), "{stats}");
 
     let text = server.stop().errors();
     assert!(!socket.exists() && text.ends_with("stopped\n"), "{text}");

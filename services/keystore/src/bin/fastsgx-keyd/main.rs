@@ -17,16 +17,23 @@ mod transfer;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use options::{Command, Options};
+use fastsgx_daemon::print_stats;
+use options::{client_socket, Command, Options};
 
 fn main() -> ExitCode {
-    let options = Options::parse();
-    fastsgx_daemon::exit_code(match options.command {
+    fastsgx_daemon::main(|options: Options| match options.command {
         Some(Command::Import(options)) => import::import(options),
         Some(Command::List(access)) => list::list(&access),
         Some(Command::Send(options)) => transfer::send(&options),
         Some(Command::Receive(server)) => transfer::receive(&server),
-        None => serve::serve(options.serve),
+        None => match options.serve.stats {
+            Some(format) => print_stats(
+                &client_socket(options.serve.socket),
+                format,
+                "fastsgx_keyd",
+                Vec::new(),
+            ),
+            None => serve::serve(options.serve),
+        },
     })
 }

@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{value_parser, ArgGroup, Args, Parser, Subcommand};
-use fastsgx_daemon::Admission;
+use fastsgx_daemon::{Admission, Format};
 use fastsgx_keystore::socket;
 
 const MORE: &str = "\
 Programs reach the keys through libfastsgx_pkcs11.so, which takes another socket from FASTSGX_KEYD_SOCKET.
 A new store needs pkcs11-tool --init-token and --init-pin first. Only the server's own user is admitted,
-unless an --admit option says otherwise. SIGTERM and SIGINT stop the server. It logs to standard error.";
+unless an --admit option says otherwise. SIGTERM and SIGINT stop the server, and SIGHUP is ignored.
+It logs to standard error.";
 
 /// Keeps private keys in an SGX enclave, for PKCS#11.
 #[derive(Parser)]
@@ -28,13 +29,14 @@ pub struct Options {
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("where").required(true).args(["native", "enclave"])))]
+#[command(group(ArgGroup::new("where").required(true).args(["native", "enclave", "stats"])))]
 pub struct Serve {
-    /// The Unix socket that clients attach through. PATH.pub and PATH.owner are written beside it
-    #[arg(long, value_name = "PATH", default_value = socket::DEFAULT)]
-    pub socket: PathBuf,
+    /// The Unix socket that clients attach through, unless the service manager passes one. PATH.pub and
+    /// PATH.owner are written beside it [default: /run/fastsgx/keys; --stats first tries FASTSGX_KEYD_SOCKET]
+    #[arg(long, value_name = "PATH")]
+    pub socket: Option<PathBuf>,
     /// The folder of the sealed keys. It is made if it is missing
-    #[arg(long, value_name = "DIR", required = true)]
+    #[arg(long, value_name = "DIR", required_unless_present = "stats")]
     pub store: Option<PathBuf>,
     /// Keep the keys in ordinary memory, and their files readable. This needs no SGX, and protects nothing
     #[arg(long)]
@@ -42,6 +44,10 @@ pub struct Serve {
     /// Keep them in this signed image of fastsgx-keystore-enclave. SGX_MODE=SIM simulates it
     #[arg(long, value_name = "IMAGE")]
     pub enclave: Option<PathBuf>,
+    /// Print the counters of the server that runs at the socket, and exit
+    #[arg(long, value_name = "FORMAT", num_args = 0..=1, default_missing_value = "plain")]
+    #[arg(conflicts_with_all = ["Admission", "store", "audit_log", "audit_log_size", "workers", "max_clients", "verbose"])]
+    pub stats: Option<Format>,
     /// The file that each use of a key is added to [default: DIR/audit.log]
     #[arg(long, value_name = "FILE")]
     pub audit_log: Option<PathBuf>,
@@ -83,8 +89,13 @@ pub struct Server {
 
 impl Server {
     pub fn socket(&self) -> PathBuf {
-        self.socket.clone().or_else(socket::from_environment).unwrap_or(socket::DEFAULT.into())
+        client_socket(self.socket.clone())
     }
+}
+
+/// Returns the socket of the server that a command talks to.
+pub fn client_socket(option: Option<PathBuf>) -> PathBuf {
+    option.or_else(socket::from_environment).unwrap_or(socket::DEFAULT.into())
 }
 
 #[derive(Args)]

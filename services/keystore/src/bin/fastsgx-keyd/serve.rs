@@ -1,6 +1,8 @@
 //! Starting and stopping the server.
 
+use std::fs;
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::mpsc::{sync_channel, SyncSender};
@@ -9,10 +11,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use fastsgx_attest::{Quoter, QuotingDispatcher};
-use fastsgx_daemon::{
-    event_log, forward_logs, log, log_start, raise_file_limit, Signal, StopSignals,
-};
-use fastsgx_keystore::socket::{IDENTITY, OWNER};
+use fastsgx_daemon::{event_log, log, Daemon, UnixSocket};
+use fastsgx_keystore::socket::{DEFAULT, IDENTITY, OWNER};
 use fastsgx_keystore_protocol::host::{Notice, Process, Started};
 use fastsgx_keystore_protocol::{decode, MAX_LEN, SERVER};
 use fastsgx_trusted::service::Dispatcher;
@@ -34,14 +34,11 @@ const MAX_THREADS: usize = 2048;
 const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn serve(options: Serve) -> Result<()> {
-    let signals = StopSignals::block_with_hangup();
-    forward_logs();
-    raise_file_limit();
-    let (socket, store) = (&options.socket, options.store.as_ref().expect("clap requires it"));
-    // The files beside the socket must stay that server's.
-    if UnixStream::connect(socket).is_ok() {
-        return Err(format!("cannot use the socket {socket:?}: {}", SocketFault::InUse).into());
-    }
+    let daemon = Daemon::init();
+    let mut socket = UnixSocket::passed_or(options.socket.as_deref().unwrap_or(DEFAULT.as_ref()))?;
+    check_socket(&socket)
+        .map_err(|cause| format!("cannot use the socket {:?}: {cause}", socket.path))?;
+    let store = options.store.as_ref().expect("clap requires it");
 
     let (runtime, mut main) = load(&options, store)?;
     let cores = || thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8));
@@ -49,7 +46,7 @@ pub fn serve(options: Serve) -> Result<()> {
         (0..options.workers.map_or_else(cores, usize::from)).map(|_| runtime.new_worker(SERVER));
     let workers = workers.collect::<std::result::Result<Vec<_>, _>>()?;
     let channel = Channel::open(&mut main)?;
-    let published = start(&mut main, &channel, socket, store)?;
+    let published = start(&mut main, &channel, &socket.path, store)?;
 
     let log = options.audit_log.clone().unwrap_or_else(|| store.join("audit.log"));
     let log = AuditLog::open(log, options.audit_log_size)?;
@@ -59,19 +56,17 @@ pub fn serve(options: Serve) -> Result<()> {
 
     let main = Arc::new(Mutex::new(Some(main)));
     let teller = Arc::clone(&main);
-    let mut listener = Listener::new(socket)
+    let mut listener = Listener::new(&socket.path)
         .observe(move |event| tell_of_client(&teller, &channel, event))
         .observe(event_log(options.verbose));
     if let Some(admits) = options.admission.filter() {
         listener = listener.admit(admits);
     }
-    runtime.listen(listener)?;
-    log_start(socket, options.enclave.as_deref());
+    runtime.listen(socket.hand_to(listener))?;
 
+    let has_failed = || workers.iter().chain([&log]).any(WorkerHandle::is_finished);
     // SIGHUP asks for nothing, since the audit log is opened anew for each write.
-    while !workers.iter().chain([&log]).any(WorkerHandle::is_finished)
-        && !matches!(signals.next(Duration::from_secs(1)), Some(Signal::Stop))
-    {}
+    daemon.run(&socket.path, options.enclave.as_deref(), has_failed, || ());
     drop(published);
     // A notice would wait for ever once the enclave's workers have stopped.
     drop(main.lock().map(|mut main| main.take()));
@@ -84,6 +79,18 @@ pub fn serve(options: Serve) -> Result<()> {
     runtime.shutdown()?;
     workers.into_iter().chain([log]).try_for_each(WorkerHandle::join)?;
     log!("stopped");
+    Ok(())
+}
+
+/// Checks that this server may write the files beside the socket, and that clients will accept them.
+fn check_socket(socket: &UnixSocket) -> Result<()> {
+    if socket.is_passed() {
+        if fs::metadata(&socket.path)?.uid() != rustix::process::geteuid().as_raw() {
+            return Err("it must belong to the server's user; set SocketUser in its unit".into());
+        }
+    } else if UnixStream::connect(&socket.path).is_ok() {
+        return Err(SocketFault::InUse.to_string().into());
+    }
     Ok(())
 }
 
