@@ -21,7 +21,7 @@ use crate::envelope::{
 use crate::link::{Link, Phase};
 use crate::shared::Shared;
 use crate::state::{Outcome, State};
-use crate::{Body, Error};
+use crate::{standard, Body, Error};
 
 /// The bus's errors for a call whose destination has gone.
 const GONE: [&str; 2] =
@@ -86,7 +86,10 @@ impl State {
         let may_be_sealed =
             routing.sender != BUS && error_name.is_none_or(|name| name == SEALED_ERROR);
         let Some((tag, frame)) = envelope::contents(&body).filter(|_| may_be_sealed) else {
-            return self.take_plain(&routing, error_name, &body);
+            return match wants_answer(&routing).then(|| standard::reply(&header, &routing)) {
+                Some(Some(reply)) => self.post(reply),
+                _ => self.take_plain(&routing, error_name, &body),
+            };
         };
         let link = match self.link(routing.sender, tag) {
             None if is_open(&routing) && tag % 2 == 0 => {

@@ -51,6 +51,7 @@ mod link;
 mod message;
 mod outbox;
 mod shared;
+mod standard;
 mod state;
 
 pub use body::Body;

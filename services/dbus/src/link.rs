@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use fastsgx_untrusted::Identity;
-use zruntime::{Event, EventListener};
+use zruntime::sync::{Event, EventListener};
 
 use crate::Error;
 

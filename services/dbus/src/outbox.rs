@@ -9,7 +9,7 @@ use std::future::Future;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
-use zruntime::Event;
+use zruntime::sync::Event;
 
 use crate::Error;
 

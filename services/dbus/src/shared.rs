@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Poll, Waker};
 use std::thread;
 
-use zruntime::{EventListener, Task};
+use zruntime::sync::EventListener;
+use zruntime::Task;
 
 use crate::link::{Link, Phase};
 use crate::state::{Limits, Pending, State};

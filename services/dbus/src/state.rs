@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fastsgx_dbus_enclave::wire::{command, event, Routing};
 use fastsgx_dbus_enclave::Kind;
 use fastsgx_untrusted::{Buffer, Fault, Identity, Message, Mid};
-use zruntime::Event;
+use zruntime::sync::Event;
 
 use crate::deadlines::Deadlines;
 use crate::delivery::Delivery;

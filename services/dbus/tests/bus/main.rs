@@ -27,8 +27,10 @@ mod peers;
 mod pressure;
 mod relay;
 mod signed;
+mod standard;
 mod support;
 mod tampering;
+mod unusual;
 
 fn run(test: impl std::future::Future<Output = ()>) {
     zbus::block_on(async {
@@ -46,7 +48,9 @@ fn main() {
         peers::TESTS,
         pressure::TESTS,
         signed::TESTS,
+        standard::TESTS,
         tampering::TESTS,
+        unusual::TESTS,
     ];
     let mut trials = Vec::new();
     for (module, name, test) in modules.concat() {
