@@ -1,6 +1,5 @@
 //! A connection's settings.
 
-use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
@@ -13,13 +12,10 @@ use crate::enclave::EnclaveProxy;
 use crate::outbox::Outbox;
 use crate::shared::{run_timers, Shared};
 use crate::state::{Limits, State};
-use crate::{dispatch, Connection, Error};
+use crate::{dispatch, socket, Connection, Error};
 
 /// D-Bus's longest array, less room for what a frame adds.
 const LONGEST_BODY: usize = 63 << 20;
-
-/// The messages that zbus reads beyond a full inbox, whatever their size.
-const READ_AHEAD: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
 /// Every connection that leaves the bus. One rule for all has no race with a peer that leaves early.
 const DEPARTURES: &str = "type='signal',sender='org.freedesktop.DBus',interface='org.freedesktop.DBus',member='NameOwnerChanged',arg2=''";
@@ -90,11 +86,7 @@ impl Builder {
         let Builder { enclave, address, name, timeout, limits } = self;
         let enclave = EnclaveProxy::start(enclave, limits.max_body_len)?;
         let runtime = SharedRuntime::current().map_err(zbus::Error::from)?;
-        let builder = address
-            .as_deref()
-            .map_or_else(zbus::connection::Builder::session, zbus::connection::Builder::address);
-        let stream =
-            runtime.timeout(timeout, builder.max_queued(READ_AHEAD).build_message_stream()).await;
+        let stream = runtime.timeout(timeout, socket::connect(&runtime, address.as_deref())).await;
         let stream = stream
             .unwrap_or_else(|_| Err(std::io::Error::from(std::io::ErrorKind::TimedOut).into()));
         let stream = stream.map_err(|source| Error::NoBus { address, source })?;

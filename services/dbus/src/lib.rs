@@ -51,6 +51,7 @@ mod link;
 mod message;
 mod outbox;
 mod shared;
+mod socket;
 mod standard;
 mod state;
 

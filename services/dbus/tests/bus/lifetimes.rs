@@ -138,6 +138,9 @@ async fn the_bus_ends(bus: &PrivateBus) {
 async fn a_missing_bus_or_endpoint_is_named(bus: &PrivateBus) {
     let nowhere = format!("{}-missing", bus.address());
     assert_fails!(builder(bus).address(&nowhere).connect().await, error @ Error::NoBus { .. } if error.to_string().contains(&nowhere));
+    let with_guid = |guid: &str| builder(bus).address(format!("{},guid={guid}", bus.address()));
+    assert_fails!(with_guid(&"a".repeat(32)).connect().await, Error::NoBus { .. });
+    connect(with_guid(plain(bus).await.0.server_guid())).await;
     assert_fails!(
         Builder::new(Enclave::native(|_| Ok(()))).address(bus.address()).connect().await,
         Error::NoEndpoint

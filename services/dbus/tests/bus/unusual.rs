@@ -1,15 +1,17 @@
 //! Messages that a bus may forward although no ordinary client sends them. None may end the service.
 
 use std::io::{Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
 use crate::support::*;
 
 tests![
     an_unknown_header_field,
+    a_call_with_an_unknown_header_field_is_answered,
     an_unknown_type_or_flag,
     an_invalid_header,
+    a_message_that_the_bus_makes_too_long,
     a_wrong_signature,
     descriptors_that_were_not_asked_for,
 ];
@@ -20,6 +22,7 @@ const BUS: &str = "org.freedesktop.DBus";
 const TYPE: usize = 1;
 const FLAGS: usize = 2;
 const VERSION: usize = 3;
+const BODY_LEN: usize = 4;
 const FIELDS_LEN: usize = 12;
 
 /// Returns the bytes of a call that has no body.
@@ -76,6 +79,14 @@ async fn an_unknown_header_field(bus: &PrivateBus) {
     }
 }
 
+async fn a_call_with_an_unknown_header_field_is_answered(bus: &PrivateBus) {
+    let (_pair, (caller, mut received)) = (Pair::new(bus).await, plain(bus).await);
+    let call = zbus::Message::from_parts(with_field(b"\x2a\x01y\0\x07"), &mut Vec::new()).unwrap();
+    caller.send(&call).await.unwrap();
+    let answer = next_plain(&mut received, zbus::message::Type::Error).await;
+    assert_eq!(answer.header().reply_serial(), Some(call.primary_header().serial_num()));
+}
+
 async fn an_unknown_type_or_flag(bus: &PrivateBus) {
     let pair = Pair::new(bus).await;
     for flags in [0x08, 0x80, 0xff] {
@@ -111,6 +122,16 @@ async fn an_invalid_header(bus: &PrivateBus) {
     }
 }
 
+/// The message is as long as D-Bus allows, and the bus then adds the sender's name to it.
+async fn a_message_that_the_bus_makes_too_long(bus: &PrivateBus) {
+    let mut message = with_field(b"\x08\x01g\0\x04ayay\0");
+    let body_len = (128 << 20) - message.len();
+    message[BODY_LEN..8].copy_from_slice(&(body_len as u32).to_ne_bytes());
+    let array = [&(body_len as u32 / 2 - 4).to_ne_bytes(), &*vec![0; body_len / 2 - 4]].concat();
+    let message = [message, array.repeat(2)].concat();
+    assert!(send(bus, &Pair::new(bus).await, &message).await, "the bus refused the message");
+}
+
 async fn a_wrong_signature(bus: &PrivateBus) {
     let (pair, (caller, _received)) = (Pair::new(bus).await, plain(bus).await);
     for member in ["Open", "Control", "Abort"] {
@@ -121,17 +142,21 @@ async fn a_wrong_signature(bus: &PrivateBus) {
     }
 }
 
+/// A service that held descriptors could be made to run out of them, and zbus then disconnects.
 async fn descriptors_that_were_not_asked_for(bus: &PrivateBus) {
-    let (pair, (caller, _received)) = (Pair::new(bus).await, plain(bus).await);
+    let pair = Pair::of(builder(bus).max_unreceived(1), builder(bus)).await;
+    let (caller, _received) = plain(bus).await;
+    // This fills the inbox, so the next message is read and not dispatched.
+    emit(&pair.channel, &()).await.unwrap();
+    pair.client.open("org.example.Nobody").await.unwrap_err();
+
     let (mut ours, theirs) = UnixStream::pair().unwrap();
-    for _ in 0..100 {
-        let descriptor = zbus::Fd::from(theirs.as_fd());
-        let answer =
-            caller.call_method(Some(NAME), PATH, Some(PROTOCOL), "Open", &descriptor).await;
-        assert_fails!(answer, zbus::Error::MethodError(name, ..) if name.ends_with("NotSealed"));
-    }
+    let descriptor = zbus::Fd::from(OwnedFd::from(theirs));
+    caller.emit_signal(Some(NAME), PATH, PROTOCOL, "Control", &descriptor).await.unwrap();
+    drop(descriptor);
+    ours.set_read_timeout(Some(Duration::from_secs(10))).unwrap();
+    let read = zruntime::unblock(move || ours.read(&mut [0])).await;
+    assert_eq!(read.expect("the service holds no copy of the descriptor"), 0);
+    next_signal(&pair.server).await;
     pair.ping().await;
-    drop(theirs);
-    ours.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
-    assert_eq!(ours.read(&mut [0]).expect("the service has closed every copy"), 0);
 }
