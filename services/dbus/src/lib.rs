@@ -51,6 +51,8 @@ mod link;
 mod message;
 mod outbox;
 mod shared;
+mod socket;
+mod standard;
 mod state;
 
 pub use body::Body;
