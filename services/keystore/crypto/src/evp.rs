@@ -17,13 +17,13 @@ fn check(status: c_int) -> Option<()> {
 }
 
 /// An object of AWS-LC, which is not null, with the function that frees it.
-pub(crate) struct Owned<T>(pub(crate) *mut T, unsafe extern "C" fn(*mut T));
+struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T));
 
 impl<T> Owned<T> {
     /// # Safety
     ///
     /// `object` is null, or a new object that `free` frees.
-    pub(crate) unsafe fn new(object: *mut T, free: unsafe extern "C" fn(*mut T)) -> Option<Self> {
+    unsafe fn new(object: *mut T, free: unsafe extern "C" fn(*mut T)) -> Option<Self> {
         (!object.is_null()).then(|| Owned(object, free))
     }
 }
@@ -58,8 +58,8 @@ pub(crate) enum Operation<'a> {
 }
 
 impl Key {
-    pub(crate) fn own(key: *mut EVP_PKEY) -> Option<Self> {
-        // SAFETY: each caller in this crate passes null or a new key.
+    fn own(key: *mut EVP_PKEY) -> Option<Self> {
+        // SAFETY: each caller in this file passes null or a new key.
         unsafe { Owned::new(key, EVP_PKEY_free) }.map(Key)
     }
 

@@ -7,8 +7,6 @@
 
 mod algorithm;
 mod evp;
-#[cfg(feature = "pkcs12")]
-pub mod pkcs12;
 mod private;
 mod public;
 mod rejection;

@@ -17,7 +17,7 @@ use ring::rand::SystemRandom;
 use serde::{Deserialize, Serialize};
 
 use crate::state::{lock, Caller, Service};
-use crate::store::{by_file, from_records, new_name, to_records, Record, OBJECT_FILE};
+use crate::store::{by_file, from_records, to_records, Record};
 use crate::table::{Contents, Objects, Token, MAX_STORED};
 
 /// It holds the version of this protocol.
@@ -34,13 +34,14 @@ struct Offer {
 
 #[derive(Serialize, Deserialize)]
 enum Part {
-    File(Vec<Record>),
+    /// It keeps its name, so that a backup of either store replaces it in the other.
+    File(String, Vec<Record>),
     Token(Token),
 }
 
 pub(crate) enum Transfer {
     /// With the files and the token that are still to send.
-    Sending(Cipher, Vec<Objects>, Option<Token>),
+    Sending(Cipher, Vec<(String, Objects)>, Option<Token>),
     AwaitingSender(EphemeralPrivateKey, PublicKey),
     Receiving(Cipher, Objects),
 }
@@ -167,7 +168,7 @@ impl Service {
         let data = transcript(receiver, Some(public));
         let (answer, cipher) =
             (offer(worker, public, &data)?, Cipher::agree(private, receiver, &data)?);
-        let files = by_file(&objects).into_values().collect();
+        let files = by_file(&objects).into_iter().map(|(name, all)| (name.into(), all)).collect();
         *lock(&self.transfer) = Some((caller.client, Transfer::Sending(cipher, files, token)));
         Ok(answer)
     }
@@ -179,7 +180,7 @@ impl Service {
         let Some((_, Transfer::Sending(cipher, files, token))) = own else {
             return Err(replaced());
         };
-        let file = files.pop().map(|objects| Part::File(to_records(&objects)));
+        let file = files.pop().map(|(name, objects)| Part::File(name, to_records(&objects)));
         match file.or_else(|| token.take().map(Part::Token)) {
             Some(part) => cipher.seal(&part).map(Answer::Bytes),
             None => Ok(Answer::Done),
@@ -205,11 +206,11 @@ impl Service {
                 Transfer::Receiving(cipher, Objects::new())
             }
             Transfer::Receiving(mut cipher, mut objects) => match cipher.open(part)? {
-                Part::File(records) if objects.len() + records.len() > MAX_STORED => {
+                Part::File(_, records) if objects.len() + records.len() > MAX_STORED => {
                     return Err(Refusal::Full)
                 }
-                Part::File(records) => {
-                    objects.extend(from_records(records, &new_name(OBJECT_FILE)?)?);
+                Part::File(name, records) => {
+                    objects.extend(from_records(records, &name)?);
                     Transfer::Receiving(cipher, objects)
                 }
                 Part::Token(token) => {

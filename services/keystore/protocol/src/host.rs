@@ -45,5 +45,7 @@ pub struct Entry<'a> {
     pub action: &'a str,
     /// With its label, if it exists.
     pub object: Option<(Handle, &'a [u8])>,
+    /// The object that it is a copy of.
+    pub original: Option<Handle>,
     pub refusal: Option<Refusal>,
 }

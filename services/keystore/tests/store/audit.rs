@@ -68,6 +68,37 @@ fn after_a_crash_the_log_says_that_lines_may_be_missing() {
     assert_eq!(torn, "half a li");
     assert!(gap.ends_with(" action=gap result=lines-may-be-missing"), "{log}");
     assert!(start.ends_with(" action=start result=ok"), "{log}");
+
+    fs::rename(rig.path("store/audit.log"), rig.path("rotated")).unwrap();
+    rig.restart();
+    rig.audit_log_with("result=lines-may-be-missing");
+}
+
+#[test]
+fn a_log_that_cannot_be_rotated_grows() {
+    let mut rig = Rig::new();
+    std::os::unix::fs::symlink("store/audit.log", rig.path("link")).unwrap();
+    rig.options = &["--audit-log-size", "1", "--audit-log", "link"];
+    rig.restart();
+    let user = rig.user();
+    for label in ["first", "second"] {
+        sign(&user, user.generate("key"), 20);
+        user.generate(label);
+        rig.audit_log_with(label);
+    }
+    await_true("it says so", || rig.log().contains("cannot rotate the audit log"));
+    assert!(rig.path("link").is_symlink());
+}
+
+#[test]
+fn a_session_copy_of_a_key_can_be_traced_to_it() {
+    let rig = Rig::new();
+    let user = rig.user();
+    let key = user.generate("key");
+    let copy = user.handles(Request::Copy(key, flags(&[(TOKEN, false)]).with(LABEL, b"x")))[0];
+    rig.audit_log_with(&format!(
+        "action=copy result=ok object={copy:016x} label=\"x\" from={key:016x}\n"
+    ));
 }
 
 #[test]

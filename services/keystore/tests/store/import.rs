@@ -44,6 +44,7 @@ fn every_form_of_a_key_gives_that_key() {
         utf16,
         [b"Schl\xfcssel\n", pem.as_bytes()].concat(),
         [key("p256-sec1.der"), b"\r\n".into()].concat(),
+        [key("bundle.p12"), b"\n".into()].concat(),
     ];
     let curves =
         encodings.map(key).into_iter().chain(savings.map(String::into_bytes)).chain(odd).collect();
@@ -87,6 +88,7 @@ fn keys_of_other_programs_and_curves_give_their_public_keys() {
         ("ed25519.pem", "ed25519-public.pem"),
         ("p384.pem", p384),
         ("p384.openssh", p384),
+        ("p384-gnutls.pem", p384),
         ("p384-java.p12", p384),
         ("p384-no-passphrase.p12", p384),
         ("p384-rc2.p12", p384),
@@ -122,6 +124,15 @@ fn a_bundle_gives_its_certificates_too() {
     let own = user.attributes(user.handles(Request::Find(own))[0]);
     assert!(own.get(SUBJECT).unwrap().ends_with(b"site"));
     assert!(own.get(ISSUER).unwrap().ends_with(b"authority"));
+
+    // A renewed key must not be paired with the old certificate, and the chain is stored once.
+    for class in [PRIVATE_KEY, PUBLIC_KEY, CERTIFICATE] {
+        assert!(!rig.import("a", &key("p384-chain.p12"), "sesame").status.success());
+        let old = user.handles(Request::Find(stored(b"a").with(CLASS, class.to_le_bytes())));
+        user.ask(Request::Destroy(old[0])).unwrap();
+    }
+    assert!(rig.import("a", &key("p384-chain.p12"), "sesame").status.success());
+    assert_eq!(Vec::from_iter(rig.list().lines()), expected);
 }
 
 #[test]
@@ -135,6 +146,7 @@ fn anything_else_is_refused_with_its_cause() {
         (key("p256-pbes1.pem"), "openssl pkcs8"),
         (key("rsa-1024.pem"), "1024 bits"),
         (key("p521.pem"), "P-521"),
+        (key("p384-nss.p12"), "Firefox"),
         (key("rsa.openssh"), "passphrase is wrong"),
         (key("bundle.p12"), "passphrase is wrong"),
         (key("bundle.p12")[..500].into(), "cut short"),
@@ -158,9 +170,6 @@ fn anything_else_is_refused_with_its_cause() {
             "{cause}: {said}"
         );
     }
-    // NSS leaves out a NULL that AWS-LC insists on.
-    let said = rig.import("key", &key("p384-nss.p12"), "sesame").stderr;
-    assert_mentions(String::from_utf8_lossy(&said), &["openssl pkcs12"]);
     assert_eq!(rig.files("object-"), [] as [PathBuf; 0]);
 }
 

@@ -133,7 +133,8 @@ impl Rig {
 
     /// Returns the store's files with their contents, but for the audit log.
     pub fn snapshot(&self) -> Vec<(PathBuf, Vec<u8>)> {
-        let files = self.files("").into_iter().filter(|path| !path.ends_with("audit.log"));
+        let files =
+            self.files("").into_iter().filter(|path| !path.to_string_lossy().contains("audit.log"));
         files.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
     }
 

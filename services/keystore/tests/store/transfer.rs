@@ -55,6 +55,10 @@ fn a_copy_has_every_object_and_pin_and_shows_no_key_on_its_way() {
     assert_eq!(to.list(), fs::read_to_string(sample("format-1.list")).unwrap());
     to.user().assert_signs(key);
     to.log_in(Role::Officer, OFFICER_PIN).unwrap();
+    let names = |rig: &Rig| {
+        Vec::from_iter(rig.files("object-").iter().map(|it| it.file_name().unwrap().to_owned()))
+    };
+    assert_eq!(names(&to), names(&from));
     assert_mentions(send(&from, &to, "receive").fail().errors(), &["only an empty one"]);
 }
 
@@ -75,7 +79,8 @@ fn a_copy_that_is_cut_changed_or_replayed_changes_neither_store() {
     let (key, _) = (from.user().generate("one"), from.user().generate("two"));
     let (before, receiver, owner) = (from.snapshot(), to.anonymous(), owner(&to));
     let earlier = parts(&from, &receiver, owner);
-    let harms: [&dyn Fn(&mut Vec<Vec<u8>>); 6] = [
+    type Parts = Vec<Vec<u8>>;
+    let harms: [&dyn Fn(&mut Parts); 6] = [
         &|parts| parts[0][0] ^= 1,
         &|parts| parts[2][9] ^= 1,
         &|parts| parts.swap(1, 2),

@@ -1,10 +1,9 @@
-/* The least that semaphores cost if waiters are served in order, by a server that sleeps when idle.
- * A waiter draws a ticket in the sem_t. A post goes to a relay process, which admits the next ticket.
+/* The least that semaphores cost if only a server changes their values, and it sleeps when idle.
+ * A post queues a request and wakes a waiter, which asks a relay process for the token.
  * It checks nothing, survives no failure, and has only what the measured programs call. */
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <limits.h>
 #include <linux/futex.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -15,20 +14,29 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct tickets {
-    atomic_uint drawn, admitted;
+struct state {
+    /* The waiters sleep on `posts`. `empty` is one more than the count at which there was no token. */
+    atomic_uint posts, empty, sleepers;
+    /* Only the relay touches it. */
+    unsigned value;
 };
 
-/* More than the measured programs have posts under way. */
-enum { RING = 256 };
+/* More than the measured programs have requests under way. */
+enum { RING = 4096, SPINS = 100 };
+/* A reply is NO_TOKEN, or LAST_TOKEN plus the tokens that are left. */
+enum { PENDING, ASLEEP, NO_TOKEN, LAST_TOKEN };
 
 static struct {
     atomic_uint tail, is_asleep;
-    struct tickets *_Atomic posts[RING];
+    struct request {
+        struct state *_Atomic state;
+        int is_post;
+        atomic_uint reply;
+    } requests[RING];
 } *relay;
 
-static void futex(atomic_uint *word, int operation, unsigned value, unsigned bits) {
-    syscall(SYS_futex, word, operation, value, NULL, NULL, bits);
+static void futex(atomic_uint *word, int operation, unsigned value) {
+    syscall(SYS_futex, word, operation, value, NULL, NULL, 0);
 }
 
 static _Noreturn void serve(void) {
@@ -37,20 +45,36 @@ static _Noreturn void serve(void) {
         close(file);
     }
     for (unsigned head = 0;;) {
-        struct tickets *posted = atomic_exchange(&relay->posts[head % RING], NULL);
-        if (posted) {
-            head++;
-            unsigned ticket = posted->admitted++;
-            if ((int)(posted->drawn - ticket) > 0) {
-                futex(&posted->admitted, FUTEX_WAKE_BITSET, INT_MAX, 1u << ticket % 32);
+        struct request *next = &relay->requests[head % RING];
+        struct state *state = atomic_exchange(&next->state, NULL);
+        if (!state) {
+            relay->is_asleep = 1;
+            if (!next->state) {
+                futex(&relay->is_asleep, FUTEX_WAIT, 1);
             }
+            relay->is_asleep = 0;
             continue;
         }
-        relay->is_asleep = 1;
-        if (!relay->posts[head % RING]) {
-            futex(&relay->is_asleep, FUTEX_WAIT, 1, 0);
+        head++;
+        if (next->is_post) {
+            state->value++;
+        } else if (atomic_exchange(&next->reply, state->value ? LAST_TOKEN + --state->value : NO_TOKEN)) {
+            futex(&next->reply, FUTEX_WAKE, 1);
         }
-        relay->is_asleep = 0;
+    }
+}
+
+static struct request *send(struct state *state, int is_post) {
+    struct request *request = &relay->requests[relay->tail++ % RING];
+    request->is_post = is_post;
+    request->reply = PENDING;
+    request->state = state;
+    return request;
+}
+
+static void wake_relay(void) {
+    if (atomic_exchange(&relay->is_asleep, 0)) {
+        futex(&relay->is_asleep, FUTEX_WAKE, 1);
     }
 }
 
@@ -67,7 +91,7 @@ int sem_init(sem_t *semaphore, int is_shared, unsigned value) {
     if (!relay) {
         start_relay();
     }
-    *(struct tickets *)semaphore = (struct tickets){0, value};
+    *(struct state *)semaphore = (struct state){.value = value};
     return 0;
 }
 
@@ -85,30 +109,41 @@ sem_t *sem_open(const char *name, int flags, ...) {
     return semaphore;
 }
 
+int sem_trywait(sem_t *semaphore) {
+    struct state *state = (struct state *)semaphore;
+    unsigned posts = state->posts, reply = PENDING;
+    struct request *request = send(state, 0);
+    wake_relay();
+    for (int spin = 0; spin < SPINS && request->reply == PENDING; spin++) {
+        __builtin_ia32_pause();
+    }
+    atomic_compare_exchange_strong(&request->reply, &reply, ASLEEP);
+    while ((reply = request->reply) == ASLEEP) {
+        futex(&request->reply, FUTEX_WAIT, ASLEEP);
+    }
+    if (reply <= LAST_TOKEN) {
+        state->empty = posts + 1;
+    }
+    errno = EAGAIN;
+    return reply == NO_TOKEN ? -1 : 0;
+}
+
 int sem_wait(sem_t *semaphore) {
-    struct tickets *tickets = (struct tickets *)semaphore;
-    unsigned ticket = tickets->drawn++, admitted;
-    while ((int)((admitted = tickets->admitted) - ticket) <= 0) {
-        futex(&tickets->admitted, FUTEX_WAIT_BITSET, admitted, 1u << ticket % 32);
+    struct state *state = (struct state *)semaphore;
+    for (unsigned posts; posts = state->posts, state->empty == posts + 1 || sem_trywait(semaphore);) {
+        state->sleepers++;
+        futex(&state->posts, FUTEX_WAIT, posts);
+        state->sleepers--;
     }
     return 0;
 }
 
-int sem_trywait(sem_t *semaphore) {
-    struct tickets *tickets = (struct tickets *)semaphore;
-    for (unsigned ticket = tickets->drawn; (int)(tickets->admitted - ticket) > 0;) {
-        if (atomic_compare_exchange_weak(&tickets->drawn, &ticket, ticket + 1)) {
-            return 0;
-        }
-    }
-    errno = EAGAIN;
-    return -1;
-}
-
 int sem_post(sem_t *semaphore) {
-    relay->posts[relay->tail++ % RING] = (struct tickets *)semaphore;
-    if (atomic_exchange(&relay->is_asleep, 0)) {
-        futex(&relay->is_asleep, FUTEX_WAKE, 1, 0);
+    struct state *state = (struct state *)semaphore;
+    send(state, 1);
+    state->posts++;
+    if (state->sleepers) {
+        futex(&state->posts, FUTEX_WAKE, 1);
     }
     return 0;
 }

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use fastsgx_daemon::log;
@@ -59,6 +59,8 @@ fn own_line(rest: &str) -> String {
 
 pub struct AuditLog {
     path: PathBuf,
+    /// A file that exists until the server has stopped in order. The log itself may have been renamed.
+    running: PathBuf,
     /// The size at which it is rotated.
     limit: u64,
     /// The lines that have not been written yet.
@@ -69,8 +71,10 @@ pub struct AuditLog {
 
 impl AuditLog {
     /// Records the start, and that lines may be missing if the last server did not record its stop.
-    pub fn open(path: PathBuf, limit_kib: Option<u32>) -> Result<Self> {
-        let mut log = AuditLog { path, limit: u64::MAX, lines: String::new(), diverted: 0 };
+    pub fn open(path: PathBuf, store: &Path, limit_kib: Option<u32>) -> Result<Self> {
+        let running = store.join("audit.log.running");
+        let mut log =
+            AuditLog { path, running, limit: u64::MAX, lines: String::new(), diverted: 0 };
         log.begin(limit_kib)
             .map_err(|error| format!("cannot write the audit log {:?}: {error}", log.path))?;
         log.flush_and_sync();
@@ -87,24 +91,31 @@ impl AuditLog {
             (None, 0) => DEFAULT_SIZE,
             (None, size) => DEFAULT_SIZE.min(size / SHARE_OF_DISK),
         };
+        let mut has_gap = self.running.exists();
         if len > 0 {
             let mut end = vec![0; STOPPED.len().min(len as usize)];
             let start = len - end.len() as u64;
             File::open(&self.path)?.read_exact_at(&mut end, start)?;
-            if end != STOPPED.as_bytes() {
-                self.lines += if end.ends_with(b"\n") { "" } else { "\n" };
-                self.lines += &own_line(" action=gap result=lines-may-be-missing\n");
-            }
+            has_gap |= end != STOPPED.as_bytes();
+            self.lines += if end.ends_with(b"\n") { "" } else { "\n" };
         }
+        if has_gap {
+            self.lines += &own_line(" action=gap result=lines-may-be-missing\n");
+        }
+        // A store that is read-only can still serve.
+        let _ = File::create(&self.running);
         self.lines += &own_line(" action=start result=ok\n");
         Ok(())
     }
 
-    pub fn add(&mut self, Entry { process, action, object, refusal }: Entry<'_>) {
+    pub fn add(&mut self, Entry { process, action, object, original, refusal }: Entry<'_>) {
         let (start, result) = (start_of_line(process), refusal.as_ref().map_or("ok", word));
         let _ = write!(self.lines, "{start} action={action} result={result}");
         if let Some((handle, label)) = object {
             let _ = write!(self.lines, " object={handle:016x} label={}", quote(label));
+        }
+        if let Some(handle) = original {
+            let _ = write!(self.lines, " from={handle:016x}");
         }
         self.lines.push('\n');
     }
@@ -113,6 +124,7 @@ impl AuditLog {
     pub fn close(mut self) {
         self.lines += &own_line(STOPPED);
         self.flush_and_sync();
+        let _ = fs::remove_file(&self.running);
     }
 
     /// It opens the file anew, so that a log which has been renamed is begun again.
@@ -120,15 +132,18 @@ impl AuditLog {
         File::options().append(true).create(true).mode(0o600).open(&self.path)
     }
 
+    /// The log goes first, so that no older file is lost if that cannot be renamed.
     fn rotate(&self) -> io::Result<()> {
-        let older = |number: u32| self.path.with_added_extension(number.to_string());
-        for number in (1..OLDER_FILES).rev().filter(|&number| older(number).exists()) {
-            fs::rename(older(number), older(number + 1))?;
+        if self.path.is_symlink() {
+            return Err(io::Error::other("it is a symbolic link"));
         }
-        fs::rename(&self.path, older(1))
+        let older = |number: u32| self.path.with_added_extension(number.to_string());
+        fs::rename(&self.path, older(0))?;
+        let mut numbers = (0..OLDER_FILES).rev().filter(|&number| older(number).exists());
+        numbers.try_for_each(|number| fs::rename(older(number), older(number + 1)))
     }
 
-    fn append(&self, text: &str) -> io::Result<File> {
+    fn append(&mut self, text: &str) -> io::Result<File> {
         let mut file = self.file()?;
         let metadata = file.metadata()?;
         if metadata.is_file() {
@@ -136,7 +151,11 @@ impl AuditLog {
             if disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < RESERVE + text.len() as u64 {
                 return Err(ErrorKind::StorageFull.into());
             } else if metadata.len() >= self.limit {
-                return self.rotate().and_then(|()| self.append(text));
+                if let Err(error) = self.rotate() {
+                    log!("cannot rotate the audit log {:?}, so it will grow: {error}", self.path);
+                    self.limit = u64::MAX;
+                }
+                return self.append(text);
             }
         }
         // Half a line would spoil the next too.

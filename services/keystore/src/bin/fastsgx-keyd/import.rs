@@ -28,7 +28,7 @@ pub fn import(options: Import) -> Result<()> {
 
     let mut client = Client::new(&options.access.server)?;
     client.log_in(Role::User, given_pin(Role::User, options.access.pin_file.as_deref())?)?;
-    check_unused(&client, &names).map_err(explain)?;
+    check_unused(&client, &names, !key.certificates.is_empty()).map_err(explain)?;
     let mut made = Vec::new();
     if let Err(cause) = add(&client, &key, &names, &mut made) {
         // The same command must work once the cause is mended.
@@ -38,16 +38,20 @@ pub fn import(options: Import) -> Result<()> {
     print(&client, &made)
 }
 
-/// Programs pair a private key with its public one by these names, and would pick either of two.
-fn check_unused(client: &Client, names: &Attributes) -> Result<()> {
+/// Programs pair a private key with its public one and its certificate by these names, and would pick either of two.
+fn check_unused(client: &Client, names: &Attributes, has_certificate: bool) -> Result<()> {
+    let classes = [(PRIVATE_KEY, "privkey"), (PUBLIC_KEY, "pubkey"), (CERTIFICATE, "cert")];
     for (kind, option) in [(LABEL, "--label"), (ID, "--id")] {
-        for class in [PRIVATE_KEY, PUBLIC_KEY] {
+        for (class, name) in classes.into_iter().filter(|it| has_certificate || it.0 != CERTIFICATE)
+        {
             let same = Attributes::default()
                 .with(CLASS, class.to_le_bytes())
                 .with(kind, names.get(kind).unwrap_or_default());
             if !client.handles(Request::Find(same))?.is_empty() {
-                let cure = "give another, or delete its privkey and its pubkey with `pkcs11-tool --delete-object`";
-                return Err(format!("a key has that {option} already; {cure}").into());
+                let cure = format!(
+                    "give another, or delete it with `pkcs11-tool --delete-object --type {name}`"
+                );
+                return Err(format!("a {name} has that {option} already; {cure}").into());
             }
         }
     }
@@ -67,6 +71,12 @@ fn add(client: &Client, key: &KeyFile, names: &Attributes, made: &mut Vec<Handle
         let mut certificate = certificate(der)?.or(names.clone());
         // Programs find a key's own certificate by its names, and the rest of the chain by subject.
         if certificate.get(PUBLIC_KEY_INFO) != added.get(PUBLIC_KEY_INFO) {
+            if !client
+                .handles(Request::Find(Attributes::default().with(VALUE, &der[..])))?
+                .is_empty()
+            {
+                continue;
+            }
             certificate = certificate.with(ID, []).with(LABEL, [names.label(), b" chain"].concat());
         }
         made.extend(client.handles(Request::Create(certificate))?);

@@ -1,14 +1,13 @@
 //! Reading a private key from a file. A crate parses each format.
 
-use std::ffi::CStr;
-
 use fastsgx_keystore::assemble;
-use fastsgx_keystore_crypto::pkcs12::{self, Bundle, Flaw};
 use fastsgx_keystore_crypto::{identifier, key_type};
 use fastsgx_keystore_protocol::attribute::bit_len;
 use fastsgx_keystore_protocol::{KeyType, Secret, MIN_STORED_RSA_BITS, RSA_BITS};
+use p12_keystore::error::Error as Pkcs12Error;
+use p12_keystore::Pkcs12Archive;
 use pkcs1::RsaPrivateKeyRef;
-use pkcs8::der::Decode;
+use pkcs8::der::{Decode, ErrorKind};
 use pkcs8::{
     AlgorithmIdentifierRef, EncryptedPrivateKeyInfoRef, PrivateKeyInfoRef, SubjectPublicKeyInfoRef,
 };
@@ -49,16 +48,24 @@ pub struct KeyFile {
 /// Returns the file's one private key.
 pub fn read(file: &[u8], passphrase: Passphrase<'_>) -> Result<KeyFile> {
     let text = as_text(file);
-    let alone = |key| Bundle { key, certificates: Vec::new() };
-    let Bundle { key: pkcs8, certificates } = match pem_file::private_key(&text)? {
-        Some(block) => alone(from_pem(block, passphrase)?),
+    let (pkcs8, certificates) = match pem_file::private_key(&text)? {
+        Some(block) if block.tag() == "PKCS12" => from_pkcs12(block.contents(), passphrase)?,
+        Some(block) => (from_pem(block, passphrase)?, Vec::new()),
         None if text.trim_ascii().is_empty() => return Err("the file is empty".into()),
-        None => match from_der(file, passphrase)? {
-            Some(key) => alone(key),
-            None => from_pkcs12(file, passphrase)?,
+        None => match from_der(without_line_end(file), passphrase)? {
+            Some(key) => (key, Vec::new()),
+            None => from_pkcs12(without_line_end(file), passphrase)?,
         },
     };
     Ok(KeyFile { key_type: check(&pkcs8)?, pkcs8, certificates })
+}
+
+/// An editor may have added that to DER.
+fn without_line_end(der: &[u8]) -> &[u8] {
+    match pkcs8::der::AnyRef::from_der_partial(der) {
+        Ok((_, rest)) if rest.trim_ascii().is_empty() => &der[..der.len() - rest.len()],
+        _ => der,
+    }
 }
 
 fn from_pem(block: pem::Pem, passphrase: Passphrase<'_>) -> Result<Secret> {
@@ -82,9 +89,6 @@ fn from_pem(block: pem::Pem, passphrase: Passphrase<'_>) -> Result<Secret> {
 
 /// Returns `None` if it is none of PKCS#8, PKCS#1 and SEC1.
 fn from_der(der: &[u8], passphrase: Passphrase<'_>) -> Result<Option<Secret>> {
-    // An editor may have added a line's end.
-    let Ok((_, rest)) = pkcs8::der::AnyRef::from_der_partial(der) else { return Ok(None) };
-    let der = &der[..der.len() - if rest.trim_ascii().is_empty() { rest.len() } else { 0 }];
     Ok(Some(if PrivateKeyInfoRef::from_der(der).is_ok() {
         Secret::new(der.into())
     } else if RsaPrivateKeyRef::from_der(der).is_ok() {
@@ -101,26 +105,38 @@ fn from_der(der: &[u8], passphrase: Passphrase<'_>) -> Result<Option<Secret>> {
     }))
 }
 
-fn from_pkcs12(file: &[u8], passphrase: Passphrase<'_>) -> Result<Bundle> {
-    let mut bundle = pkcs12::open(file, c"");
-    if let Err(Flaw::WrongPassphrase) = bundle {
-        let passphrase = Secret::new([&passphrase()?[..], &[0]].concat());
-        bundle = pkcs12::open(file, CStr::from_bytes_until_nul(&passphrase)?);
-    }
-    Ok(bundle.map_err(|flaw| match flaw {
-        Flaw::NotPkcs12 => not_a_key(file),
-        Flaw::WrongPassphrase => WRONG_PASSPHRASE,
-        Flaw::NotOneKey => "it is a PKCS#12 bundle with no private key, or with several",
-        Flaw::Unsupported => "it is PKCS#12 of a kind that is not supported; take the key out with `openssl pkcs12 -nocerts`",
-    })?)
+fn passphrase_text(passphrase: Passphrase<'_>) -> Result<String> {
+    Ok(String::from_utf8(passphrase()?.to_vec()).map_err(|_| "the passphrase is not UTF-8")?)
+}
+
+/// Returns the key and the certificates.
+fn from_pkcs12(der: &[u8], passphrase: Passphrase<'_>) -> Result<(Secret, Vec<Vec<u8>>)> {
+    const CONVERT: &str = "take the key out with `openssl pkcs12 -nocerts`";
+    let bundle = match Pkcs12Archive::from_pkcs12(der, "") {
+        Err(Pkcs12Error::DerError(error)) if error.kind() == ErrorKind::IndefiniteLength => {
+            return Err(format!("it is BER, as the PKCS#12 of NSS and Firefox is; {CONVERT}").into())
+        }
+        Err(Pkcs12Error::DerError(_)) => return Err(not_a_key(der).into()),
+        Err(_) => Pkcs12Archive::from_pkcs12(der, &passphrase_text(passphrase)?),
+        opened => opened,
+    };
+    let bundle = bundle.map_err(|error| match error {
+        Pkcs12Error::MacError(_) => WRONG_PASSPHRASE.into(),
+        other => format!("its PKCS#12 cannot be read ({other}); {CONVERT}"),
+    })?;
+    let [bag] = &bundle.keys[..] else {
+        let count = bundle.keys.len();
+        return Err(format!("it is a PKCS#12 bundle with {count} private keys, not one").into());
+    };
+    let certificates = bundle.certs.iter().map(|bag| bag.cert.as_der().into()).collect();
+    Ok((Secret::new(bag.key.as_der().into()), certificates))
 }
 
 fn from_openssh(text: &str, passphrase: Passphrase<'_>) -> Result<Secret> {
     let key = match sshcerts::PrivateKey::from_string(text) {
         Ok(key) => key,
         Err(SshError::EncryptedPrivateKey) => {
-            let passphrase = String::from_utf8(passphrase()?.to_vec());
-            let passphrase = Some(passphrase.map_err(|_| "the passphrase is not UTF-8")?);
+            let passphrase = Some(passphrase_text(passphrase)?);
             sshcerts::PrivateKey::from_string_with_passphrase(text, passphrase)
                 .map_err(|_| WRONG_PASSPHRASE)?
         }
@@ -128,6 +144,9 @@ fn from_openssh(text: &str, passphrase: Passphrase<'_>) -> Result<Secret> {
             return Err("its cipher is not supported; convert a copy with `ssh-keygen -p -Z aes256-ctr -f COPY`".into())
         }
         Err(SshError::UnknownKeyType(name)) => return Err(unsupported(&format!("of the type {name:?}"))),
+        Err(SshError::Utf8Error(_)) => {
+            return Err("its comment is not UTF-8; change that in a copy with `ssh-keygen -c -f COPY`".into())
+        }
         Err(_) => return Err(DAMAGED.into()),
     };
     Ok(match (&key.kind, &key.pubkey.kind) {

@@ -20,7 +20,7 @@ pub fn private_key(text: &[u8]) -> Result<Option<pem::Pem>> {
                 .flatten(),
         );
     }
-    let is_key = |block: &pem::Pem| block.tag().ends_with("PRIVATE KEY");
+    let is_key = |block: &pem::Pem| block.tag().ends_with("PRIVATE KEY") || block.tag() == "PKCS12";
     let (mut keys, others): (Vec<_>, Vec<_>) = blocks(&clean)?.into_iter().partition(is_key);
     match (keys.len(), others.first()) {
         (0, _) if clean.windows(16).any(|window| window == b"PRIVATE KEY-----") => {

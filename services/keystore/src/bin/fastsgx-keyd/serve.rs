@@ -49,7 +49,7 @@ pub fn serve(options: Serve) -> Result<()> {
     let published = start(&mut main, &channel, &socket.path, store)?;
 
     let log = options.audit_log.clone().unwrap_or_else(|| store.join("audit.log"));
-    let log = AuditLog::open(log, options.audit_log_size)?;
+    let log = AuditLog::open(log, store, options.audit_log_size)?;
     let quoter = spawn_quoter(&runtime, options.enclave.is_some())?;
     let log = LogServer { channel: channel.clone(), log, quoter };
     let log = runtime.spawn_host_worker(|worker| log.run(worker))?;
