@@ -14,6 +14,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
+use fastsgx_untrusted::Eid;
 use rustix::fs::{fcntl_get_seals, SealFlags};
 use rustix::mm::{mmap, mremap, munmap, MapFlags, MremapFlags, ProtFlags};
 
@@ -24,6 +25,8 @@ const HAS_SLEEPERS: u32 = 1;
 const ONE_POST: u32 = 2;
 /// An answer of the server that there is room holds until the count of posts crosses a multiple of this.
 const WINDOW: u32 = 1 << 20;
+/// No two clients that are attached at once have the same eid modulo this.
+const CLIENTS: usize = 2048;
 
 /// All of it is read and written with `SeqCst`, since each protocol here has two sides that write one
 /// word and then read another.
@@ -44,6 +47,8 @@ struct Table {
     slots_used: AtomicU32,
     server_worker: AtomicU32,
     has_stopped: AtomicU32,
+    /// For each client, how many of its waits have slept and not ended. One that a signal ends stays counted.
+    waits: [AtomicU32; CLIENTS],
     slots: [Slot; MAX_SEMAPHORES],
 }
 
@@ -107,8 +112,17 @@ impl Hints {
         self.table().has_stopped.load(SeqCst) != 0
     }
 
-    pub(crate) fn note_blocked(&self) {
+    fn waits_of(&self, client: Eid) -> &AtomicU32 {
+        &self.table().waits[client.0 as usize % CLIENTS]
+    }
+
+    pub(crate) fn note_blocked(&self, client: Eid) {
         self.table().blocked.fetch_add(1, Relaxed);
+        self.waits_of(client).fetch_add(1, SeqCst);
+    }
+
+    pub(crate) fn note_unblocked(&self, client: Eid) {
+        self.waits_of(client).fetch_sub(1, SeqCst);
     }
 
     pub(crate) fn blocked(&self) -> u64 {
@@ -131,8 +145,12 @@ impl Hints {
         self.table().server_worker.store(index, Relaxed);
     }
 
-    /// Wakes a waiter of each semaphore that may have a token.
-    pub(crate) fn wake_for_free_tokens(&self) {
+    /// A client that has died in a wait may be the one that a post has woken. This then wakes a waiter of
+    /// each semaphore that may have a token. It does no more, since a needless wake-up changes the order.
+    pub(crate) fn note_left(&self, client: Eid) {
+        if self.waits_of(client).swap(0, SeqCst) == 0 {
+            return;
+        }
         let has_posts = |slot: &&Slot| slot.empty.load(SeqCst) as u32 != slot.posts();
         self.with_sleepers().filter(has_posts).for_each(|slot| _ = futex::wake(&slot.futex, 1));
     }

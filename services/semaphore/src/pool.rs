@@ -18,22 +18,30 @@ const YIELDS: u32 = 8;
 const NAPS: u32 = 70;
 const FIRST_NAP: Duration = Duration::from_micros(62);
 const MAX_DOUBLINGS: u32 = 8;
+/// With no spare core, a spin only keeps the server from running. So after two spins in vain, only one
+/// operation in this many spins, until that succeeds.
+const SPIN_EVERY: u8 = 16;
 
 pub(crate) struct Pooled {
     pub(crate) worker: Worker,
     sleep: Interruptible,
+    /// How many operations in a row have not had their reply from a spin.
+    misses: u8,
 }
 
 impl Pooled {
     fn new(worker: Worker, server_worker: u32) -> Self {
-        Pooled { sleep: Interruptible::new(&worker).calling(server_worker), worker }
+        Pooled { sleep: Interruptible::new(&worker).calling(server_worker), worker, misses: 0 }
     }
 
     #[inline]
     pub(crate) fn await_reply(&mut self, call: &Call, timeout: Option<Duration>) -> Waited {
-        if self.sleep.spin(&mut self.worker, call) {
+        let may_spin = self.misses < 2 || self.misses % SPIN_EVERY == 0;
+        if may_spin && self.sleep.spin(&mut self.worker, call) {
+            self.misses = 0;
             return Waited::Ready;
         }
+        self.misses = self.misses.wrapping_add(1);
         self.sleep.wait(&mut self.worker, call, timeout)
     }
 }

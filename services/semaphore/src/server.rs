@@ -135,8 +135,7 @@ impl Announcer {
             ClientEvent::Left { eid, .. } => {
                 tell(LEFT, eid, &[]);
                 self.departed.push(eid);
-                // It may have been killed after it was woken for a token.
-                self.file.hints.wake_for_free_tokens();
+                self.file.hints.note_left(eid);
             }
             _ => return,
         }

@@ -74,6 +74,23 @@ impl Client {
         timeout: Option<Duration>,
         slept: Option<Slept>,
     ) -> Result<Attempt> {
+        let attempt = self.take_or_prepare(semaphore, timeout, slept)?;
+        let will_sleep = matches!(attempt, Attempt::Empty(_)) && timeout != Some(Duration::ZERO);
+        match (slept, will_sleep) {
+            (None, true) => self.hints.note_blocked(self.attachment.eid()),
+            (Some(_), false) => self.hints.note_unblocked(self.attachment.eid()),
+            _ => {}
+        }
+        Ok(attempt)
+    }
+
+    #[inline]
+    fn take_or_prepare(
+        &self,
+        semaphore: Handle,
+        timeout: Option<Duration>,
+        slept: Option<Slept>,
+    ) -> Result<Attempt> {
         let hint = self.hints.of(semaphore);
         // A process that was killed in a post may not have counted it, so the hints are not believed for ever.
         let mut must_ask =
@@ -92,9 +109,6 @@ impl Client {
             let (word, host) = (hint.prepare_sleep(posts), self.host_futex());
             must_ask = host.is_none();
             if let Some((word, host)) = word.zip(host) {
-                if slept.is_none() && timeout != Some(Duration::ZERO) {
-                    self.hints.note_blocked();
-                }
                 return Ok(Attempt::Empty(Sleep::new(word, host)));
             }
         }

@@ -31,9 +31,11 @@ pub enum Program {
 }
 
 impl Program {
-    fn workers(self) -> usize {
-        match self {
-            Program::HaProxy => 1,
+    /// When two processes log in to SoftHSM at once, one of them can find the token's file empty. With the
+    /// provider, each of nginx's workers logs in as it starts.
+    fn workers(self, backend: &Backend) -> usize {
+        match (self, backend) {
+            (Program::HaProxy, _) | (Program::Nginx, Backend::SoftHsm) => 1,
             _ => WORKERS,
         }
     }
@@ -121,9 +123,10 @@ impl Site {
         let user = if is_root() { "user nobody nogroup;" } else { "" };
         let engine = if self.keys == KeysIn::Provider { "" } else { "ssl_engine pkcs11;" };
         let mut text = format!(
-            "{user} daemon off; pid web.pid; worker_processes {WORKERS}; env {};
+            "{user} daemon off; pid web.pid; worker_processes {}; env {};
              {engine} error_log web.log error; events {{}}
              http {{ access_log off; root {pages}; ssl_protocols TLSv1.2 TLSv1.3;\n",
+            self.program.workers(&token.backend),
             token.variable().0
         );
         for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"] {
@@ -189,7 +192,8 @@ impl Web {
             };
             Process::start_stopped_by(command.arg(token.path("web.conf")), Signal::TERM)
         };
-        let has_workers = |process: &Process| children(process.id()).len() >= program.workers();
+        let workers = program.workers(&token.backend);
+        let has_workers = |process: &Process| children(process.id()).len() >= workers;
         let (process, ports) = start_on_free_ports(start, has_workers);
         Web { process, site: site(ports), token }
     }
@@ -236,7 +240,7 @@ impl Web {
         await_true("the workers are replaced", || {
             assert!(!self.process.has_exited(), "the reload has ended the web server");
             let now = children(self.process.id());
-            now.len() >= self.site.program.workers()
+            now.len() >= self.site.program.workers(&self.token.backend)
                 && now.iter().all(|new| old.iter().all(|old| old.id != new.id))
         });
     }
