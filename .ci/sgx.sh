@@ -81,9 +81,9 @@ for need in dbus-daemon=::dbus-daemon dbus-broker=::dbus-broker dbus-monitor=cap
     fi
 done
 
-# So do those of the semaphores, which may also lack root, of the key store's clients and of
-# fastsgx-tlsd. Their `signed` ones lack only the SDK.
-no_program='(binary_id(=fastsgx-semaphore::posix) | binary_id(=fastsgx-keystore::clients) | binary_id(=fastsgx-tlsd::daemon)) & not test(/::signed$/)'
+# So do those of the semaphores, which may also lack root, of the key store's clients, of
+# fastsgx-tlsd and of the daemons' package. Their `signed` ones lack only the SDK.
+no_program='(binary_id(=fastsgx-semaphore::posix) | binary_id(=fastsgx-keystore::clients) | binary_id(=fastsgx-tlsd::daemon) | binary_id(=fastsgx-daemon::daemons)) & not test(/::signed$/)'
 skip_tests "$no_program" "they need root or a program that is missing (there may be none)"
 
 # The names of these tests begin with a build program that they need.

@@ -1,5 +1,9 @@
 //! A client is a domain like any other.
 
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+
 use fastsgx_untrusted::attach_enclave;
 
 use crate::*;
@@ -119,6 +123,41 @@ fn a_forked_child_attaches_afresh_and_does_not_keep_its_parent_alive() {
     assert_eq!(server.event(), Event::Left(first));
     server.main.send(second, A, 0).unwrap();
     assert_eq!(server.event(), Event::Left(second));
+}
+
+#[test]
+fn a_forked_child_attaches_through_its_parent_with_no_path_and_after_its_parent_has_left() {
+    let mut server = Server::new(config().max_clients(1), []);
+    let socket = server.socket.clone();
+    let (mut go, mut wait) = UnixStream::pair().unwrap();
+    let parent = Fork::run(move || {
+        let inheritance = attach(&socket).unwrap().0.inheritance().clone();
+        std::fs::remove_file(&socket).unwrap();
+        let child = Fork::run(move || {
+            wait.read_exact(&mut [0]).unwrap();
+            inheritance.attach(TIMEOUT).unwrap().1.send(HOST, A, 1).unwrap();
+        });
+        child.succeed();
+    });
+    let first = server.arrival();
+    assert_eq!(server.event(), Event::Left(first));
+    go.write_all(&[0]).unwrap();
+    let second = server.arrival();
+    assert_eq!(server.main.recv(second, A).unwrap().value, 1);
+    parent.succeed();
+}
+
+#[test]
+fn each_client_gets_the_shared_file_and_an_error_refuses_it() {
+    let ((runtime, _main), socket) = (config().max_clients(2).initialize([]).unwrap(), new_socket());
+    let mut paths = ["/nonexistent", "Cargo.toml"].into_iter();
+    runtime.listen(Listener::new(&socket).share(move |_| File::open(paths.next().unwrap()))).unwrap();
+    let refusal = attach(&socket).unwrap_err().to_string();
+    assert!(refusal.contains("No such file"), "{refusal}");
+    let (mut attachment, _worker) = attach(&socket).unwrap();
+    let text = io::read_to_string(attachment.take_shared_file().unwrap()).unwrap();
+    assert_eq!(text, std::fs::read_to_string("Cargo.toml").unwrap());
+    assert!(attachment.take_shared_file().is_none());
 }
 
 #[test]

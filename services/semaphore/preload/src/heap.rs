@@ -5,7 +5,7 @@
 use std::alloc::{GlobalAlloc, Layout};
 use std::ptr;
 
-const PAGE: usize = 4096;
+pub(crate) const PAGE: usize = 4096;
 
 pub(crate) struct Pages;
 

@@ -6,7 +6,8 @@ use std::io::{BufRead, BufReader};
 
 use fastsgx_semaphore::internal::Undisturbed;
 
-use crate::failure::report;
+use crate::failure::{errno, report};
+use crate::heap::PAGE;
 
 pub(crate) enum Mapping {
     /// No other process can see it, and a fork copies it.
@@ -20,15 +21,32 @@ pub(crate) enum Mapping {
 }
 
 impl Mapping {
-    /// Where `/proc` is missing, all memory counts as shared.
     pub(crate) fn of(address: usize) -> Self {
         let _undisturbed = Undisturbed::begin();
         let find = || {
             let lines = BufReader::new(File::open("/proc/thread-self/maps").ok()?).split(b'\n');
             lines.map_while(Result::ok).find_map(|line| Mapping::parse(&line, address))
         };
-        let found = report("sem_init", || Ok(find())).flatten();
-        found.unwrap_or(Mapping::Shared { place: 0, is_anonymous: false })
+        let found = report("sem_init", || Ok(find().or_else(|| Mapping::probe(address))));
+        found.flatten().unwrap_or(Mapping::Shared { place: 0, is_anonymous: false })
+    }
+
+    /// Recognizes private memory where `/proc` is missing, as after `chroot`: the kernel refuses to map it
+    /// a second time. It refuses that for huge pages too, which `MADV_COLD` tells apart.
+    fn probe(address: usize) -> Option<Self> {
+        let page = (address & !(PAGE - 1)) as *mut libc::c_void;
+        // SAFETY: this advice changes no contents.
+        if unsafe { libc::madvise(page, PAGE, libc::MADV_COLD) } != 0 {
+            return None;
+        }
+        // SAFETY: with an old size of zero, it adds a mapping and changes none.
+        let copy = unsafe { libc::mremap(page, 0, PAGE, libc::MREMAP_MAYMOVE) };
+        if copy == libc::MAP_FAILED {
+            return (errno().get() == libc::EINVAL).then_some(Mapping::Private);
+        }
+        // SAFETY: nothing uses the copy.
+        unsafe { libc::munmap(copy, PAGE) };
+        None
     }
 
     /// Returns `None` unless the line is that of `address`.

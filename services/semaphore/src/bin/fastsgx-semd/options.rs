@@ -36,7 +36,7 @@ pub struct Options {
     /// The most processes that are attached at one time
     #[arg(long, value_name = "N", default_value_t = 500, value_parser = value_parser!(u16).range(1..=1023))]
     pub max_clients: u16,
-    /// The most threads that use semaphores, in all processes together
+    /// The most operations under way in all processes together; a sleeping waiter does not count
     #[arg(long, value_name = "N", default_value_t = 2000, value_parser = value_parser!(u16).range(1..=4093))]
     pub max_threads: u16,
     /// Also log each client that attaches or leaves

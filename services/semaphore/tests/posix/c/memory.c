@@ -19,6 +19,22 @@ CASE(a_shared_semaphore_in_private_memory_is_copied_by_fork) {
     join(child);
 }
 
+CASE(private_and_shared_memory_differ_without_proc, AS_ROOT) {
+    sem_t private, *common = shared(sizeof *common);
+    exercise(unnamed(0));
+    OK(mkdir("empty", 0755));
+    join(CHILD({
+        OK(chroot("empty"));
+        OK(sem_init(&private, 1, 0));
+        OK(sem_init(common, 1, 0));
+        pid_t child = CHILD(OK(sem_post(&private)); OK(sem_wait(common)));
+        OK(sem_post(common));
+        join(child);
+        EQUAL(VALUE(&private), 0);
+        EQUAL(VALUE(common), 0);
+    }));
+}
+
 /* Makes semaphores until it has `most` or is refused, and unmaps them. Returns how many it has made. */
 static int make_and_unmap(int most) {
     sem_t *all = shared(most * sizeof *all);
