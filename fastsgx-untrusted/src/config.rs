@@ -14,6 +14,9 @@ pub enum Idle {
     /// Spin briefly, then sleep until there is work. Under steady load a worker never sleeps.
     #[default]
     Sleep,
+    /// Like `Sleep`, but a worker whose recent waits have been long sleeps at once. This suits a server
+    /// whose requests are sparse, and whose clients need the same cores.
+    SleepEarly,
     /// Spin forever, and so never leave the enclave. Each worker needs a core of its own.
     Spin,
 }
@@ -35,6 +38,7 @@ pub struct Config {
     pub(crate) shutdown_timeout: Duration,
     pub(crate) pool_linger: Duration,
     pub(crate) longest_sleep: Option<Duration>,
+    pub(crate) idle: Idle,
 }
 
 impl Default for Config {
@@ -50,6 +54,7 @@ impl Default for Config {
             shutdown_timeout: Duration::from_secs(5),
             pool_linger: Duration::from_secs(1),
             longest_sleep: Some(platform::LONGEST_SLEEP),
+            idle: Idle::default(),
         }
     }
 }
@@ -57,7 +62,7 @@ impl Default for Config {
 impl Config {
     /// What idle workers do. The default is [`Idle::Sleep`].
     pub fn idle(mut self, idle: Idle) -> Self {
-        self.limits.never_sleep = idle == Idle::Spin;
+        (self.idle, self.limits.never_sleep) = (idle, idle == Idle::Spin);
         self
     }
 

@@ -17,6 +17,7 @@ use fastsgx_common::internal::{
 };
 use sha2::{Digest, Sha256};
 
+use crate::config::Idle;
 use crate::storage::{self, Folder};
 use crate::sys;
 
@@ -35,6 +36,8 @@ thread_local! {
     /// For how many more sleeps this thread assumes that its core is contended.
     static CROWDED_FOR: Cell<u32> = const { Cell::new(0) };
     static NO_YIELD_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
+    /// The running mean of this thread's sleeps with [`Idle::SleepEarly`].
+    static MEAN_SLEEP: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
 #[derive(Clone, Debug)]
@@ -42,6 +45,7 @@ pub(crate) struct HostPlatform {
     memory: Memory,
     /// The limit on a sleep, in case a waker stalls before its system call.
     longest_sleep: Option<Duration>,
+    sleeps_early: bool,
     epoch: Instant,
     /// The thread to unpark when a worker next wakes, and a flag for whether there is any.
     observers: Arc<Mutex<BTreeMap<WorkerIndex, Thread>>>,
@@ -51,11 +55,12 @@ pub(crate) struct HostPlatform {
 }
 
 impl HostPlatform {
-    pub(crate) fn new(memory: Memory, longest_sleep: Option<Duration>) -> Self {
+    pub(crate) fn new(memory: Memory, longest_sleep: Option<Duration>, idle: Idle) -> Self {
         let (observers, has_observers, folder) = Default::default();
         HostPlatform {
             memory,
             longest_sleep,
+            sleeps_early: idle == Idle::SleepEarly,
             epoch: Instant::now(),
             observers,
             has_observers,
@@ -122,16 +127,24 @@ impl Platform for HostPlatform {
         let word = FutexWord::new(&self.memory, index);
         let timeout = timeout.into_iter().chain(self.longest_sleep).min();
         let start = Instant::now();
-        let cpu = yield_until_woken(
-            word,
-            start,
-            timeout.map_or(YIELD_FOR, |timeout| timeout.min(YIELD_FOR)),
-        );
+        let cpu = if self.sleeps_early && MEAN_SLEEP.get() > YIELD_FOR {
+            Cpu::Crowded
+        } else {
+            yield_until_woken(
+                word,
+                start,
+                timeout.map_or(YIELD_FOR, |timeout| timeout.min(YIELD_FOR)),
+            )
+        };
         if word.park() {
             let _ = sys::futex_wait(
                 word,
                 timeout.map(|timeout| timeout.saturating_sub(start.elapsed())),
             );
+        }
+        if self.sleeps_early {
+            // Each sleep counts for so little that one pause does not end the yielding.
+            MEAN_SLEEP.set((MEAN_SLEEP.get() * 7 + start.elapsed().min(4 * YIELD_FOR)) / 8);
         }
         self.notify_observer(index);
         cpu

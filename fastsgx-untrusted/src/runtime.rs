@@ -70,7 +70,8 @@ impl Runtime {
         let file = sys::region_file(layout.bytes(), layout.limits().max_clients != 0)?;
         let (memory, address) =
             sys::map_file(file.as_deref(), layout.bytes(), Box::new(file.clone()))?;
-        let platform = Arc::new(HostPlatform::new(memory.clone(), config.longest_sleep));
+        let platform =
+            Arc::new(HostPlatform::new(memory.clone(), config.longest_sleep, config.idle));
         let region = Control::format(memory, layout, platform.clone());
         let load = |(eid, enclave): (u32, Enclave)| {
             ManagedEnclave::load(enclave, &region, Eid(eid), Arc::clone(&platform)).map(Arc::new)

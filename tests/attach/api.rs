@@ -149,9 +149,12 @@ fn a_forked_child_attaches_through_its_parent_with_no_path_and_after_its_parent_
 
 #[test]
 fn each_client_gets_the_shared_file_and_an_error_refuses_it() {
-    let ((runtime, _main), socket) = (config().max_clients(2).initialize([]).unwrap(), new_socket());
+    let ((runtime, _main), socket) =
+        (config().max_clients(2).initialize([]).unwrap(), new_socket());
     let mut paths = ["/nonexistent", "Cargo.toml"].into_iter();
-    runtime.listen(Listener::new(&socket).share(move |_| File::open(paths.next().unwrap()))).unwrap();
+    runtime
+        .listen(Listener::new(&socket).share(move |_| File::open(paths.next().unwrap())))
+        .unwrap();
     let refusal = attach(&socket).unwrap_err().to_string();
     assert!(refusal.contains("No such file"), "{refusal}");
     let (mut attachment, _worker) = attach(&socket).unwrap();

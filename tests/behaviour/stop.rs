@@ -68,7 +68,7 @@ fn stop_wakes_a_worker_from_every_wait() {
 
 #[on_every_enclave]
 fn returning_stopped_is_a_clean_end() {
-    for idle in [Idle::Sleep, Idle::Spin] {
+    for idle in [Idle::Sleep, Idle::SleepEarly, Idle::Spin] {
         let mut rig = launch(config().idle(idle), [ECHO]);
         let worker = rig.runtime.new_worker(E1).unwrap();
         rig.ping(E1);

@@ -15,6 +15,7 @@ use super::handshake::{self, Admission};
 use super::liveness::LivenessMapping;
 use super::socket::{self, HeldSocket};
 use super::sys;
+use crate::config::Idle;
 use crate::enclave::Loaded;
 use crate::platform::{HostPlatform, LONGEST_SLEEP};
 use crate::registry::Registry;
@@ -70,7 +71,8 @@ impl Mapped {
                 }
                 other => other,
             })?;
-        let platform = Arc::new(HostPlatform::new(memory.clone(), Some(LONGEST_SLEEP)));
+        let platform =
+            Arc::new(HostPlatform::new(memory.clone(), Some(LONGEST_SLEEP), Idle::Sleep));
         let region = Control::join(memory, eid, platform.clone())?;
         Ok(Mapped { region, address, platform, inheritance, shared })
     }

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use fastsgx_untrusted::{Attachment, Call, HostError, Interruptible, Waited, Worker};
 
-use crate::client::Result;
 use crate::sys::{nap, Undisturbed};
 use crate::SemaphoreError;
 
@@ -36,7 +35,7 @@ impl Pooled {
 
     #[inline]
     pub(crate) fn await_reply(&mut self, call: &Call, timeout: Option<Duration>) -> Waited {
-        let may_spin = self.misses < 2 || self.misses % SPIN_EVERY == 0;
+        let may_spin = self.misses < 2 || self.misses.is_multiple_of(SPIN_EVERY);
         if may_spin && self.sleep.spin(&mut self.worker, call) {
             self.misses = 0;
             return Waited::Ready;
@@ -61,8 +60,8 @@ impl WorkerPool {
     pub(crate) fn with<T>(
         &self,
         attachment: &Attachment,
-        run: impl FnOnce(&mut Pooled) -> Result<T>,
-    ) -> Result<T> {
+        run: impl FnOnce(&mut Pooled) -> Result<T, SemaphoreError>,
+    ) -> Result<T, SemaphoreError> {
         for attempt in 0..YIELDS + NAPS {
             if let Ok(mut kept) = self.kept.try_lock() {
                 return run(&mut kept);
@@ -84,7 +83,7 @@ impl WorkerPool {
 
     /// Returns `None` if the server allows no further worker.
     #[cold]
-    fn make(&self, attachment: &Attachment) -> Result<Option<Pooled>> {
+    fn make(&self, attachment: &Attachment) -> Result<Option<Pooled>, SemaphoreError> {
         // Making and dropping a worker take a lock, which a signal handler may need too.
         let _undisturbed = Undisturbed::begin();
         match attachment.worker() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fastsgx_semaphore_trusted::wire::{User, ATTACHED, DESCENDANTS_LEFT, LEFT, SERVER};
 use fastsgx_untrusted::{
-    ClientEvent, Config, Credentials, Eid, Enclave, HostError, Listener, Runtime, Worker,
+    ClientEvent, Config, Credentials, Eid, Enclave, HostError, Idle, Listener, Runtime, Worker,
     WorkerHandle,
 };
 
@@ -40,6 +40,7 @@ impl Server {
             Config::default().queue_capacity(16_384).max_buffer_len(8192).buffer_quota(1 << 20);
         // Every client maps the whole region. Replies need no room in a client's queue.
         let config = config.client_quotas(64, 64 << 10).address_budget(1 << 30);
+        let config = config.idle(Idle::SleepEarly);
         Server {
             enclave,
             listener: Listener::new(socket),

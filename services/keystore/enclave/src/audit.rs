@@ -4,7 +4,8 @@ use fastsgx_keystore_protocol::host::Entry;
 use fastsgx_keystore_protocol::{Answer, Handle, Refusal, Request, Role, Source};
 use fastsgx_trusted::Worker;
 
-use crate::state::{lock, Caller, Service};
+use crate::lock::lock;
+use crate::state::{Caller, Service};
 
 /// The most of a label that the audit log gets.
 const LOGGED_LABEL: usize = 256;

@@ -1,17 +1,13 @@
 //! The clients' channels. A worker takes one out for as long as it serves a request of it.
 
 use fastsgx_keystore_protocol::host::Process;
-use fastsgx_keystore_protocol::{decode, encode, Answer, Opening, Refusal, Sender, CONTEXT};
-use fastsgx_trusted::channel::{Opened, Policy, Session};
+use fastsgx_keystore_protocol::{decode, encode, Answer, Opening, Refusal, Sender};
+use fastsgx_trusted::channel::{Opened, Session};
 use fastsgx_trusted::{Eid, Request, Worker};
 
-use crate::state::{lock, Caller, Service};
-
-/// Creates a session that accepts any peer: the host and the clients are processes, which cannot be
-/// attested.
-pub(crate) fn respond(worker: &Worker) -> Session {
-    Session::respond(worker, &Policy::new().allow_insecure_native(), CONTEXT)
-}
+use crate::host::respond;
+use crate::lock::lock;
+use crate::state::{Caller, Service};
 
 impl Service {
     pub(crate) fn take_hello(

@@ -7,9 +7,10 @@ use fastsgx_keystore_protocol::attribute::*;
 use fastsgx_keystore_protocol::{Handle, Refusal, Role, Source};
 use fastsgx_trusted::Worker;
 
+use crate::lock::lock;
 use crate::random::random;
 use crate::schema;
-use crate::state::{lock, Caller, Service};
+use crate::state::{Caller, Service};
 use crate::store::{new_name, Store, OBJECT_FILE};
 use crate::table::{Object, Objects, Place, Viewer, MAX_STORED};
 use crate::templates::{self, Origin};

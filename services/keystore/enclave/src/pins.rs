@@ -3,9 +3,10 @@
 use fastsgx_keystore_protocol::{LoginId, OwnerSecret, Refusal, Role};
 use fastsgx_trusted::Worker;
 
+use crate::lock::lock;
 use crate::logins::{Login, Pin};
 use crate::random::random;
-use crate::state::{lock, Caller, Service};
+use crate::state::{Caller, Service};
 use crate::table::{Contents, Objects, Token};
 
 impl Service {

@@ -9,8 +9,9 @@ use fastsgx_keystore_protocol::{
 };
 use fastsgx_trusted::Worker;
 
+use crate::lock::lock;
 use crate::random::fill;
-use crate::state::{lock, Caller, Service};
+use crate::state::{Caller, Service};
 use crate::table::{Object, Place, Token};
 use crate::templates::{self, Origin};
 

@@ -2,7 +2,7 @@
 //!
 //! A worker that holds several locks takes them in the order of the fields.
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use fastsgx_keystore_protocol::host::Process;
 use fastsgx_keystore_protocol::{Context, OwnerSecret, Refusal, Role, Sender};
@@ -12,6 +12,7 @@ use ring::signature::Ed25519KeyPair;
 use subtle::ConstantTimeEq;
 
 use crate::host::HostChannel;
+use crate::lock::lock;
 use crate::logins::Logins;
 use crate::store::Store;
 use crate::table::{Table, Viewer};
@@ -51,10 +52,6 @@ impl Caller {
         let Caller { client, sender, context, .. } = *self;
         Viewer { client, secret: sender.secret, role: None, logouts: context.logouts }
     }
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Service {

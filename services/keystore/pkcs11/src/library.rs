@@ -9,13 +9,12 @@ use std::sync::{Arc, Mutex, Once};
 
 use cryptoki_sys::*;
 use fastsgx_keystore::{socket, Connection};
-use fastsgx_keystore_protocol::Context;
+use fastsgx_keystore_protocol::{Context, Request};
 
 use crate::caller_mutex::CallerMutex;
 use crate::ffi::{In, Out};
 use crate::link::{Inherited, Link};
 use crate::operation::Operation;
-use crate::sessions::close_where;
 use crate::status::{require, Result};
 use crate::sync::lock;
 
@@ -52,6 +51,18 @@ impl Sessions {
     /// Returns how many sessions are open, and how many of them can write.
     pub(crate) fn counts(&self) -> (usize, usize) {
         (self.open.len(), self.open.values().filter(|session| session.can_write).count())
+    }
+}
+
+pub(crate) fn close_where(library: &Library, picks: impl Fn(CK_SESSION_HANDLE) -> bool) {
+    let mut sessions = lock(&library.sessions);
+    for (_, session) in sessions.open.extract_if(|&handle, _| picks(handle)) {
+        if session.has_made_objects.load(Ordering::Relaxed) {
+            library.link.tell(session.context(), Request::CloseSession);
+        }
+    }
+    if sessions.open.is_empty() {
+        let _ = library.link.log_out();
     }
 }
 

@@ -1,13 +1,12 @@
 //! Sessions, logins and PINs. As PKCS#11 says, a login is of all of a process's sessions, and ends with the last.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
 
 use cryptoki_sys::*;
 use fastsgx_keystore_protocol::{Request, Role};
 
 use crate::ffi::Out;
-use crate::library::{at_slot, library, Library, Session, Sessions};
+use crate::library::{at_slot, close_where, library, Library, Session, Sessions};
 use crate::status::{require, Result};
 use crate::sync::lock;
 
@@ -41,18 +40,6 @@ pub(crate) fn open(slot: CK_SLOT_ID, flags: CK_FLAGS, handle: Out<CK_SESSION_HAN
     handle.put(*last)?;
     open.insert(*last, Arc::new(Session { handle: *last, can_write, ..Session::default() }));
     Ok(())
-}
-
-pub(crate) fn close_where(library: &Library, picks: impl Fn(CK_SESSION_HANDLE) -> bool) {
-    let mut sessions = lock(&library.sessions);
-    for (_, session) in sessions.open.extract_if(|&handle, _| picks(handle)) {
-        if session.has_made_objects.load(Relaxed) {
-            library.link.tell(session.context(), Request::CloseSession);
-        }
-    }
-    if sessions.open.is_empty() {
-        let _ = library.link.log_out();
-    }
 }
 
 pub(crate) fn close(handle: CK_SESSION_HANDLE) -> Result {

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Refusal;
 
+/// Bytes that are wiped when they are dropped.
+pub type Secret = zeroize::Zeroizing<Vec<u8>>;
+
 /// The sizes that an RSA key may have.
 pub const RSA_BITS: RangeInclusive<u64> = 1024..=4096;
 /// A shorter private key can only be a session object.

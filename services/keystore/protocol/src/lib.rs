@@ -13,11 +13,11 @@ mod request;
 
 pub use attribute::Attributes;
 use fastsgx_trusted::{Eid, Mid};
-pub use key::{Hash, KeyType, Padding, Signing, Source, MIN_STORED_RSA_BITS, RSA_BITS};
+pub use key::{Hash, KeyType, Padding, Secret, Signing, Source, MIN_STORED_RSA_BITS, RSA_BITS};
 pub use refusal::Refusal;
 pub use request::{
-    Answer, Context, Handle, LoginId, OwnerSecret, Request, Role, Secret, Sender, TokenInfo,
-    MAX_RANDOM, PIN_LEN,
+    Answer, Context, Handle, LoginId, OwnerSecret, Request, Role, Sender, TokenInfo, MAX_RANDOM,
+    PIN_LEN,
 };
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;

@@ -1,12 +1,8 @@
 //! What a client asks, and what it is answered.
 
 use serde::{Deserialize, Serialize};
-use zeroize::Zeroizing;
 
-use crate::{Attributes, Padding, Signing, Source};
-
-/// Bytes that are wiped when they are dropped.
-pub type Secret = Zeroizing<Vec<u8>>;
+use crate::{Attributes, Padding, Secret, Signing, Source};
 
 /// The lengths that a PIN may have.
 pub const PIN_LEN: std::ops::RangeInclusive<usize> = 4..=255;

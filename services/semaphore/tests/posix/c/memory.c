@@ -25,13 +25,14 @@ CASE(private_and_shared_memory_differ_without_proc, AS_ROOT) {
     OK(mkdir("empty", 0755));
     join(CHILD({
         OK(chroot("empty"));
-        OK(sem_init(&private, 1, 0));
+        OK(sem_init(&private, 1, 1));
         OK(sem_init(common, 1, 0));
-        pid_t child = CHILD(OK(sem_post(&private)); OK(sem_wait(common)));
+        pid_t child = CHILD(OK(sem_trywait(&private)); OK(sem_wait(common)));
         OK(sem_post(common));
         join(child);
-        EQUAL(VALUE(&private), 0);
+        EQUAL(VALUE(&private), 1);
         EQUAL(VALUE(common), 0);
+        OK(sem_destroy(common));
     }));
 }
 
