@@ -156,7 +156,7 @@ impl Client {
     }
 
     /// Like `post`, for a semaphore that this process has open or mapped. If the post cannot fail, it
-    /// neither wakes the server nor waits for it: the next request finds the token there.
+    /// neither wakes the server nor waits for it. The server handles it before any later request.
     #[doc(hidden)]
     #[inline]
     pub fn post_eagerly(&self, semaphore: Handle) -> Result<()> {
@@ -191,11 +191,17 @@ impl Client {
         Ok(now)
     }
 
-    /// Like `create_unnamed`, and first destroys `old`. One that `is_anonymous` also ends with the last
-    /// of this process and those that it forks.
+    /// Lets the server see when this process and all that it forks from now on have ended. Returns whether
+    /// that has worked.
+    #[doc(hidden)]
+    pub fn mark_descendants(&self) -> bool {
+        self.hints.keep_mapped()
+    }
+
+    /// Like `create_unnamed`, and first destroys `old`. One that `is_anonymous` is also removed once this
+    /// process and its [marked descendants](Self::mark_descendants) have ended.
     #[doc(hidden)]
     pub fn replace_unnamed(&self, old: Handle, value: u32, is_anonymous: bool) -> Result<Handle> {
-        let is_anonymous = is_anonymous && self.hints.keep_mapped();
         let number = u64::from(value) | if is_anonymous { IS_ANONYMOUS } else { 0 };
         self.remove(Head::new(Op::Init, old, number)).map(wire::handle_of)
     }

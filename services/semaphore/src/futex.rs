@@ -43,6 +43,8 @@ pub enum Slept {
     TimedOut,
     /// A signal handler has run.
     Signal,
+    /// In place of a sleep, the waiter has waited in vain for the server's answer.
+    Unanswered,
 }
 
 /// The kernel's `futex_waitv`.

@@ -52,6 +52,26 @@ impl Undisturbed {
         unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before.cancel_state) };
         before
     }
+
+    /// Returns whether dropping the guard runs a handler that would have ended a blocking system call.
+    /// If that call `is_restartable`, a handler with `SA_RESTART` does not count.
+    pub fn has_interruption(&self, is_restartable: bool) -> bool {
+        let mut pending = self.signals;
+        // SAFETY: it writes one set.
+        unsafe { libc::sigpending(&mut pending) };
+        // SAFETY: it reads one set.
+        let has = |set, signal| unsafe { libc::sigismember(set, signal) } == 1;
+        let mut arrived =
+            (1..=libc::SIGRTMAX()).filter(|&it| has(&pending, it) && !has(&self.signals, it));
+        arrived.any(|signal| {
+            // SAFETY: it holds only numbers and an optional function.
+            let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+            // SAFETY: it changes no action, and writes one.
+            unsafe { libc::sigaction(signal, ptr::null(), &mut action) };
+            ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
+                && !(is_restartable && action.sa_flags & libc::SA_RESTART != 0)
+        })
+    }
 }
 
 impl Drop for Undisturbed {

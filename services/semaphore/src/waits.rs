@@ -10,11 +10,14 @@ use fastsgx_untrusted::{Error, Waited};
 
 use crate::client::{read, Result};
 use crate::futex::{Sleep, Slept};
+use crate::sys::nap;
 use crate::{Client, Handle};
 
-/// How long a wait that should end still waits for the server's answer. POSIX lets no wait time out that
-/// can have a token at once, so a server that is only slow must get its chance.
+/// How long a request for a token waits for its answer, even if the wait's deadline has passed. POSIX lets
+/// no wait time out that can have a token at once, so a server that is only slow must get its chance.
 pub const GRACE: Duration = Duration::from_millis(250);
+/// How long a request waits before it tries a full queue again.
+const FULL_QUEUE_NAP: Duration = Duration::from_millis(5);
 
 /// The outcome of one try for a token.
 #[derive(Clone, Copy, Debug)]
@@ -23,10 +26,8 @@ pub enum Attempt {
     Taken,
     /// There is no token. Try again after this sleep.
     Empty(Sleep),
-    /// The timeout has passed while the server was silent.
-    TimedOut,
-    /// A signal handler has run, and no token was taken.
-    Signal,
+    /// The server has not answered in time, and the request is withdrawn.
+    Unanswered,
 }
 
 impl Client {
@@ -50,7 +51,7 @@ impl Client {
                 Attempt::Taken => return Ok(true),
                 _ if left() == Some(Duration::ZERO) => return Ok(false),
                 Attempt::Empty(sleep) => slept = Some(sleep.run(left(), false)),
-                Attempt::TimedOut | Attempt::Signal => {}
+                Attempt::Unanswered => slept = Some(Slept::Unanswered),
             }
         }
     }
@@ -59,7 +60,7 @@ impl Client {
     #[inline]
     pub fn try_wait(&self, semaphore: Handle) -> Result<bool> {
         loop {
-            if let (Some(is_taken), _) = self.take(semaphore, None)? {
+            if let Some(is_taken) = self.take(semaphore, GRACE)? {
                 return Ok(is_taken);
             }
         }
@@ -74,14 +75,19 @@ impl Client {
         timeout: Option<Duration>,
         slept: Option<Slept>,
     ) -> Result<Attempt> {
-        let attempt = self.take_or_prepare(semaphore, timeout, slept)?;
-        let will_sleep = matches!(attempt, Attempt::Empty(_)) && timeout != Some(Duration::ZERO);
-        match (slept, will_sleep) {
+        let attempt = self.take_or_prepare(semaphore, timeout, slept);
+        if slept == Some(Slept::Woken) && matches!(attempt, Ok(Attempt::Unanswered) | Err(_)) {
+            // This waiter may give up, so it passes its wake-up on.
+            self.hints.of(semaphore).announce_post();
+        }
+        let goes_on =
+            !matches!(attempt, Ok(Attempt::Taken) | Err(_)) && timeout != Some(Duration::ZERO);
+        match (slept, goes_on) {
             (None, true) => self.hints.note_blocked(self.attachment.eid()),
             (Some(_), false) => self.hints.note_unblocked(self.attachment.eid()),
             _ => {}
         }
-        Ok(attempt)
+        attempt
     }
 
     #[inline]
@@ -95,14 +101,16 @@ impl Client {
         // A process that was killed in a post may not have counted it, so the hints are not believed for ever.
         let mut must_ask =
             slept == Some(Slept::TimedOut) && timeout.is_none_or(|left| left > GRACE);
+        let was_unanswered = slept == Some(Slept::Unanswered);
+        let answer_within =
+            timeout.filter(|_| was_unanswered).map_or(GRACE, |left| left.min(GRACE));
         loop {
             let posts = hint.posts();
             if must_ask || !hint.is_empty_at(posts) {
-                match self.take(semaphore, timeout)? {
-                    (Some(true), _) => return Ok(Attempt::Taken),
-                    (_, true) => return Ok(Attempt::Signal),
-                    (None, false) => return Ok(Attempt::TimedOut),
-                    (Some(false), false) => {}
+                match self.take(semaphore, answer_within)? {
+                    Some(true) => return Ok(Attempt::Taken),
+                    None => return Ok(Attempt::Unanswered),
+                    Some(false) => {}
                 }
             }
             // The server's stop is looked at last, since it wakes only those who have prepared to sleep.
@@ -114,33 +122,36 @@ impl Client {
         }
     }
 
-    /// Asks the server for a token. Returns whether it gave one, or `None` if the request was given up, and
-    /// whether a signal handler has run meanwhile.
+    /// Asks the server for a token. Returns whether it gave one, or `None` if the request was withdrawn
+    /// after `timeout`. The server takes no token for a request that is withdrawn.
+    #[doc(hidden)]
     #[inline]
-    fn take(&self, semaphore: Handle, timeout: Option<Duration>) -> Result<(Option<bool>, bool)> {
+    pub fn take(&self, semaphore: Handle, mut timeout: Duration) -> Result<Option<bool>> {
         let (hint, request) =
             (self.hints.of(semaphore), Head::new(Op::TryWait, semaphore, 0).encode());
         self.pool.with(&self.attachment, |pooled| {
             let posts = hint.posts();
-            let call = pooled.worker.start_call(SERVER, PLAIN, &request)?;
-            let waited = pooled.await_reply(&call, timeout.map(|left| left.max(GRACE)));
-            // The server takes no token unless this gets its reply.
-            let reply = match waited {
+            let call = loop {
+                match pooled.worker.try_start_call(SERVER, PLAIN, &request) {
+                    Err(Error::Full) if timeout.is_zero() => return Ok(None),
+                    Err(Error::Full) => nap(FULL_QUEUE_NAP),
+                    started => break started?,
+                }
+                timeout = timeout.saturating_sub(FULL_QUEUE_NAP);
+            };
+            let reply = match pooled.await_reply(&call, Some(timeout)) {
                 Waited::Ready => pooled.worker.collect(call),
-                Waited::Signal => pooled.worker.collect_timeout(call, GRACE),
+                Waited::Signal => pooled.worker.collect_timeout(call, timeout),
                 _ => pooled.worker.collect_timeout(call, Duration::ZERO),
             };
-            let has_signal = waited == Waited::Signal;
             if let Err(Error::TimedOut) = reply {
-                // This waiter may be the one that a post has woken.
-                hint.announce_post();
-                return Ok((None, has_signal));
+                return Ok(None);
             }
             let (status, [left]) = read(reply?)?;
             if left == 0 {
                 hint.note_empty(posts);
             }
-            Ok((Some(status == Status::Done), has_signal))
+            Ok(Some(status == Status::Done))
         })
     }
 }

@@ -12,8 +12,8 @@ use crate::parties::Requester;
 pub(crate) enum Life {
     /// Its name while it has one, and those who have it open.
     Named { name: Option<Arc<[u8]>>, permissions: Permissions, openers: usize },
-    /// It lasts until it is destroyed. One in anonymous memory also ends with the last of its creator and
-    /// the processes that this has forked, since nobody else can have mapped it.
+    /// It lasts until it is destroyed. One that only its creator and that process's descendants can have
+    /// mapped is anonymous, and is also removed once they have all ended.
     Unnamed { creator: Eid, is_anonymous: bool },
 }
 

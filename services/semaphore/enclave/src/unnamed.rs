@@ -11,6 +11,8 @@ use crate::table::Life;
 
 /// A process can unmap semaphores without destroying them, so it may not fill the table.
 const MAX_OF_ONE_CLIENT: usize = MAX_SEMAPHORES / 2;
+/// The rest of the table is for named and bound semaphores.
+const MAX_BEFORE_UNNAMED: usize = MAX_SEMAPHORES / 8 * 7;
 
 impl Server {
     pub(crate) fn init(
@@ -23,7 +25,7 @@ impl Server {
         self.check_present(party)?;
         let _ = self.destroy(worker, Requester::process(creator), head.handle);
         let created = self.created.entry(creator).or_default();
-        if created.len() == MAX_OF_ONE_CLIENT {
+        if created.len() == MAX_OF_ONE_CLIENT || self.table.len() >= MAX_BEFORE_UNNAMED {
             return Err(Refusal::Full);
         }
         let life = Life::Unnamed { creator, is_anonymous: head.number & IS_ANONYMOUS != 0 };

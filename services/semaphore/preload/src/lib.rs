@@ -8,6 +8,7 @@
 mod failure;
 mod glibc;
 mod heap;
+mod jumps;
 mod link;
 mod lock;
 mod mapping;
@@ -18,7 +19,7 @@ mod waits;
 use std::ffi::{c_char, c_int, c_uint, CStr};
 
 use failure::{status, Failure};
-use fastsgx_semaphore::Handle;
+use fastsgx_semaphore::{Client, Handle};
 use glibc::glibc;
 use libc::{clockid_t, mode_t, sem_t, timespec};
 use mapping::Mapping;
@@ -68,7 +69,7 @@ pub unsafe extern "C" fn sem_unlink(name: *const c_char) -> c_int {
 #[no_mangle]
 pub unsafe extern "C" fn sem_init(sem: *mut sem_t, is_shared: c_int, value: c_uint) -> c_int {
     let mapping = if is_shared == 0 { Mapping::Private } else { Mapping::of(sem as usize) };
-    let Mapping::Shared { place, is_anonymous } = mapping else {
+    let Mapping::Shared { place, anonymous } = mapping else {
         // SAFETY: the arguments are the caller's.
         return unsafe { (glibc().init)(sem, 0, value) };
     };
@@ -76,8 +77,12 @@ pub unsafe extern "C" fn sem_init(sem: *mut sem_t, is_shared: c_int, value: c_ui
         // SAFETY: the caller passes room for a `sem_t`.
         let object = unsafe { Object::at(sem) };
         let old = object.unnamed_at(place).unwrap_or(Handle::NONE);
-        let handle = link::ask(|client| client.replace_unnamed(old, value, is_anonymous))
-            .map_err(Failure::of_creation)?;
+        let init = |client: &Client| {
+            // The mark comes first, so that a fork either copies it or counts as having shared the memory.
+            let is_own = |memory| client.mark_descendants() && named::is_unshared(memory);
+            client.replace_unnamed(old, value, anonymous.is_some_and(is_own))
+        };
+        let handle = link::ask(init).map_err(Failure::of_creation)?;
         object.set(handle, place);
         Ok(())
     })
@@ -123,13 +128,7 @@ pub unsafe extern "C" fn sem_getvalue(sem: *mut sem_t, value: *mut c_int) -> c_i
 
 #[no_mangle]
 pub unsafe extern "C" fn sem_trywait(sem: *mut sem_t) -> c_int {
-    either!("sem_trywait", sem, (glibc().trywait)(sem), |handle| {
-        status("sem_trywait", || {
-            link::ask(|client| client.try_wait(handle))?
-                .then_some(())
-                .ok_or(Failure::Errno(libc::EAGAIN))
-        })
-    })
+    either!("sem_trywait", sem, (glibc().trywait)(sem), |handle| waits::try_wait(handle))
 }
 
 // A thread that is cancelled unwinds through these three, which own nothing.

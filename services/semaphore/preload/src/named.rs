@@ -1,4 +1,4 @@
-//! The named semaphores that this process has open, and how a child inherits them.
+//! The named semaphores that this process has open, and what a child inherits.
 //!
 //! A child must have opened them before its parent can close them, or the server could remove one that
 //! has no name any more. So `fork` returns in the parent only once the child has attached.
@@ -16,6 +16,7 @@ use libc::{mode_t, sem_t};
 use crate::failure::{report, Failure};
 use crate::link;
 use crate::lock::Lock;
+use crate::mapping::{anonymous_memory, Inode};
 use crate::object::Object;
 
 struct Opened {
@@ -27,6 +28,8 @@ struct State {
     open: BTreeMap<Handle, Opened>,
     /// Their `sem_t`s, which `sem_close` must know before it reads one.
     addresses: BTreeMap<usize, Handle>,
+    /// The anonymous memory that the last fork has shared, or `None` if that is unknown.
+    forked_memory: Option<Vec<Inode>>,
     /// From before a fork until after it: a pipe that the child closes once it has attached.
     fork: Option<(Undisturbed, Option<(PipeReader, PipeWriter)>)>,
 }
@@ -40,6 +43,7 @@ static LOCK: Lock = Lock::new();
 static STATE: Guarded = Guarded(UnsafeCell::new(State {
     open: BTreeMap::new(),
     addresses: BTreeMap::new(),
+    forked_memory: Some(Vec::new()),
     fork: None,
 }));
 
@@ -123,6 +127,11 @@ pub(crate) fn unlink(name: &[u8]) -> Result<(), Failure> {
     })
 }
 
+/// Returns whether this anonymous memory is newer than the last fork, so that no other process has it.
+pub(crate) fn is_unshared(memory: Inode) -> bool {
+    with_state(|state| state.forked_memory.as_ref().is_some_and(|all| !all.contains(&memory)))
+}
+
 pub(crate) fn follow_forks() {
     // SAFETY: the handlers take no arguments.
     unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
@@ -133,6 +142,7 @@ extern "C" fn before_fork() {
     mem::forget(LOCK.take());
     // SAFETY: it holds the lock.
     let state = unsafe { state() };
+    state.forked_memory = report("fork", || Ok(anonymous_memory())).flatten();
     // With no descriptor to spare, the parent cannot wait.
     state.fork = Some((undisturbed, (!state.open.is_empty()).then(io::pipe).and_then(Result::ok)));
 }

@@ -1,13 +1,13 @@
-//! The waits that block: their deadlines, signals and cancellation.
+//! The waits: their deadlines, signals and cancellation.
 
 use std::ffi::c_int;
 use std::time::Duration;
 
-use fastsgx_semaphore::internal::{Attempt, Sleep, Slept, GRACE};
+use fastsgx_semaphore::internal::{Attempt, Slept, Undisturbed, GRACE};
 use fastsgx_semaphore::{Handle, HostError, SocketFault};
 
 use crate::failure::{errno, report, Failure};
-use crate::link;
+use crate::{jumps, link};
 
 extern "C-unwind" {
     fn pthread_testcancel();
@@ -37,31 +37,67 @@ impl Deadline {
     }
 }
 
-/// A cancelled thread unwinds from here, where it holds nothing.
+/// Runs `ask` while signals are [blocked](jumps). Returns `None` after it has set `errno`.
 #[inline]
-pub(crate) fn wait(function: &str, handle: Handle, deadline: Option<Deadline>) -> c_int {
-    // SAFETY: it takes no arguments, and no frame up to the caller's has anything to drop.
-    unsafe { pthread_testcancel() };
-    let mut slept = None;
+fn undisturbed(
+    function: &str,
+    handle: Handle,
+    ask: impl FnOnce(&Undisturbed) -> Result<Attempt, Failure>,
+) -> Option<Attempt> {
+    let blocked = Undisturbed::begin();
+    let attempt = report(function, || ask(&blocked));
+    if let Some(Attempt::Taken) = attempt {
+        jumps::unblock_holding(blocked, handle);
+    }
+    attempt
+}
+
+#[inline]
+pub(crate) fn try_wait(handle: Handle) -> c_int {
+    let ask = |_: &Undisturbed| match link::ask(|client| client.take(handle, GRACE))? {
+        Some(true) => Ok(Attempt::Taken),
+        Some(false) => Err(Failure::Errno(libc::EAGAIN)),
+        None => Ok(Attempt::Unanswered),
+    };
     loop {
-        let sleep = match report(function, || attempt(handle, deadline, slept)) {
-            Some(Some(sleep)) => sleep,
-            Some(None) => return 0,
+        match undisturbed("sem_trywait", handle, ask) {
+            Some(Attempt::Taken) => return 0,
+            Some(_) => {}
             None => return -1,
-        };
-        let before = errno().get();
-        slept = Some(sleep.run(deadline.map(|deadline| deadline.left()), true));
-        errno().set(before);
+        }
     }
 }
 
-/// Returns `None` once it has taken a token.
+/// A cancelled thread unwinds from here, where it holds nothing.
+#[inline]
+pub(crate) fn wait(function: &str, handle: Handle, deadline: Option<Deadline>) -> c_int {
+    let mut slept = None;
+    loop {
+        // A waiter that a post has woken goes on, since no other would take that token.
+        if slept != Some(Slept::Woken) {
+            // SAFETY: it takes no arguments, and no frame up to the caller's has anything to drop.
+            unsafe { pthread_testcancel() };
+        }
+        match undisturbed(function, handle, |blocked| attempt(handle, deadline, slept, blocked)) {
+            Some(Attempt::Taken) => return 0,
+            Some(Attempt::Unanswered) => slept = Some(Slept::Unanswered),
+            Some(Attempt::Empty(sleep)) => {
+                let before = errno().get();
+                slept = Some(sleep.run(deadline.map(|deadline| deadline.left()), true));
+                errno().set(before);
+            }
+            None => return -1,
+        }
+    }
+}
+
 #[inline]
 fn attempt(
     handle: Handle,
     deadline: Option<Deadline>,
     slept: Option<Slept>,
-) -> Result<Option<Sleep>, Failure> {
+    blocked: &Undisturbed,
+) -> Result<Attempt, Failure> {
     if deadline.is_some_and(|deadline| !deadline.is_valid()) {
         return Err(Failure::Errno(libc::EINVAL));
     } else if slept == Some(Slept::Signal) {
@@ -71,16 +107,15 @@ fn attempt(
     let timeout = left().map_or(Duration::MAX, |left| left.max(GRACE));
     let attempt = link::ask_within(timeout, |client| client.attempt(handle, left(), slept));
     match (attempt, left() == Some(Duration::ZERO)) {
-        (Ok(Attempt::Taken), _) => Ok(None),
-        (Ok(Attempt::Signal), _) => Err(Failure::Errno(libc::EINTR)),
-        (Ok(Attempt::Empty(sleep)), false) => Ok(Some(sleep)),
-        // The deadline's clock has been set back.
-        (Ok(Attempt::TimedOut), false) => self::attempt(handle, deadline, slept),
+        (Ok(Attempt::Taken), _) => Ok(Attempt::Taken),
         (Ok(_), true) => Err(Failure::Errno(libc::ETIMEDOUT)),
+        (Ok(_), false) if blocked.has_interruption(deadline.is_none()) => {
+            Err(Failure::Errno(libc::EINTR))
+        }
         (Err(Failure::Attach(error)), true) if is_silence(&error) => {
             Err(Failure::Errno(libc::ETIMEDOUT))
         }
-        (Err(failure), _) => Err(failure),
+        (other, _) => other,
     }
 }
 

@@ -109,15 +109,17 @@ fn one_client_cannot_fill_the_table_and_a_full_one_gives_up_nothing() {
     let rig = Rig::new();
     let (leaver, second) = (rig.another(), rig.another());
     let orphan = leaver.create_unnamed(1).unwrap();
-    for (client, room) in [(&leaver, MAX_SEMAPHORES / 2 - 1), (&second, MAX_SEMAPHORES / 2)] {
+    for (client, room) in [(&leaver, MAX_SEMAPHORES / 2 - 1), (&second, MAX_SEMAPHORES / 8 * 3)] {
         (0..room).for_each(|_| _ = client.create_unnamed(0).unwrap());
         assert_eq!(client.create_unnamed(0), refused(Refusal::Full));
     }
     drop((leaver, second));
     rig.until(|now| now.clients == 1);
     assert_eq!(rig.client.create_unnamed(0), refused(Refusal::Full));
-    assert_eq!(rig.client.create(b"more", 0, 0o600), refused(Refusal::Full));
+    let create = |number: usize| rig.client.create(number.to_string().as_bytes(), 0, 0o600);
+    (0..MAX_SEMAPHORES / 8).for_each(|number| _ = create(number).unwrap());
+    assert_eq!(create(MAX_SEMAPHORES), refused(Refusal::Full));
     assert_eq!(rig.client.value(orphan), Ok(1));
     rig.client.destroy(orphan).unwrap();
-    rig.client.create_unnamed(0).unwrap();
+    create(MAX_SEMAPHORES).unwrap();
 }

@@ -52,6 +52,16 @@ CASE(semaphores_that_one_process_unmaps_do_not_affect_another) {
     join(CHILD(exercise(unnamed(0)); exercise(unlinked(0))));
 }
 
+CASE(a_semaphore_outlives_its_creator_in_memory_that_was_shared_before) {
+    sem_t *semaphore = shared(sizeof *semaphore);
+    join(CHILD(OK(sem_init(semaphore, 1, 0))));
+    await_counter("clients", 0);
+    /* The server looks for departed creators when a client comes or goes. */
+    join(CHILD(exercise(unlinked(0))));
+    exercise(semaphore);
+    OK(sem_destroy(semaphore));
+}
+
 CASE(a_mapped_semaphore_outlives_its_creator_in_a_child_that_has_not_used_it) {
     atomic_bool *may_use = shared(sizeof *may_use);
     join(CHILD({
@@ -70,6 +80,8 @@ CASE(initializing_again_replaces_the_semaphore_and_not_its_original) {
     OK(sem_init(copy, 1, 2));
     join(CHILD(OK(sem_init(copy, 1, 3)); await_counter("semaphores", 2)));
     EQUAL(VALUE(original), 1);
+    EQUAL(VALUE(copy), 3);
+    OK(sem_destroy(copy));
     exercise(original);
 }
 

@@ -26,6 +26,41 @@ CASE(a_wait_times_out_while_the_server_is_stopped_and_loses_no_token, OURS_ONLY)
     exercise(full);
 }
 
+static void ignore(__attribute__((unused)) int signal) {}
+
+static void *post_until_cancelled(void *semaphore) {
+    for (;;) {
+        OK(sem_post(semaphore));
+        pthread_testcancel();
+    }
+}
+
+CASE(signals_cancellation_and_deadlines_end_waits_on_a_stopped_server_with_a_full_queue, OURS_ONLY) {
+    sem_t *full = unnamed(1), *busy = unnamed(0);
+    exercise(busy);
+    handle(SIGALRM, ignore, 0);
+    OK(kill(server(), SIGSTOP));
+    AWAIT(is_stopped(server()));
+
+    ualarm(10000, 10000);
+    FAILS(sem_wait(full), EINTR);
+    ualarm(0, 0);
+
+    waiter_t *cancelled = new_waiter(WAIT, full);
+    cancelled->thread = start_thread(run_waiter, cancelled);
+    nap(10 * MILLISECOND);
+    OK(pthread_cancel(cancelled->thread));
+    CHECK(join_thread(cancelled->thread) == PTHREAD_CANCELED);
+
+    pthread_t poster = start_thread(post_until_cancelled, busy);
+    nap(200 * MILLISECOND);
+    FAILS(wait_until(TIMEDWAIT, full, deadline_in(TIMEDWAIT, MILLISECOND)), ETIMEDOUT);
+    OK(pthread_cancel(poster));
+    OK(kill(server(), SIGCONT));
+    join_thread(poster);
+    EQUAL(VALUE(full), 1);
+}
+
 ROLE(fail_to_reach_the_server) {
     errno = 0;
     if (strcmp(arguments[0], "sem_open") == 0) {
