@@ -118,6 +118,10 @@ impl AuditLog {
             let _ = write!(self.lines, " from={handle:016x}");
         }
         self.lines.push('\n');
+        // A file is rotated only between writes, so one write must not take it far past its limit.
+        if self.lines.len() as u64 > self.limit / 4 {
+            self.flush();
+        }
     }
 
     /// Records that no line is missing.
