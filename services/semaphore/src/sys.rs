@@ -68,8 +68,9 @@ impl Undisturbed {
             let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
             // SAFETY: it changes no action, and writes one.
             unsafe { libc::sigaction(signal, ptr::null(), &mut action) };
-            ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
-                && !(is_restartable && action.sa_flags & libc::SA_RESTART != 0)
+            let is_handled = ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction);
+            let restarts = is_restartable && action.sa_flags & libc::SA_RESTART != 0;
+            is_handled && !restarts
         })
     }
 }
