@@ -18,6 +18,7 @@ mod table;
 mod unnamed;
 mod waiting;
 
+use fastsgx_trusted::service::Dispatcher;
 use fastsgx_trusted::{Error, Worker};
 
 /// Serves until the worker is stopped. The enclave must have no other worker.
@@ -27,11 +28,7 @@ pub fn start_routine(worker: &mut Worker) -> Result<(), Error> {
     if has_started.swap(true, core::sync::atomic::Ordering::Relaxed) {
         return Err(Error::Stopped);
     }
-    let mut server = state::Server::new(worker)?;
-    loop {
-        let request = worker.recv_request(None, None)?;
-        server.serve(worker, request);
-    }
+    state::Server::new(worker)?.serve(worker)
 }
 
 fastsgx_trusted::enclave_main!(start_routine);

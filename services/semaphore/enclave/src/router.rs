@@ -2,7 +2,8 @@
 
 use fastsgx_semaphore_trusted::wire::{self, Head, Op, Reply, Status, User};
 use fastsgx_semaphore_trusted::Refusal;
-use fastsgx_trusted::{Eid, Request, Worker};
+use fastsgx_trusted::service::Dispatcher;
+use fastsgx_trusted::{Eid, Error, Mid, Request, Worker};
 
 use crate::parties::{Party, Process, Requester};
 use crate::state::Server;
@@ -12,8 +13,28 @@ const MAX_REQUEST: usize = 4608;
 /// More than any runtime can have attached.
 const MAX_PROCESSES: usize = 2048;
 
+/// A dispatcher gets its request without a copy, which saves a fifth of an operation's time.
+impl Dispatcher for Server {
+    fn serves(&self, _: Mid) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn dispatch(&mut self, worker: &mut Worker, request: Request) -> Result<(), Error> {
+        // Most requests have no tail, and so need no heap.
+        let mut head = [0; Head::LEN];
+        let is_head = request.mid == wire::PLAIN && request.payload.len() == Head::LEN;
+        if is_head && request.payload.copy_to(&mut head).is_ok() {
+            self.serve_plain(worker, request, &head);
+        } else {
+            self.serve_other(worker, request);
+        }
+        Ok(())
+    }
+}
+
 impl Server {
-    #[inline]
+    #[inline(always)]
     fn serve_plain(&mut self, worker: &mut Worker, request: Request, bytes: &[u8]) {
         let (from, requester) = (request.from, Requester::process(request.from));
         let outcome = match Head::decode(bytes) {
@@ -37,13 +58,8 @@ impl Server {
         let _ = worker.reply(request, reply.as_bytes());
     }
 
-    #[inline]
-    pub(crate) fn serve(&mut self, worker: &mut Worker, request: Request) {
-        // Most have no tail, and so need no heap.
-        let mut head = [0; Head::LEN];
-        if let (wire::PLAIN, Ok(len)) = (request.mid, request.payload.copy_to(&mut head)) {
-            return self.serve_plain(worker, request, &head[..len]);
-        }
+    #[inline(never)]
+    fn serve_other(&mut self, worker: &mut Worker, request: Request) {
         let bytes = if request.payload.len() <= MAX_REQUEST {
             request.payload.to_vec()
         } else {
