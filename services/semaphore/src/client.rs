@@ -69,7 +69,7 @@ impl Client {
 
     /// Sends a request, runs `then`, and waits for the reply.
     #[inline]
-    pub(crate) fn ask<const N: usize>(
+    fn ask<const N: usize>(
         &self,
         request: &[u8],
         then: impl FnOnce(),

@@ -1,7 +1,6 @@
 //! A client's workers. It keeps one, and an operation that finds that busy makes another for itself. So any
 //! thread or signal handler can start an operation at any moment, and a burst of them leaves nothing behind.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
@@ -34,58 +33,26 @@ impl Pooled {
         Pooled { sleep: Interruptible::new(&worker).calling(server_worker), worker, misses: 0 }
     }
 
-    fn does_spinning_pay(&self) -> bool {
-        self.misses < 2
-    }
-
-    /// Spins for the reply, and returns whether it has come.
-    #[inline]
-    pub(crate) fn spin(&mut self, call: &Call) -> bool {
-        let may_spin = self.does_spinning_pay() || self.misses.is_multiple_of(SPIN_EVERY);
-        let has_come = may_spin && self.sleep.spin(&mut self.worker, call);
-        self.misses = if has_come { 0 } else { self.misses.wrapping_add(1) };
-        has_come
-    }
-
     #[inline]
     pub(crate) fn await_reply(&mut self, call: &Call, timeout: Option<Duration>) -> Waited {
-        if self.spin(call) {
+        let may_spin = self.misses < 2 || self.misses.is_multiple_of(SPIN_EVERY);
+        if may_spin && self.sleep.spin(&mut self.worker, call) {
+            self.misses = 0;
             return Waited::Ready;
         }
+        self.misses = self.misses.wrapping_add(1);
         self.sleep.wait(&mut self.worker, call, timeout)
     }
 }
 
 pub(crate) struct WorkerPool {
-    /// The second is made only after the first [has been given up](Self::give_up_first).
-    kept: [Mutex<Option<Pooled>>; 2],
-    is_first_lost: AtomicBool,
+    kept: Mutex<Pooled>,
     server_worker: u32,
 }
 
 impl WorkerPool {
     pub(crate) fn new(worker: Worker, server_worker: u32) -> Self {
-        let kept = [Some(Pooled::new(worker, server_worker)), None].map(Mutex::new);
-        WorkerPool { kept, is_first_lost: AtomicBool::new(false), server_worker }
-    }
-
-    /// Runs an operation on the first worker, if that is free and has lately had its replies from spins.
-    #[inline]
-    pub(crate) fn with_first<T>(&self, run: impl FnOnce(&mut Pooled) -> Option<T>) -> Option<T> {
-        if self.is_first_lost.load(Relaxed) {
-            return None;
-        }
-        self.kept[0]
-            .try_lock()
-            .ok()?
-            .as_mut()
-            .filter(|first| first.does_spinning_pay())
-            .and_then(run)
-    }
-
-    /// Stops using the first worker, which a jump may have left locked and in any state.
-    pub(crate) fn give_up_first(&self) {
-        self.is_first_lost.store(true, Relaxed);
+        WorkerPool { kept: Pooled::new(worker, server_worker).into(), server_worker }
     }
 
     /// Runs an operation on a worker of its own.
@@ -96,14 +63,8 @@ impl WorkerPool {
         run: impl FnOnce(&mut Pooled) -> Result<T, SemaphoreError>,
     ) -> Result<T, SemaphoreError> {
         for attempt in 0..YIELDS + NAPS {
-            let kept = &self.kept[usize::from(self.is_first_lost.load(Relaxed))];
-            if let Ok(mut kept) = kept.try_lock() {
-                if kept.is_none() {
-                    *kept = self.make(attachment)?;
-                }
-                if let Some(kept) = kept.as_mut() {
-                    return run(kept);
-                }
+            if let Ok(mut kept) = self.kept.try_lock() {
+                return run(&mut kept);
             }
             let Some(naps) = attempt.checked_sub(YIELDS) else {
                 thread::yield_now();

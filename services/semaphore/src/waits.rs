@@ -3,15 +3,13 @@
 //! A waiter asks the server for a token, and sleeps until the next post if there is none. It holds nothing
 //! while it sleeps, so one that is stopped or killed, or that leaves by `longjmp`, keeps no other waiting.
 
-use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
 use fastsgx_semaphore_trusted::wire::{Head, Op, Status, PLAIN, SERVER};
-use fastsgx_untrusted::{Error, Payload, Waited};
+use fastsgx_untrusted::{Error, Waited};
 
 use crate::client::{read, Result};
 use crate::futex::{Sleep, Slept};
-use crate::hints::Hint;
 use crate::sys::nap;
 use crate::{Client, Handle};
 
@@ -146,50 +144,14 @@ impl Client {
                 Waited::Signal => pooled.worker.collect_timeout(call, timeout),
                 _ => pooled.worker.collect_timeout(call, Duration::ZERO),
             };
-            outcome(hint, posts, reply)
+            if let Err(Error::TimedOut) = reply {
+                return Ok(None);
+            }
+            let (status, [left]) = read(reply?)?;
+            if left == 0 {
+                hint.note_empty(posts);
+            }
+            Ok(Some(status == Status::Done))
         })
     }
-
-    /// Like `take`, but it only spins for the answer, and reports no error. A signal handler may jump out
-    /// of it, and must then call [`undo_take`](Self::undo_take) with the same `serial`, which is never reused.
-    #[doc(hidden)]
-    #[inline]
-    pub fn take_at_once(&self, semaphore: Handle, serial: NonZeroU64) -> Option<bool> {
-        let hint = self.hints.of(semaphore);
-        let posts = Some(hint.posts()).filter(|&posts| !hint.is_empty_at(posts))?;
-        let request = Head::new(Op::TryWait, semaphore, serial.get()).encode();
-        self.pool.with_first(|pooled| {
-            let call = pooled.worker.try_start_call(SERVER, PLAIN, &request).ok()?;
-            let reply = match pooled.spin(&call) {
-                true => pooled.worker.collect(call),
-                false => pooled.worker.collect_timeout(call, Duration::ZERO),
-            };
-            outcome(hint, posts, reply).ok()?
-        })
-    }
-
-    /// Gives back the token of a `take_at_once`, if that has got one. All later ones return `None`.
-    #[doc(hidden)]
-    pub fn undo_take(&self, semaphore: Handle, serial: NonZeroU64) -> Result<()> {
-        self.pool.give_up_first();
-        let request = Head::new(Op::Undo, semaphore, serial.get()).encode();
-        self.ask::<0>(&request, || self.hints.of(semaphore).announce_post()).map(drop)
-    }
-}
-
-/// Reads the answer to a request for a token, which was sent after this many posts.
-#[inline]
-fn outcome(
-    hint: Hint<'_>,
-    posts: u32,
-    reply: std::result::Result<Payload, Error>,
-) -> Result<Option<bool>> {
-    if let Err(Error::TimedOut) = reply {
-        return Ok(None);
-    }
-    let (status, [left]) = read(reply?)?;
-    if left == 0 {
-        hint.note_empty(posts);
-    }
-    Ok(Some(status == Status::Done))
 }

@@ -22,7 +22,7 @@ impl Server {
                 Ok((Realm::of(enclave, Binding::decode(claim)?)?, User::default()))
             }
             (Party::Process(eid), None) => {
-                let attached = &self.processes.get(&eid).ok_or(Refusal::Denied)?.user;
+                let attached = self.users.get(&eid).ok_or(Refusal::Denied)?;
                 Ok((Realm::Processes, effective(attached, User::decode(claim)?)))
             }
             (Party::Channel(_), None) => Err(Refusal::Denied),
@@ -147,7 +147,7 @@ impl Server {
     /// Refuses a process that the host has not announced, since nothing would clean up after it.
     pub(crate) fn check_present(&self, party: Party) -> Result<(), Refusal> {
         match party {
-            Party::Process(eid) if !self.processes.contains_key(&eid) => Err(Refusal::Denied),
+            Party::Process(eid) if !self.users.contains_key(&eid) => Err(Refusal::Denied),
             _ => Ok(()),
         }
     }

@@ -1,5 +1,7 @@
 //! The server's clients.
 
+use alloc::collections::BTreeMap;
+
 use fastsgx_semaphore_trusted::wire::User;
 use fastsgx_semaphore_trusted::Refusal;
 use fastsgx_trusted::{Eid, Identity};
@@ -31,9 +33,5 @@ impl Requester<'_> {
     }
 }
 
-/// A process that the host has announced.
-pub(crate) struct Process {
-    pub(crate) user: User,
-    /// The serial number of the take that it can still undo.
-    pub(crate) last_take: Option<u64>,
-}
+/// The processes that the host has announced.
+pub(crate) type Users = BTreeMap<Eid, User>;

@@ -22,7 +22,6 @@ impl Server {
         match op {
             Op::TryWait => self.take(requester, handle).map(with_value),
             Op::Post => self.post(worker, requester, handle).map(with_value),
-            Op::Undo => self.undo(worker, requester, handle, number).map(Reply::from),
             Op::Value => {
                 Ok(with_value((Status::Done, self.table.get_for(requester, handle)?.value)))
             }
@@ -53,7 +52,7 @@ impl Server {
 
     fn statistics(&self) -> Statistics {
         let mut statistics = self.counts;
-        statistics.clients = self.processes.len() as u64;
+        statistics.clients = self.users.len() as u64;
         statistics.semaphores = self.table.len() as u64;
         statistics.waiters = self.waiters() as u64;
         statistics

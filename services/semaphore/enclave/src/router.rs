@@ -5,13 +5,13 @@ use fastsgx_semaphore_trusted::Refusal;
 use fastsgx_trusted::service::Dispatcher;
 use fastsgx_trusted::{Eid, Error, Mid, Request, Worker};
 
-use crate::parties::{Party, Process, Requester};
+use crate::parties::{Party, Requester};
 use crate::state::Server;
 
 /// The longest request. It holds a name and 1,024 groups.
 const MAX_REQUEST: usize = 4608;
 /// More than any runtime can have attached.
-const MAX_PROCESSES: usize = 2048;
+const MAX_USERS: usize = 2048;
 
 /// A dispatcher gets its request without a copy, which saves a fifth of an operation's time.
 impl Dispatcher for Server {
@@ -36,16 +36,16 @@ impl Dispatcher for Server {
 impl Server {
     #[inline(always)]
     fn serve_plain(&mut self, worker: &mut Worker, request: Request, bytes: &[u8]) {
-        let (from, requester) = (request.from, Requester::process(request.from));
+        let requester = Requester::process(request.from);
         let outcome = match Head::decode(bytes) {
             // The token is taken only if the reply arrives, so a caller can give up at any moment.
-            Ok((Head { op: Op::TryWait, handle, number }, _)) => {
+            Ok((Head { op: Op::TryWait, handle, .. }, _)) => {
                 match self.table.get_for(requester, handle) {
                     Ok(semaphore) if semaphore.value > 0 => {
                         let reply = Reply::new(Status::Done, &[u64::from(semaphore.value - 1)]);
                         if worker.reply(request, reply.as_bytes()) == Ok(true) {
                             semaphore.value -= 1;
-                            self.note_take(from, number);
+                            self.counts.waits += 1;
                         }
                         return;
                     }
@@ -71,16 +71,15 @@ impl Server {
             // A longer request would hold a buffer while it waits.
             (wire::AWAIT_OFFER, Ok((channel, []))) => return self.listen(worker, channel, request),
             (wire::ATTACHED, Ok((eid, user)))
-                if request.from == Eid::HOST && self.processes.len() < MAX_PROCESSES =>
+                if request.from == Eid::HOST && self.users.len() < MAX_USERS =>
             {
                 User::decode(user)
-                    .map(|user| Process { user, last_take: None })
-                    .map(|process| self.processes.insert(Eid(eid as u32), process))
+                    .map(|user| self.users.insert(Eid(eid as u32), user))
                     .map(|_| Default::default())
             }
             (wire::LEFT, Ok((eid, _))) if request.from == Eid::HOST => {
                 let eid = Eid(eid as u32);
-                self.processes.remove(&eid);
+                self.users.remove(&eid);
                 self.end_channels(worker, eid);
                 self.forget(worker, Party::Process(eid));
                 Ok(Default::default())

@@ -9,7 +9,7 @@ use fastsgx_trusted::channel::{own_identity, Policy, SessionTable};
 use fastsgx_trusted::{Eid, Error, Identity, Request, Worker};
 
 use crate::access::Realm;
-use crate::parties::{Party, Process};
+use crate::parties::{Party, Users};
 use crate::table::Table;
 
 const MAX_CHANNELS: usize = 2048;
@@ -24,7 +24,7 @@ pub(crate) struct Server {
     pub(crate) created: BTreeMap<Eid, BTreeSet<Handle>>,
     /// By the number of their channel, which has one at most.
     pub(crate) waits: BTreeMap<u64, Wait>,
-    pub(crate) processes: BTreeMap<Eid, Process>,
+    pub(crate) users: Users,
     pub(crate) policy: Policy,
     pub(crate) channels: SessionTable,
     pub(crate) counts: Statistics,

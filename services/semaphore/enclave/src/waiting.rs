@@ -2,9 +2,9 @@
 
 use fastsgx_semaphore_trusted::wire::Status;
 use fastsgx_semaphore_trusted::{Handle, Refusal, MAX_VALUE};
-use fastsgx_trusted::{Eid, Request, Worker};
+use fastsgx_trusted::{Request, Worker};
 
-use crate::parties::{Party, Requester};
+use crate::parties::Requester;
 use crate::state::{Server, Wait};
 use crate::table::Semaphore;
 
@@ -48,32 +48,6 @@ impl Server {
         }
         self.counts.waits += 1;
         Ok((Status::Done, semaphore.value))
-    }
-
-    /// Records that a process has got a token.
-    #[inline]
-    pub(crate) fn note_take(&mut self, eid: Eid, serial: u64) {
-        self.counts.waits += 1;
-        if serial != 0 {
-            self.processes.entry(eid).and_modify(|process| process.last_take = Some(serial));
-        }
-    }
-
-    /// Takes a token back from a process that cannot know whether it has got one.
-    pub(crate) fn undo(
-        &mut self,
-        worker: &mut Worker,
-        requester: Requester<'_>,
-        handle: Handle,
-        serial: u64,
-    ) -> Result<Status, Refusal> {
-        let Party::Process(eid) = requester.party else { return Err(Refusal::Denied) };
-        let process = self.processes.get_mut(&eid).ok_or(Refusal::Denied)?;
-        if process.last_take != Some(serial) {
-            return Ok(Status::Empty);
-        }
-        process.last_take = None;
-        self.post(worker, requester, handle).map(|(status, _)| status)
     }
 
     pub(crate) fn wait(

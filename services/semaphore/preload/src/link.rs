@@ -66,9 +66,8 @@ impl Link {
 }
 
 /// Runs `run` on the connection, if there is one.
-#[inline]
-pub(crate) fn if_connected<T>(run: impl FnOnce(&Client) -> T) -> Option<T> {
-    current()?.with(run)
+pub(crate) fn if_connected(run: impl FnOnce(&Client)) {
+    current().and_then(|link| link.with(run));
 }
 
 /// Makes the next operation connect again.

@@ -54,9 +54,6 @@ fn undisturbed(
 
 #[inline]
 pub(crate) fn try_wait(handle: Handle) -> c_int {
-    if jumps::take_at_once(handle) == Some(true) {
-        return 0;
-    }
     let ask = |_: &Undisturbed| match link::ask(|client| client.take(handle, GRACE))? {
         Some(true) => Ok(Attempt::Taken),
         Some(false) => Err(Failure::Errno(libc::EAGAIN)),
@@ -74,17 +71,12 @@ pub(crate) fn try_wait(handle: Handle) -> c_int {
 /// A cancelled thread unwinds from here, where it holds nothing.
 #[inline]
 pub(crate) fn wait(function: &str, handle: Handle, deadline: Option<Deadline>) -> c_int {
-    // SAFETY: it takes no arguments, and no frame up to the caller's has anything to drop.
-    let test_cancel = || unsafe { pthread_testcancel() };
-    test_cancel();
-    if deadline.is_none_or(|it| it.is_valid()) && jumps::take_at_once(handle) == Some(true) {
-        return 0;
-    }
     let mut slept = None;
     loop {
         // A waiter that a post has woken goes on, since no other would take that token.
-        if slept.is_some_and(|slept| slept != Slept::Woken) {
-            test_cancel();
+        if slept != Some(Slept::Woken) {
+            // SAFETY: it takes no arguments, and no frame up to the caller's has anything to drop.
+            unsafe { pthread_testcancel() };
         }
         match undisturbed(function, handle, |blocked| attempt(handle, deadline, slept, blocked)) {
             Some(Attempt::Taken) => return 0,

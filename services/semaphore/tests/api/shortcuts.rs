@@ -1,10 +1,7 @@
-//! Waits that do not ask the server or only spin for its answer, and posts that do not wait for it.
-
-use std::num::NonZeroU64;
+//! Waits that do not ask the server, and posts that do not wait for it.
 
 use fastsgx_semaphore::{Handle, MAX_VALUE};
-use fastsgx_semaphore_trusted::wire::{read_reply, Head, Op, Status, PLAIN, SERVER};
-use fastsgx_untrusted::{attach, Error};
+use fastsgx_untrusted::Error;
 
 use crate::*;
 
@@ -91,28 +88,4 @@ fn eager_posts_all_count_and_each_that_fails_says_so() {
     assert_eq!(client.post_eagerly(doomed), refused(Refusal::Gone));
     rig.serving.stop().unwrap();
     assert_eq!(client.post_eagerly(busy), Err(Error::Stopped.into()));
-}
-
-#[test]
-fn only_the_last_take_of_a_process_can_be_undone_and_only_once() {
-    let rig = Rig::new();
-    let semaphore = rig.client.create_unnamed(5).unwrap();
-    let (_attachment, mut worker) = attach(&rig.socket).unwrap();
-    let mut ask = |op, serial| {
-        let reply = worker.call(SERVER, PLAIN, &Head::new(op, semaphore, serial).encode());
-        let (status, []) = read_reply(&reply.unwrap().to_vec()).unwrap();
-        (status, rig.client.value(semaphore).unwrap())
-    };
-    assert_eq!(ask(Op::Undo, 0), (Status::Empty, 5));
-    assert_eq!(ask(Op::TryWait, 1), (Status::Done, 4));
-    assert_eq!(ask(Op::TryWait, 2), (Status::Done, 3));
-    assert_eq!(ask(Op::TryWait, 0), (Status::Done, 2));
-    for other in [0, 1, 3] {
-        assert_eq!(ask(Op::Undo, other), (Status::Empty, 2));
-    }
-    let serial = NonZeroU64::new(2).unwrap();
-    rig.client.undo_take(semaphore, serial).unwrap();
-    assert_eq!(rig.client.take_at_once(semaphore, serial), None);
-    assert_eq!(ask(Op::Undo, 2), (Status::Done, 3));
-    assert_eq!(ask(Op::Undo, 2), (Status::Empty, 3));
 }

@@ -44,8 +44,7 @@ pub const CONTEXT: &[u8] = b"FastSGX semaphores 2";
 pub enum Op {
     /// Only an enclave can queue.
     Wait,
-    /// These three return the value that they leave. A process can give a `TryWait` a nonzero serial
-    /// number, for [`Op::Undo`].
+    /// These three return the value that they leave.
     TryWait,
     Post,
     Value,
@@ -65,15 +64,13 @@ pub enum Op {
     Destroy,
     Statistics,
     Disconnect,
-    /// Posts, if its number is that of the last numbered `TryWait` which has given this process a token.
-    Undo,
 }
 
 impl Op {
     #[inline]
     fn from_code(code: u32) -> Option<Self> {
         use Op::*;
-        const ALL: [Op; 17] = [
+        const ALL: [Op; 16] = [
             Wait,
             TryWait,
             Post,
@@ -90,7 +87,6 @@ impl Op {
             Destroy,
             Statistics,
             Disconnect,
-            Undo,
         ];
         ALL.get(code as usize).copied()
     }

@@ -83,33 +83,6 @@ CASE(jumps_at_random_moments_lose_next_to_no_token, FEW_THREADS) {
     OK(sem_wait(semaphore));
 }
 
-/* Until its first jump, a process that gets quick answers takes its tokens with signals enabled. */
-CASE(the_first_jump_of_a_process_loses_next_to_no_token, FEW_THREADS) {
-    enum { CHILDREN = 150, TOKENS = 1 << 30 };
-    sem_t *semaphore = unnamed(TOKENS);
-    volatile int *taken = shared(sizeof *taken);
-    handle(SIGALRM, jump, 0);
-    for (int child = 0; child < CHILDREN; child++) {
-        int micros = 200 + rand() % 800;
-        join(CHILD({
-            exercise(semaphore);
-            if (sigsetjmp(escape, 1) == 0) {
-                ualarm(micros, 0);
-                for (;;) {
-                    OK((child % 2 ? sem_wait : sem_trywait)(semaphore));
-                    ++*taken;
-                    /* glibc's wait is so short that its last instructions would get most jumps. */
-                    for (volatile int delay = 0; delay < 200; delay++) {
-                    }
-                }
-            }
-            exercise(semaphore);
-        }));
-    }
-    CHECK(*taken + VALUE(semaphore) <= TOKENS);
-    CHECK(*taken + VALUE(semaphore) >= TOKENS - CHILDREN / 10);
-}
-
 CASE(the_token_of_a_killed_waiter_goes_to_another) {
     sem_t *semaphore = unlinked(0);
     waiter_t *killed = blocked_child(WAIT, semaphore);
