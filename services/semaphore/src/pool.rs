@@ -70,26 +70,16 @@ impl WorkerPool {
                 thread::yield_now();
                 continue;
             };
-            if let Some(mut extra) = self.make(attachment)? {
-                let result = run(&mut extra);
-                let _undisturbed = Undisturbed::begin();
-                drop(extra);
-                return result;
+            // Making and dropping a worker take a lock, which a signal handler may need too. And a handler
+            // that left by `longjmp` would leak the worker.
+            let undisturbed = Undisturbed::begin();
+            match attachment.worker() {
+                Ok(worker) => return run(&mut Pooled::new(worker, self.server_worker)),
+                Err(HostError::Runtime(error)) => return Err(error.into()),
+                Err(_) => drop(undisturbed),
             }
             nap(FIRST_NAP * (1 << naps.min(MAX_DOUBLINGS)));
         }
         Err(SemaphoreError::TooManyThreads)
-    }
-
-    /// Returns `None` if the server allows no further worker.
-    #[cold]
-    fn make(&self, attachment: &Attachment) -> Result<Option<Pooled>, SemaphoreError> {
-        // Making and dropping a worker take a lock, which a signal handler may need too.
-        let _undisturbed = Undisturbed::begin();
-        match attachment.worker() {
-            Ok(worker) => Ok(Some(Pooled::new(worker, self.server_worker))),
-            Err(HostError::Runtime(error)) => Err(error.into()),
-            Err(_) => Ok(None),
-        }
     }
 }

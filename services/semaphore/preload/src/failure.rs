@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use fastsgx_semaphore::internal::Undisturbed;
 use fastsgx_semaphore::{HostError, Refusal, SemaphoreError, SocketFault, DEFAULT_SOCKET};
 
+use crate::cleanup::uncancellable;
+
 pub(crate) enum Failure {
     /// What POSIX prescribes.
     Errno(c_int),
@@ -118,7 +120,8 @@ pub(crate) fn report<T>(function: &str, run: impl FnOnce() -> Result<T, Failure>
     outcome.ok()
 }
 
+/// Runs an operation that is no cancellation point, and returns what its C function does.
 #[inline]
-pub(crate) fn status(function: &str, run: impl FnOnce() -> Result<(), Failure>) -> c_int {
-    report(function, run).map_or(-1, |()| 0)
+pub(crate) fn status(function: &str, run: impl FnOnce() -> Result<(), Failure> + Copy) -> c_int {
+    uncancellable(move || report(function, run).map_or(-1, |()| 0))
 }

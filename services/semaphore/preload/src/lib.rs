@@ -2,13 +2,16 @@
 //!
 //! `sem_post` may be called from a signal handler at any moment, even as a process's first operation. So
 //! nothing that it reaches uses `malloc`, or takes a lock while signals can come.
+//!
+//! A thread that is cancelled, in a wait or in a signal handler, unwinds through these functions. So they
+//! own nothing.
 
 #![allow(unsafe_code, clippy::missing_safety_doc, missing_docs)]
 
+mod cleanup;
 mod failure;
 mod glibc;
 mod heap;
-mod jumps;
 mod link;
 mod lock;
 mod mapping;
@@ -18,6 +21,7 @@ mod waits;
 
 use std::ffi::{c_char, c_int, c_uint, CStr};
 
+use cleanup::uncancellable;
 use failure::{status, Failure};
 use fastsgx_semaphore::{Client, Handle};
 use glibc::glibc;
@@ -42,7 +46,7 @@ extern "C" fn on_load() {
 
 /// In C it takes its last two arguments only with `O_CREAT`, in the same registers.
 #[no_mangle]
-pub unsafe extern "C" fn sem_open(
+pub unsafe extern "C-unwind" fn sem_open(
     name: *const c_char,
     flags: c_int,
     mode: mode_t,
@@ -50,24 +54,28 @@ pub unsafe extern "C" fn sem_open(
 ) -> *mut sem_t {
     // SAFETY: the caller passes a C string.
     let name = unsafe { CStr::from_ptr(name) }.to_bytes();
-    failure::report("sem_open", || named::open(name, flags, mode, value))
-        .unwrap_or(libc::SEM_FAILED)
+    let open = || named::open(name, flags, mode, value);
+    uncancellable(|| failure::report("sem_open", open).unwrap_or(libc::SEM_FAILED))
 }
 
 #[no_mangle]
-pub unsafe extern "C" fn sem_close(sem: *mut sem_t) -> c_int {
+pub unsafe extern "C-unwind" fn sem_close(sem: *mut sem_t) -> c_int {
     status("sem_close", || named::close(sem))
 }
 
 #[no_mangle]
-pub unsafe extern "C" fn sem_unlink(name: *const c_char) -> c_int {
+pub unsafe extern "C-unwind" fn sem_unlink(name: *const c_char) -> c_int {
     // SAFETY: the caller passes a C string.
     let name = unsafe { CStr::from_ptr(name) }.to_bytes();
     status("sem_unlink", || named::unlink(name))
 }
 
 #[no_mangle]
-pub unsafe extern "C" fn sem_init(sem: *mut sem_t, is_shared: c_int, value: c_uint) -> c_int {
+pub unsafe extern "C-unwind" fn sem_init(
+    sem: *mut sem_t,
+    is_shared: c_int,
+    value: c_uint,
+) -> c_int {
     let mapping = if is_shared == 0 { Mapping::Private } else { Mapping::of(sem as usize) };
     let Mapping::Shared { place, anonymous } = mapping else {
         // SAFETY: the arguments are the caller's.
@@ -102,7 +110,7 @@ macro_rules! either {
 }
 
 #[no_mangle]
-pub unsafe extern "C" fn sem_destroy(sem: *mut sem_t) -> c_int {
+pub unsafe extern "C-unwind" fn sem_destroy(sem: *mut sem_t) -> c_int {
     either!("sem_destroy", sem, (glibc().destroy)(sem), |handle| {
         status("sem_destroy", || {
             link::ask(|client| client.destroy(handle)).or_else(Failure::unless_idle)
@@ -111,14 +119,14 @@ pub unsafe extern "C" fn sem_destroy(sem: *mut sem_t) -> c_int {
 }
 
 #[no_mangle]
-pub unsafe extern "C" fn sem_post(sem: *mut sem_t) -> c_int {
+pub unsafe extern "C-unwind" fn sem_post(sem: *mut sem_t) -> c_int {
     either!("sem_post", sem, (glibc().post)(sem), |handle| status("sem_post", || link::ask(
         |client| client.post_eagerly(handle)
     )))
 }
 
 #[no_mangle]
-pub unsafe extern "C" fn sem_getvalue(sem: *mut sem_t, value: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn sem_getvalue(sem: *mut sem_t, value: *mut c_int) -> c_int {
     // SAFETY: the caller passes room for a number.
     let write = |found: u32| unsafe { value.write(found as c_int) };
     either!("sem_getvalue", sem, (glibc().getvalue)(sem, value), |handle| {
@@ -127,11 +135,11 @@ pub unsafe extern "C" fn sem_getvalue(sem: *mut sem_t, value: *mut c_int) -> c_i
 }
 
 #[no_mangle]
-pub unsafe extern "C" fn sem_trywait(sem: *mut sem_t) -> c_int {
-    either!("sem_trywait", sem, (glibc().trywait)(sem), |handle| waits::try_wait(handle))
+pub unsafe extern "C-unwind" fn sem_trywait(sem: *mut sem_t) -> c_int {
+    either!("sem_trywait", sem, (glibc().trywait)(sem), |handle| {
+        uncancellable(|| waits::try_wait(handle))
+    })
 }
-
-// A thread that is cancelled unwinds through these three, which own nothing.
 
 #[no_mangle]
 pub unsafe extern "C-unwind" fn sem_wait(sem: *mut sem_t) -> c_int {

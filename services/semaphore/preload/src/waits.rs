@@ -1,13 +1,18 @@
 //! The waits: their deadlines, signals and cancellation.
+//!
+//! A `longjmp` out of a request would leave its token with nobody. So no signal handler runs while a wait
+//! asks the server, and one that jumps just afterwards gives the token back.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::time::Duration;
 
 use fastsgx_semaphore::internal::{Attempt, Slept, Undisturbed, GRACE};
 use fastsgx_semaphore::{Handle, HostError, SocketFault};
 
+use crate::cleanup::with_cleanup;
 use crate::failure::{errno, report, Failure};
-use crate::{jumps, link};
+use crate::link;
 
 extern "C-unwind" {
     fn pthread_testcancel();
@@ -37,7 +42,7 @@ impl Deadline {
     }
 }
 
-/// Runs `ask` while signals are [blocked](jumps). Returns `None` after it has set `errno`.
+/// Runs `ask` while signals are blocked. Returns `None` after it has set `errno`.
 #[inline]
 fn undisturbed(
     function: &str,
@@ -47,7 +52,10 @@ fn undisturbed(
     let blocked = Undisturbed::begin();
     let attempt = report(function, || ask(&blocked));
     if let Some(Attempt::Taken) = attempt {
-        jumps::unblock_holding(blocked, handle);
+        let give_back =
+            || _ = report("longjmp", || link::ask(|client| client.post_eagerly(handle)));
+        let blocked = Cell::new(Some(blocked));
+        with_cleanup(|| drop(blocked.take()), give_back);
     }
     attempt
 }

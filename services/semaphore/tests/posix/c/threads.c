@@ -171,3 +171,32 @@ CASE(a_pending_cancellation_acts_in_a_wait_and_not_before) {
     }
     OK(sem_destroy(semaphore));
 }
+
+static atomic_bool has_posted;
+
+/* A handler that writes to a pipe is a cancellation point too. */
+static void test_cancel(__attribute__((unused)) int signal) { pthread_testcancel(); }
+
+static void *post_and_take(void *unused) {
+    for (int value;; has_posted = true) {
+        OK(sem_post(semaphore));
+        OK(sem_getvalue(semaphore, &value));
+        OK(sem_trywait(semaphore));
+    }
+    return unused;
+}
+
+CASE(a_thread_can_be_cancelled_in_a_handler_that_interrupts_a_call) {
+    semaphore = unnamed(0);
+    handle(SIGUSR1, test_cancel, 0);
+    for (int round = 0; round < 20; round++) {
+        has_posted = false;
+        pthread_t poster = start_thread(post_and_take, NULL);
+        AWAIT(has_posted);
+        OK(pthread_cancel(poster));
+        void *result;
+        AWAIT(pthread_kill(poster, SIGUSR1) <= ESRCH && pthread_tryjoin_np(poster, &result) == 0);
+        CHECK(result == PTHREAD_CANCELED);
+        exercise(semaphore);
+    }
+}

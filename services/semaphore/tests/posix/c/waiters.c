@@ -83,6 +83,25 @@ CASE(jumps_at_random_moments_lose_next_to_no_token, FEW_THREADS) {
     OK(sem_wait(semaphore));
 }
 
+/* FEW_THREADS makes a leak of the server's places show. */
+CASE(jumps_out_of_posts_leave_the_process_able_to_go_on, FEW_THREADS) {
+    static volatile int jumps, posted;
+    sem_t *semaphore = unlinked(0);
+    handle(SIGALRM, jump, 0);
+    for (; jumps < 200; jumps++) {
+        if (sigsetjmp(escape, 1) == 0) {
+            for (ualarm(1 + rand() % 100, 0);; posted++) {
+                OK(sem_post(semaphore));
+            }
+        }
+    }
+    CHECK(posted <= VALUE(semaphore) && VALUE(semaphore) <= posted + jumps);
+    exercise(semaphore);
+    int state;
+    OK(pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &state));
+    EQUAL(state, PTHREAD_CANCEL_ENABLE);
+}
+
 CASE(the_token_of_a_killed_waiter_goes_to_another) {
     sem_t *semaphore = unlinked(0);
     waiter_t *killed = blocked_child(WAIT, semaphore);
