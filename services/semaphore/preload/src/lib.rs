@@ -31,7 +31,7 @@ use object::{Kind, Object};
 use waits::Deadline;
 
 #[global_allocator]
-static HEAP: heap::Pages = heap::Pages;
+static HEAP: heap::Heap = heap::Heap::new();
 
 #[used]
 #[link_section = ".init_array"]
