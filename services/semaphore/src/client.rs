@@ -7,7 +7,7 @@ use std::time::Duration;
 use fastsgx_semaphore_trusted::wire::{
     self, Head, Naming, Op, Status, IS_ANONYMOUS, PLAIN, SERVER,
 };
-use fastsgx_untrusted::{attach, Attachment, HostError, Inheritance, Payload, Waited, Worker};
+use fastsgx_untrusted::{attach, Attachment, HostError, Inheritance, Payload, Worker};
 
 use crate::hints::Hints;
 use crate::pool::WorkerPool;
@@ -77,7 +77,7 @@ impl Client {
         self.pool.with(&self.attachment, |pooled| {
             let call = pooled.worker.start_call(SERVER, PLAIN, request)?;
             then();
-            while pooled.await_reply(&call, None) != Waited::Ready {}
+            pooled.await_reply(&call, None);
             read(pooled.worker.collect(call)?)
         })
     }

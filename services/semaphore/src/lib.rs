@@ -42,7 +42,7 @@ pub use server::{Server, Serving};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::futex::{Sleep, Slept};
-    pub use crate::sys::Undisturbed;
+    pub use crate::sys::{disable_cancellation, restore_cancellation, Undisturbed};
     pub use crate::waits::{Attempt, GRACE};
     pub use fastsgx_untrusted::Inheritance;
 }

@@ -3,11 +3,11 @@
 
 use std::sync::Mutex;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastsgx_untrusted::{Attachment, Call, HostError, Interruptible, Waited, Worker};
 
-use crate::sys::{nap, Undisturbed};
+use crate::sys::Undisturbed;
 use crate::SemaphoreError;
 
 /// How often an operation lets others run before it makes a worker, which takes longer than most operations.
@@ -33,15 +33,23 @@ impl Pooled {
         Pooled { sleep: Interruptible::new(&worker).calling(server_worker), worker, misses: 0 }
     }
 
+    /// Returns whether the reply has come in time. Signals do not end this wait.
     #[inline]
-    pub(crate) fn await_reply(&mut self, call: &Call, timeout: Option<Duration>) -> Waited {
+    pub(crate) fn await_reply(&mut self, call: &Call, timeout: Option<Duration>) -> bool {
         let may_spin = self.misses < 2 || self.misses.is_multiple_of(SPIN_EVERY);
         if may_spin && self.sleep.spin(&mut self.worker, call) {
             self.misses = 0;
-            return Waited::Ready;
+            return true;
         }
         self.misses = self.misses.wrapping_add(1);
-        self.sleep.wait(&mut self.worker, call, timeout)
+        let start = Instant::now();
+        loop {
+            let left = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
+            match self.sleep.wait(&mut self.worker, call, left) {
+                Waited::Signal => {}
+                waited => return waited == Waited::Ready,
+            }
+        }
     }
 }
 
@@ -78,7 +86,7 @@ impl WorkerPool {
                 Err(HostError::Runtime(error)) => return Err(error.into()),
                 Err(_) => drop(undisturbed),
             }
-            nap(FIRST_NAP * (1 << naps.min(MAX_DOUBLINGS)));
+            thread::sleep(FIRST_NAP * (1 << naps.min(MAX_DOUBLINGS)));
         }
         Err(SemaphoreError::TooManyThreads)
     }

@@ -3,15 +3,14 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::time::Duration;
-use std::{ptr, thread};
+use std::ptr;
 
 use fastsgx_semaphore_trusted::wire::User;
 use rustix::process::{getegid, geteuid, getgroups};
 
 use crate::MAX_GROUPS;
 
-extern "C" {
+extern "C-unwind" {
     fn pthread_setcancelstate(state: c_int, before: *mut c_int) -> c_int;
 }
 
@@ -24,10 +23,20 @@ pub(crate) fn user() -> User {
     User { uid: geteuid().as_raw(), gid: getegid().as_raw(), groups }
 }
 
-/// Sleeps with signals blocked and cancellation disabled.
-pub(crate) fn nap(time: Duration) {
-    let _undisturbed = Undisturbed::begin();
-    thread::sleep(time);
+/// Keeps this thread from being cancelled, and returns the state to restore.
+#[inline]
+pub fn disable_cancellation() -> c_int {
+    let mut before = 0;
+    // SAFETY: it writes one number.
+    unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before) };
+    before
+}
+
+/// Undoes [`disable_cancellation`]. A thread with asynchronous cancellation may unwind from here.
+#[inline]
+pub fn restore_cancellation(state: c_int) {
+    // SAFETY: it writes one number.
+    unsafe { pthread_setcancelstate(state, &mut 0) };
 }
 
 /// A guard that blocks signals and disables cancellation, so that its thread can take a lock that a
@@ -42,43 +51,19 @@ impl Undisturbed {
     /// Blocks signals and disables cancellation until the guard is dropped.
     pub fn begin() -> Self {
         // SAFETY: it holds only numbers.
-        let mut before: Undisturbed = unsafe { std::mem::zeroed() };
-        let mut all = before.signals;
+        let mut signals: libc::sigset_t = unsafe { std::mem::zeroed() };
+        let mut all = signals;
         // SAFETY: it writes one set.
         unsafe { libc::sigfillset(&mut all) };
         // SAFETY: it reads one set, and writes another.
-        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before.signals) };
-        // SAFETY: it writes one number.
-        unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before.cancel_state) };
-        before
-    }
-
-    /// Returns whether dropping the guard runs a handler that would have ended a blocking system call.
-    /// If that call `is_restartable`, a handler with `SA_RESTART` does not count.
-    pub fn has_interruption(&self, is_restartable: bool) -> bool {
-        let mut pending = self.signals;
-        // SAFETY: it writes one set.
-        unsafe { libc::sigpending(&mut pending) };
-        // SAFETY: it reads one set.
-        let has = |set, signal| unsafe { libc::sigismember(set, signal) } == 1;
-        let mut arrived =
-            (1..=libc::SIGRTMAX()).filter(|&it| has(&pending, it) && !has(&self.signals, it));
-        arrived.any(|signal| {
-            // SAFETY: it holds only numbers and an optional function.
-            let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
-            // SAFETY: it changes no action, and writes one.
-            unsafe { libc::sigaction(signal, ptr::null(), &mut action) };
-            let is_handled = ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction);
-            let restarts = is_restartable && action.sa_flags & libc::SA_RESTART != 0;
-            is_handled && !restarts
-        })
+        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut signals) };
+        Undisturbed { signals, cancel_state: disable_cancellation() }
     }
 }
 
 impl Drop for Undisturbed {
     fn drop(&mut self) {
-        // SAFETY: it takes a state that it has given, and writes one number.
-        unsafe { pthread_setcancelstate(self.cancel_state, &mut 0) };
+        restore_cancellation(self.cancel_state);
         // SAFETY: it reads one set.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.signals, ptr::null_mut()) };
     }

@@ -3,14 +3,14 @@
 //! A waiter asks the server for a token, and sleeps until the next post if there is none. It holds nothing
 //! while it sleeps, so one that is stopped or killed, or that leaves by `longjmp`, keeps no other waiting.
 
+use std::thread;
 use std::time::{Duration, Instant};
 
 use fastsgx_semaphore_trusted::wire::{Head, Op, Status, PLAIN, SERVER};
-use fastsgx_untrusted::{Error, Waited};
+use fastsgx_untrusted::Error;
 
 use crate::client::{read, Result};
 use crate::futex::{Sleep, Slept};
-use crate::sys::nap;
 use crate::{Client, Handle};
 
 /// How long a request for a token waits for its answer, even if the wait's deadline has passed. POSIX lets
@@ -134,15 +134,14 @@ impl Client {
             let call = loop {
                 match pooled.worker.try_start_call(SERVER, PLAIN, &request) {
                     Err(Error::Full) if timeout.is_zero() => return Ok(None),
-                    Err(Error::Full) => nap(FULL_QUEUE_NAP),
+                    Err(Error::Full) => thread::sleep(FULL_QUEUE_NAP),
                     started => break started?,
                 }
                 timeout = timeout.saturating_sub(FULL_QUEUE_NAP);
             };
             let reply = match pooled.await_reply(&call, Some(timeout)) {
-                Waited::Ready => pooled.worker.collect(call),
-                Waited::Signal => pooled.worker.collect_timeout(call, timeout),
-                _ => pooled.worker.collect_timeout(call, Duration::ZERO),
+                true => pooled.worker.collect(call),
+                false => pooled.worker.collect_timeout(call, Duration::ZERO),
             };
             if let Err(Error::TimedOut) = reply {
                 return Ok(None);

@@ -4,10 +4,10 @@ use std::ffi::c_int;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use fastsgx_semaphore::internal::Undisturbed;
 use fastsgx_semaphore::{HostError, Refusal, SemaphoreError, SocketFault, DEFAULT_SOCKET};
 
-use crate::cleanup::uncancellable;
+use crate::deferral::uninterrupted;
+use crate::glibc::errno;
 
 pub(crate) enum Failure {
     /// What POSIX prescribes.
@@ -94,20 +94,11 @@ impl Failure {
         (std::process::id(), &text).hash(&mut hasher);
         if LAST.swap(hasher.finish(), Relaxed) != hasher.finish() {
             let line = format!("libfastsgx_sem: {function}: {text}\n");
-            let _undisturbed = Undisturbed::begin();
             // SAFETY: it reads exactly these bytes.
             unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
         }
         errno
     }
-}
-
-#[inline]
-pub(crate) fn errno() -> &'static std::cell::Cell<c_int> {
-    // SAFETY: it takes no arguments.
-    let errno = unsafe { libc::__errno_location() };
-    // SAFETY: it is this thread's, and a `Cell` stays on its thread.
-    unsafe { &*errno.cast() }
 }
 
 /// Runs an operation. It sets `errno` if that fails, and else leaves it as it was.
@@ -123,5 +114,5 @@ pub(crate) fn report<T>(function: &str, run: impl FnOnce() -> Result<T, Failure>
 /// Runs an operation that is no cancellation point, and returns what its C function does.
 #[inline]
 pub(crate) fn status(function: &str, run: impl FnOnce() -> Result<(), Failure> + Copy) -> c_int {
-    uncancellable(move || report(function, run).map_or(-1, |()| 0))
+    uninterrupted(move || report(function, run).map_or(-1, |()| 0))
 }

@@ -1,9 +1,12 @@
-//! The functions that this library hides.
+//! The functions that this library hides, and glibc's `errno`.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_uint, c_void, CStr};
 use std::sync::OnceLock;
 
-use libc::{clockid_t, sem_t, timespec};
+use libc::{clockid_t, sem_t, sigaction, sighandler_t, timespec};
+
+type Signal = unsafe extern "C" fn(c_int, sighandler_t) -> sighandler_t;
 
 pub(crate) struct Glibc {
     pub(crate) init: unsafe extern "C" fn(*mut sem_t, c_int, c_uint) -> c_int,
@@ -15,11 +18,23 @@ pub(crate) struct Glibc {
     pub(crate) timedwait: unsafe extern "C-unwind" fn(*mut sem_t, *const timespec) -> c_int,
     pub(crate) clockwait:
         unsafe extern "C-unwind" fn(*mut sem_t, clockid_t, *const timespec) -> c_int,
+    pub(crate) sigaction: unsafe extern "C" fn(c_int, *const sigaction, *mut sigaction) -> c_int,
+    pub(crate) signal: Signal,
+    pub(crate) sysv_signal: Signal,
+    pub(crate) sigset: Signal,
+}
+
+#[inline]
+pub(crate) fn errno() -> &'static Cell<c_int> {
+    // SAFETY: it takes no arguments.
+    let errno = unsafe { libc::__errno_location() };
+    // SAFETY: it is this thread's, and a `Cell` stays on its thread.
+    unsafe { &*errno.cast() }
 }
 
 /// Stands for a function that an old glibc lacks.
 extern "C" fn missing() -> c_int {
-    crate::failure::errno().set(libc::ENOSYS);
+    errno().set(libc::ENOSYS);
     -1
 }
 
@@ -38,7 +53,7 @@ unsafe fn next<F>(name: &CStr) -> F {
 #[allow(clippy::multiple_unsafe_ops_per_block)]
 pub(crate) fn glibc() -> &'static Glibc {
     static GLIBC: OnceLock<Glibc> = OnceLock::new();
-    // SAFETY: each field has the type that POSIX gives its function.
+    // SAFETY: each field has the type that glibc gives its function.
     GLIBC.get_or_init(|| unsafe {
         Glibc {
             init: next(c"sem_init"),
@@ -49,6 +64,10 @@ pub(crate) fn glibc() -> &'static Glibc {
             wait: next(c"sem_wait"),
             timedwait: next(c"sem_timedwait"),
             clockwait: next(c"sem_clockwait"),
+            sigaction: next(c"sigaction"),
+            signal: next(c"signal"),
+            sysv_signal: next(c"sysv_signal"),
+            sigset: next(c"sigset"),
         }
     })
 }

@@ -1,7 +1,8 @@
 //! `libfastsgx_sem.so`: POSIX's semaphore functions, served by `fastsgx-semd`.
 //!
 //! `sem_post` may be called from a signal handler at any moment, even as a process's first operation. So
-//! nothing that it reaches uses `malloc`, or takes a lock while signals can come.
+//! nothing that it reaches uses `malloc`. Most handlers are [deferred](deferral) during an operation, but
+//! not all, so it also takes no lock while signals can come.
 //!
 //! A thread that is cancelled, in a wait or in a signal handler, unwinds through these functions. So they
 //! own nothing.
@@ -9,8 +10,10 @@
 #![allow(unsafe_code, clippy::missing_safety_doc, missing_docs)]
 
 mod cleanup;
+mod deferral;
 mod failure;
 mod glibc;
+mod handlers;
 mod heap;
 mod link;
 mod lock;
@@ -21,7 +24,7 @@ mod waits;
 
 use std::ffi::{c_char, c_int, c_uint, CStr};
 
-use cleanup::uncancellable;
+use deferral::uninterrupted;
 use failure::{status, Failure};
 use fastsgx_semaphore::{Client, Handle};
 use glibc::glibc;
@@ -55,7 +58,7 @@ pub unsafe extern "C-unwind" fn sem_open(
     // SAFETY: the caller passes a C string.
     let name = unsafe { CStr::from_ptr(name) }.to_bytes();
     let open = || named::open(name, flags, mode, value);
-    uncancellable(|| failure::report("sem_open", open).unwrap_or(libc::SEM_FAILED))
+    uninterrupted(|| failure::report("sem_open", open).unwrap_or(libc::SEM_FAILED))
 }
 
 #[no_mangle]
@@ -76,7 +79,8 @@ pub unsafe extern "C-unwind" fn sem_init(
     is_shared: c_int,
     value: c_uint,
 ) -> c_int {
-    let mapping = if is_shared == 0 { Mapping::Private } else { Mapping::of(sem as usize) };
+    let look_up = || Mapping::of(sem as usize);
+    let mapping = if is_shared == 0 { Mapping::Private } else { uninterrupted(look_up) };
     let Mapping::Shared { place, anonymous } = mapping else {
         // SAFETY: the arguments are the caller's.
         return unsafe { (glibc().init)(sem, 0, value) };
@@ -136,9 +140,7 @@ pub unsafe extern "C-unwind" fn sem_getvalue(sem: *mut sem_t, value: *mut c_int)
 
 #[no_mangle]
 pub unsafe extern "C-unwind" fn sem_trywait(sem: *mut sem_t) -> c_int {
-    either!("sem_trywait", sem, (glibc().trywait)(sem), |handle| {
-        uncancellable(|| waits::try_wait(handle))
-    })
+    either!("sem_trywait", sem, (glibc().trywait)(sem), |handle| { waits::try_wait(handle) })
 }
 
 #[no_mangle]

@@ -3,15 +3,15 @@
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use fastsgx_semaphore::internal::Undisturbed;
-
-use crate::failure::{errno, report};
+use crate::failure::report;
+use crate::glibc::errno;
 use crate::heap::PAGE;
 
 pub(crate) type Inode = u64;
 
 const MAPS: &str = "/proc/thread-self/maps";
 
+#[derive(Clone, Copy)]
 pub(crate) enum Mapping {
     /// No other process can see it, and a fork copies it.
     Private,
@@ -25,7 +25,6 @@ pub(crate) enum Mapping {
 
 impl Mapping {
     pub(crate) fn of(address: usize) -> Self {
-        let _undisturbed = Undisturbed::begin();
         let find = || Line::all(&fs::read(MAPS).ok()?).find_map(|line| line.at(address));
         let found = report("sem_init", || Ok(find().or_else(|| Mapping::probe(address))));
         found.flatten().unwrap_or(Mapping::Shared { place: 0, anonymous: None })

@@ -65,7 +65,6 @@ fn with_state<T>(run: impl FnOnce(&mut State) -> T) -> T {
 /// Returns the process's umask. Calling `umask` would disturb other threads, so that is the last
 /// resort.
 fn umask() -> mode_t {
-    let _undisturbed = Undisturbed::begin();
     let status = fs::read("/proc/self/status").unwrap_or_default();
     let line = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"Umask:"));
     let read =

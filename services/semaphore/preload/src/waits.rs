@@ -1,17 +1,19 @@
 //! The waits: their deadlines, signals and cancellation.
 //!
-//! A `longjmp` out of a request would leave its token with nobody. So no signal handler runs while a wait
-//! asks the server, and one that jumps just afterwards gives the token back.
+//! A signal handler runs only after a request, when the wait may hold a token. If that handler does not
+//! return, the token goes back.
 
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::time::Duration;
 
-use fastsgx_semaphore::internal::{Attempt, Slept, Undisturbed, GRACE};
+use fastsgx_semaphore::internal::{Attempt, Slept, GRACE};
 use fastsgx_semaphore::{Handle, HostError, SocketFault};
 
 use crate::cleanup::with_cleanup;
-use crate::failure::{errno, report, Failure};
+use crate::deferral::{has_interruption, uninterrupted};
+use crate::failure::{report, status, Failure};
+use crate::glibc::errno;
 use crate::link;
 
 extern "C-unwind" {
@@ -42,33 +44,35 @@ impl Deadline {
     }
 }
 
-/// Runs `ask` while signals are blocked. Returns `None` after it has set `errno`.
+/// Runs `ask`, which may take a token. Returns `None` after it has set `errno`.
 #[inline]
-fn undisturbed(
+fn request(
     function: &str,
     handle: Handle,
-    ask: impl FnOnce(&Undisturbed) -> Result<Attempt, Failure>,
+    ask: impl FnOnce() -> Result<Attempt, Failure> + Copy,
 ) -> Option<Attempt> {
-    let blocked = Undisturbed::begin();
-    let attempt = report(function, || ask(&blocked));
-    if let Some(Attempt::Taken) = attempt {
-        let give_back =
-            || _ = report("longjmp", || link::ask(|client| client.post_eagerly(handle)));
-        let blocked = Cell::new(Some(blocked));
-        with_cleanup(|| drop(blocked.take()), give_back);
-    }
-    attempt
+    let has_token = Cell::new(false);
+    let take = || {
+        let attempt = report(function, ask);
+        has_token.set(matches!(attempt, Some(Attempt::Taken)));
+        attempt
+    };
+    let give_back = || match has_token.take() {
+        true => link::ask(|client| client.post_eagerly(handle)),
+        false => Ok(()),
+    };
+    with_cleanup(|| uninterrupted(take), || _ = status("longjmp", give_back))
 }
 
 #[inline]
 pub(crate) fn try_wait(handle: Handle) -> c_int {
-    let ask = |_: &Undisturbed| match link::ask(|client| client.take(handle, GRACE))? {
+    let ask = || match link::ask(|client| client.take(handle, GRACE))? {
         Some(true) => Ok(Attempt::Taken),
         Some(false) => Err(Failure::Errno(libc::EAGAIN)),
         None => Ok(Attempt::Unanswered),
     };
     loop {
-        match undisturbed("sem_trywait", handle, ask) {
+        match request("sem_trywait", handle, ask) {
             Some(Attempt::Taken) => return 0,
             Some(_) => {}
             None => return -1,
@@ -86,7 +90,7 @@ pub(crate) fn wait(function: &str, handle: Handle, deadline: Option<Deadline>) -
             // SAFETY: it takes no arguments, and no frame up to the caller's has anything to drop.
             unsafe { pthread_testcancel() };
         }
-        match undisturbed(function, handle, |blocked| attempt(handle, deadline, slept, blocked)) {
+        match request(function, handle, || attempt(handle, deadline, slept)) {
             Some(Attempt::Taken) => return 0,
             Some(Attempt::Unanswered) => slept = Some(Slept::Unanswered),
             Some(Attempt::Empty(sleep)) => {
@@ -104,7 +108,6 @@ fn attempt(
     handle: Handle,
     deadline: Option<Deadline>,
     slept: Option<Slept>,
-    blocked: &Undisturbed,
 ) -> Result<Attempt, Failure> {
     if deadline.is_some_and(|deadline| !deadline.is_valid()) {
         return Err(Failure::Errno(libc::EINVAL));
@@ -117,9 +120,7 @@ fn attempt(
     match (attempt, left() == Some(Duration::ZERO)) {
         (Ok(Attempt::Taken), _) => Ok(Attempt::Taken),
         (Ok(_), true) => Err(Failure::Errno(libc::ETIMEDOUT)),
-        (Ok(_), false) if blocked.has_interruption(deadline.is_none()) => {
-            Err(Failure::Errno(libc::EINTR))
-        }
+        (Ok(_), false) if has_interruption(deadline.is_none()) => Err(Failure::Errno(libc::EINTR)),
         (Err(Failure::Attach(error)), true) if is_silence(&error) => {
             Err(Failure::Errno(libc::ETIMEDOUT))
         }

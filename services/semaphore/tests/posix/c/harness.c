@@ -227,3 +227,26 @@ void await_counter(const char *counter, long value) {
         nap(2 * MILLISECOND);
     }
 }
+
+void signal_after(int signal, long nanos) {
+    static timer_t timer;
+    static pid_t owner;
+    static int sent;
+    if (owner != getpid() || sent != signal) {
+        struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal};
+        OK(timer_create(CLOCK_MONOTONIC, &event, &timer));
+        owner = getpid(), sent = signal;
+    }
+    OK(timer_settime(timer, 0, &(struct itimerspec){.it_value = timespec_of(nanos)}, NULL));
+}
+
+static pid_t server(void) { return atoi(getenv("TEST_SEMD_PID")); }
+
+void stop_server(void) {
+    char is_stopped[64];
+    snprintf(is_stopped, sizeof is_stopped, "! grep -hs State /proc/%d/task/*/status | grep -qv stopped", server());
+    OK(kill(server(), SIGSTOP));
+    AWAIT(system(is_stopped) == 0);
+}
+
+void resume_server(void) { OK(kill(server(), SIGCONT)); }

@@ -134,6 +134,13 @@ void join_killed(pid_t child);
 pthread_t start_thread(void *(*routine)(void *), void *argument);
 void *join_thread(pthread_t thread);
 void handle(int signal, void (*handler)(int), int flags);
+/* A signal whose handler the library never defers, since an instruction can raise it. */
+#define SIG_NOT_DEFERRED SIGSYS
+/* Sends the process one signal after a time. */
+void signal_after(int signal, long nanos);
+/* Each returns once the server has stopped or can go on. There must be a server. */
+void stop_server(void);
+void resume_server(void);
 
 /* One wait by another thread or process. The fields after `way` are the waiter's to write. */
 typedef struct {

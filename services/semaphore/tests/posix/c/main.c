@@ -6,7 +6,7 @@
 static struct {
     const char *name;
     void (*run)(char **arguments);
-} roles[128];
+} roles[256];
 static int role_count;
 
 static struct {

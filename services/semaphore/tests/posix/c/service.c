@@ -4,23 +4,14 @@
 
 #include <dirent.h>
 
-static pid_t server(void) { return atoi(getenv("TEST_SEMD_PID")); }
-
-static bool is_stopped(pid_t process) {
-    char command[64];
-    snprintf(command, sizeof command, "! grep -hs State /proc/%d/task/*/status | grep -qv stopped", process);
-    return system(command) == 0;
-}
-
 /* The server resumes only after these waits, so one that lasts until then never ends. */
 CASE(a_wait_times_out_while_the_server_is_stopped_and_loses_no_token, OURS_ONLY) {
     sem_t *empty = unnamed(0), *full = unnamed(1);
-    OK(kill(server(), SIGSTOP));
-    AWAIT(is_stopped(server()));
+    stop_server();
     FAILS(wait_until(TIMEDWAIT, empty, deadline_in(TIMEDWAIT, 500 * MILLISECOND)), ETIMEDOUT);
     FAILS(wait_until(TIMEDWAIT, full, deadline_in(TIMEDWAIT, MILLISECOND)), ETIMEDOUT);
     join(CHILD(FAILS(wait_until(TIMEDWAIT, full, deadline_in(TIMEDWAIT, MILLISECOND)), ETIMEDOUT)));
-    OK(kill(server(), SIGCONT));
+    resume_server();
     EQUAL(VALUE(empty), 0);
     EQUAL(VALUE(full), 1);
     exercise(full);
@@ -39,8 +30,7 @@ CASE(signals_cancellation_and_deadlines_end_waits_on_a_stopped_server_with_a_ful
     sem_t *full = unnamed(1), *busy = unnamed(0);
     exercise(busy);
     handle(SIGALRM, ignore, 0);
-    OK(kill(server(), SIGSTOP));
-    AWAIT(is_stopped(server()));
+    stop_server();
 
     ualarm(10000, 10000);
     FAILS(sem_wait(full), EINTR);
@@ -56,7 +46,7 @@ CASE(signals_cancellation_and_deadlines_end_waits_on_a_stopped_server_with_a_ful
     nap(200 * MILLISECOND);
     FAILS(wait_until(TIMEDWAIT, full, deadline_in(TIMEDWAIT, MILLISECOND)), ETIMEDOUT);
     OK(pthread_cancel(poster));
-    OK(kill(server(), SIGCONT));
+    resume_server();
     join_thread(poster);
     EQUAL(VALUE(full), 1);
 }

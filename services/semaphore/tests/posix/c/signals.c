@@ -129,15 +129,12 @@ CASE(a_post_in_a_handler_is_the_first_operation_of_a_child_or_a_thread) {
     }
 }
 
-static timer_t timer;
+static int storm_signal = SIGALRM;
 static atomic_int storm_length;
 static long storm_end;
 
 /* Each signal sets the timer for the next, so the program gets on however slow a post is. */
-static void set_timer(void) {
-    struct itimerspec once = {.it_value = timespec_of(1 + random_nanos(400 * MICROSECOND))};
-    OK(timer_settime(timer, 0, &once, NULL));
-}
+static void set_timer(void) { signal_after(storm_signal, 1 + random_nanos(400 * MICROSECOND)); }
 
 static void post_and_set_timer(int signal) {
     post(signal);
@@ -155,8 +152,7 @@ static void start_storm(int length, int flags) {
     handled = 0;
     storm_length = length;
     storm_end = nanos_on(CLOCK_MONOTONIC) + 2 * SECOND;
-    handle(SIGALRM, post_and_set_timer, flags);
-    OK(timer_create(CLOCK_MONOTONIC, NULL, &timer));
+    handle(storm_signal, post_and_set_timer, flags);
     set_timer();
 }
 
@@ -171,7 +167,7 @@ static void churn_memory(void) {
     }
 }
 
-CASE(a_storm_of_posting_handlers_interrupts_every_call) {
+static void interrupt_every_call(void) {
     const char *name = name_of("a");
     sem_t *plain = shared(sizeof *plain);
     for (int flags = 0; flags <= SA_RESTART; flags += SA_RESTART) {
@@ -195,6 +191,13 @@ CASE(a_storm_of_posting_handlers_interrupts_every_call) {
     }
 }
 
+CASE(a_storm_of_posting_handlers_interrupts_every_call) { interrupt_every_call(); }
+
+CASE(a_storm_of_posting_handlers_that_are_not_deferred_interrupts_every_call) {
+    storm_signal = SIG_NOT_DEFERRED;
+    interrupt_every_call();
+}
+
 CASE(a_storm_of_posting_handlers_feeds_the_waits_that_it_interrupts) {
     target = unlinked(0);
     for (int flags = 0; flags <= SA_RESTART; flags += SA_RESTART) {
@@ -212,6 +215,7 @@ CASE(a_storm_of_posting_handlers_interrupts_a_new_child) {
     target = unnamed(0);
     for (int child = 0; child < CHILDREN; child++) {
         /* The first handler finds the child in malloc, or in its own first operation. */
+        storm_signal = child % 4 < 2 ? SIGALRM : SIG_NOT_DEFERRED;
         join(CHILD({
             start_storm(POSTS, 0);
             while (handled < POSTS) {

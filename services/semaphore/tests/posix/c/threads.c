@@ -188,14 +188,15 @@ static void *post_and_take(void *unused) {
 
 CASE(a_thread_can_be_cancelled_in_a_handler_that_interrupts_a_call) {
     semaphore = unnamed(0);
-    handle(SIGUSR1, test_cancel, 0);
-    for (int round = 0; round < 20; round++) {
+    for (int round = 0; round < 40; round++) {
+        int signal = round < 20 ? SIGUSR1 : SIG_NOT_DEFERRED;
+        handle(signal, test_cancel, 0);
         has_posted = false;
         pthread_t poster = start_thread(post_and_take, NULL);
         AWAIT(has_posted);
         OK(pthread_cancel(poster));
         void *result;
-        AWAIT(pthread_kill(poster, SIGUSR1) <= ESRCH && pthread_tryjoin_np(poster, &result) == 0);
+        AWAIT(pthread_kill(poster, signal) <= ESRCH && pthread_tryjoin_np(poster, &result) == 0);
         CHECK(result == PTHREAD_CANCELED);
         exercise(semaphore);
     }

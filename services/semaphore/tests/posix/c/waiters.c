@@ -57,51 +57,6 @@ CASE(a_waiter_that_leaves_by_longjmp_keeps_no_token_from_others) {
     join(leaver->child);
 }
 
-/* FEW_THREADS makes a leak of the server's places show. glibc too loses a token if the jump comes between
- * its taking and the count, but that is a few instructions and not a request. */
-CASE(jumps_at_random_moments_lose_next_to_no_token, FEW_THREADS) {
-    enum { JUMPS = 2000 };
-    static volatile int taken, jumps, posted;
-    sem_t *semaphore = unlinked(0);
-    handle(SIGALRM, jump, 0);
-    for (; jumps < JUMPS; jumps++) {
-        OK(sem_post(semaphore));
-        posted++;
-        if (sigsetjmp(escape, 1) == 0) {
-            ualarm(1 + rand() % 100, 0);
-            while ((jumps % 2 ? sem_wait : sem_trywait)(semaphore) == 0) {
-                taken++;
-            }
-            for (;;) {
-                pause();
-            }
-        }
-    }
-    CHECK(taken + VALUE(semaphore) <= posted);
-    CHECK(taken + VALUE(semaphore) >= posted - JUMPS / 50);
-    OK(sem_post(semaphore));
-    OK(sem_wait(semaphore));
-}
-
-/* FEW_THREADS makes a leak of the server's places show. */
-CASE(jumps_out_of_posts_leave_the_process_able_to_go_on, FEW_THREADS) {
-    static volatile int jumps, posted;
-    sem_t *semaphore = unlinked(0);
-    handle(SIGALRM, jump, 0);
-    for (; jumps < 200; jumps++) {
-        if (sigsetjmp(escape, 1) == 0) {
-            for (ualarm(1 + rand() % 100, 0);; posted++) {
-                OK(sem_post(semaphore));
-            }
-        }
-    }
-    CHECK(posted <= VALUE(semaphore) && VALUE(semaphore) <= posted + jumps);
-    exercise(semaphore);
-    int state;
-    OK(pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &state));
-    EQUAL(state, PTHREAD_CANCEL_ENABLE);
-}
-
 CASE(the_token_of_a_killed_waiter_goes_to_another) {
     sem_t *semaphore = unlinked(0);
     waiter_t *killed = blocked_child(WAIT, semaphore);

@@ -1,0 +1,164 @@
+/* What a program sees of its own signal handlers, which the library defers during its calls. */
+
+#include "harness.h"
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+static atomic_int firsts, seconds;
+
+static void first(__attribute__((unused)) int signal) { firsts++; }
+
+static void second(__attribute__((unused)) int signal) { seconds++; }
+
+static struct sigaction action_of(int signal) {
+    struct sigaction action;
+    OK(sigaction(signal, NULL, &action));
+    return action;
+}
+
+static bool is_blocked(int signal) {
+    sigset_t blocked;
+    OK(pthread_sigmask(SIG_BLOCK, NULL, &blocked));
+    return sigismember(&blocked, signal);
+}
+
+CASE(each_function_that_installs_a_handler_returns_the_one_before) {
+    sighandler_t (*const installers[])(int, sighandler_t) = {signal, ssignal, sysv_signal, __sysv_signal, sigset};
+    for (int at = 0; at < LENGTH(installers); at++) {
+        CHECK(installers[at](SIGUSR1, first) == SIG_DFL);
+        CHECK(action_of(SIGUSR1).sa_handler == first);
+        CHECK(installers[at](SIGUSR1, second) == first);
+        CHECK(installers[at](SIGUSR1, SIG_IGN) == second);
+        CHECK(installers[at](SIGUSR1, first) == SIG_IGN);
+        OK(raise(SIGUSR1));
+        EQUAL(firsts, at + 1);
+        handle(SIGUSR1, SIG_DFL, 0);
+        FAILS_AS(SIG_ERR, installers[at](SIGKILL, first), EINVAL);
+        FAILS_AS(SIG_ERR, installers[at](-1, first), EINVAL);
+        FAILS_AS(SIG_ERR, installers[at](NSIG, first), EINVAL);
+    }
+    /* The new action and the old may be one variable. */
+    handle(SIGUSR1, first, SA_RESTART);
+    struct sigaction both = {.sa_handler = second}, *volatile alias = &both;
+    OK(sigaction(SIGUSR1, &both, alias));
+    CHECK(both.sa_handler == first && (both.sa_flags & (SA_RESTART | SA_SIGINFO)) == SA_RESTART);
+    CHECK(sigset(SIGUSR1, SIG_HOLD) == second && is_blocked(SIGUSR1));
+    exercise(unlinked(0));
+}
+
+CASE(a_child_of_vfork_leaves_its_parents_handlers_alone) {
+    handle(SIGUSR1, first, 0);
+    pid_t child = vfork();
+    if (child == 0) {
+        _exit(signal(SIGUSR1, second) != first);
+    }
+    join(child);
+    OK(raise(SIGUSR1));
+    CHECK(firsts == 1 && seconds == 0);
+    exercise(unlinked(0));
+}
+
+CASE(a_program_can_have_any_number_of_handlers) {
+    /* No signal comes, so any address will do. */
+    for (long address = 4096; address < 8192; address++) {
+        handle(SIGUSR1, (sighandler_t)address, 0);
+        EQUAL((long)action_of(SIGUSR1).sa_handler, address);
+    }
+    handle(SIGUSR1, first, 0);
+    OK(raise(SIGUSR1));
+    EQUAL(firsts, 1);
+    exercise(unlinked(0));
+}
+
+enum { SIGNALS = 3, VALUES = 3000 };
+static atomic_int received[SIGNALS];
+
+static void receive(int signal, siginfo_t *info, void *context) {
+    CHECK(info->si_signo == signal && info->si_code == SI_QUEUE && info->si_pid == getpid());
+    EQUAL(info->si_value.sival_int, received[signal - SIGRTMIN]++);
+    CHECK(is_blocked(signal) && is_blocked(SIGUSR1) && is_blocked(SIGUSR2) && !is_blocked(SIGALRM));
+    const sigset_t *resumed = &((ucontext_t *)context)->uc_sigmask;
+    CHECK(!sigismember(resumed, signal) && sigismember(resumed, SIGUSR2));
+}
+
+static void *send_values(void *receiver) {
+    for (int value = 0; value < VALUES; value++) {
+        for (int at = 0; at < SIGNALS; at++) {
+            OK(pthread_sigqueue(*(pthread_t *)receiver, SIGRTMIN + at, (union sigval){.sival_int = value}));
+        }
+        if (value % 3 == 0) {
+            nap(random_nanos(100 * MICROSECOND));
+        }
+    }
+    return NULL;
+}
+
+CASE(queued_signals_that_interrupt_calls_keep_their_values_order_and_masks) {
+    sem_t *semaphore = unlinked(0);
+    struct sigaction action = {.sa_sigaction = receive, .sa_flags = SA_SIGINFO};
+    OK(sigaddset(&action.sa_mask, SIGUSR1));
+    for (int at = 0; at < SIGNALS; at++) {
+        OK(sigaction(SIGRTMIN + at, &action, NULL));
+    }
+    handle(SIGALRM, first, 0);
+    handle(SIGUSR2, first, 0);
+    OK(sighold(SIGUSR2));
+    pthread_t self = pthread_self(), sender = start_thread(send_values, &self);
+    long end = nanos_on(CLOCK_MONOTONIC) + 30 * SECOND;
+    do {
+        exercise(semaphore);
+        CHECK(is_blocked(SIGUSR2) && !is_blocked(SIGUSR1) && !is_blocked(SIGALRM));
+        CHECK(nanos_on(CLOCK_MONOTONIC) < end);
+    } while (received[0] + received[1] + received[2] < SIGNALS * VALUES);
+    join_thread(sender);
+}
+
+/* Starts a child that asks a stopped server for a value, and returns once that has deferred a SIGUSR1. */
+static pid_t child_with_a_deferred_signal(void) {
+    atomic_int *step = shared(sizeof *step);
+    sem_t *semaphore = unlinked(0);
+    pid_t child = CHILD({
+        exercise(semaphore);
+        *step = 1;
+        while (*step == 1) {
+        }
+        *step = 3;
+        EQUAL(VALUE(semaphore), 0);
+        CHECK(firsts > 0);
+    });
+    exercise(unlinked(0));
+    AWAIT(*step == 1);
+    stop_server();
+    *step = 2;
+    char sleeps[64], defers[96];
+    snprintf(sleeps, sizeof sleeps, "grep -q 'State.*sleeping' /proc/%d/status", child);
+    snprintf(defers, sizeof defers, "grep -q 'SigBlk.*0200$' /proc/%d/status", child);
+    AWAIT(*step == 3 && system(sleeps) == 0);
+    OK(kill(child, SIGUSR1));
+    AWAIT(system(defers) == 0);
+    return child;
+}
+
+static void install_again(int signal) {
+    CHECK(action_of(signal).sa_handler == SIG_DFL && !is_blocked(signal));
+    sysv_signal(signal, install_again);
+    first(signal);
+}
+
+CASE(a_deferred_one_shot_handler_can_install_itself_before_its_signal_comes_again, OURS_ONLY) {
+    sysv_signal(SIGUSR1, install_again);
+    pid_t child = child_with_a_deferred_signal();
+    OK(kill(child, SIGUSR1));
+    resume_server();
+    join(child);
+}
+
+CASE(a_process_that_has_deferred_a_signal_dies_of_sigterm, OURS_ONLY) {
+    handle(SIGUSR1, first, 0);
+    pid_t child = child_with_a_deferred_signal();
+    OK(kill(child, SIGTERM));
+    int status;
+    AWAIT(waitpid(child, &status, WNOHANG) == child);
+    EQUAL(status, SIGTERM);
+    resume_server();
+}
