@@ -39,7 +39,7 @@ pub(crate) fn count_sleepers(word: &AtomicU32) -> u64 {
 pub enum Slept {
     /// There may be a token, or the server may have gone.
     Woken,
-    /// It has lasted as long as it may.
+    /// It has lasted as long as it may, or a signal that may allow a restart has cut it short.
     TimedOut,
     /// A signal handler has run.
     Signal,
@@ -74,8 +74,9 @@ impl Sleep {
         }))
     }
 
-    /// With a timeout, any signal handler ends the sleep. With none, one that has `SA_RESTART` does not,
-    /// on Linux 5.16 and later. Either may time out early.
+    /// With a timeout, any signal handler ends the sleep. With none, one that has `SA_RESTART` does not.
+    /// Either may time out early. Before Linux 5.16, one with no timeout does so at any signal, and its caller
+    /// must find out which has come.
     ///
     /// If it `is_cancellable`, no caller may own anything, since a cancelled thread unwinds from here.
     pub fn run(self, timeout: Option<Duration>, is_cancellable: bool) -> Slept {
@@ -93,6 +94,9 @@ impl Sleep {
             let (wait, value) = (libc::FUTEX_WAIT as usize, semaphore.value as usize);
             let arguments = [semaphore.address, wait, value, &raw const left as usize, 0];
             result = block(libc::SYS_futex, arguments, is_cancellable);
+            if result == -libc::EINTR && timeout.is_none() {
+                return Slept::TimedOut;
+            }
         }
         if result == 1 {
             // When the host dies, the kernel wakes only one sleeper.

@@ -5,24 +5,21 @@
 //! only sets a flag. A signal that finds it set is recorded and blocks the further ones, and the operation
 //! calls its handler at the end.
 
-use std::arch::{asm, global_asm};
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::mem::{self, MaybeUninit};
+use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{compiler_fence, AtomicBool, AtomicPtr, AtomicU64};
-use std::{iter, ptr};
 
 use fastsgx_semaphore::internal::{disable_cancellation, restore_cancellation};
-use libc::{siginfo_t, sigset_t, ucontext_t, SA_NODEFER, SA_RESETHAND, SA_RESTART};
+use libc::{siginfo_t, ucontext_t, SA_NODEFER, SA_RESETHAND, SA_RESTART};
 
 use crate::cleanup::with_cleanup;
-use crate::glibc::{errno, glibc};
+use crate::signals::{self, action_of, change_mask, only, to_set, to_signals, Signals};
+use crate::thread_local;
 
 pub(crate) type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut ucontext_t);
-
-/// A set of signals as the kernel has it, which is the first word of a `sigset_t`.
-type Signals = u64;
 
 /// The signals that an instruction or `abort` raises. Their thread cannot go on before the handler has run.
 const SYNCHRONOUS: [c_int; 7] = {
@@ -39,7 +36,7 @@ struct Deferred {
     handler: Handler,
     signal: c_int,
     info: MaybeUninit<siginfo_t>,
-    flags: c_int,
+    is_one_shot: bool,
     /// The signals that are blocked while the handler runs.
     mask: Signals,
     /// The kernel can deliver several signals at once, before the first has blocked the others.
@@ -52,72 +49,20 @@ struct Thread {
     latest: AtomicPtr<Deferred>,
     /// The signals that the deferred ones have blocked.
     blocked: AtomicU64,
-}
-
-// Rust's thread-local variables can call `malloc` in a shared library, which a signal handler must not.
-global_asm!(
-    ".pushsection .tbss, \"awT\", @nobits",
-    ".globl fastsgx_sem_thread",
-    ".hidden fastsgx_sem_thread",
-    ".balign 8",
-    "fastsgx_sem_thread: .zero {len}",
-    ".popsection",
-    len = const size_of::<Thread>(),
-);
-
-/// Returns the word at this offset in the thread's control block.
-#[inline]
-fn control_word<const OFFSET: usize>() -> usize {
-    let word;
-    // SAFETY: glibc and Intel's SDK both have such a block.
-    unsafe { asm!("mov {}, fs:[{}]", out(reg) word, const OFFSET, options(nostack, readonly)) };
-    word
-}
-
-/// glibc's block holds its own address twice. A thread inside a simulated enclave has another kind.
-fn is_in_simulated_enclave() -> bool {
-    control_word::<0>() != control_word::<16>()
+    /// The signals that have arrived since the last wait began, whether they were deferred or not.
+    arrived: AtomicU64,
 }
 
 #[inline]
 fn thread() -> &'static Thread {
-    let offset: usize;
-    // SAFETY: it reads where the loader has put the variable.
-    unsafe {
-        asm!("mov {}, [rip + fastsgx_sem_thread@GOTTPOFF]", out(reg) offset, options(nostack))
-    };
-    // SAFETY: it starts as zeros, and no caller passes it to another thread.
-    unsafe { &*(control_word::<0>().wrapping_add(offset) as *const Thread) }
-}
-
-fn only(signal: c_int) -> Signals {
-    1 << (signal - 1)
-}
-
-fn to_signals(set: &sigset_t) -> Signals {
-    // SAFETY: a set starts with this word.
-    unsafe { mem::transmute_copy(set) }
-}
-
-fn to_set(signals: Signals) -> sigset_t {
-    let mut words = [0; size_of::<sigset_t>() / size_of::<Signals>()];
-    words[0] = signals;
-    // SAFETY: a set holds only these words.
-    unsafe { mem::transmute(words) }
-}
-
-/// Changes the thread's signal mask, and returns the one before.
-fn change_mask(how: c_int, signals: Signals) -> Signals {
-    let mut before = to_set(0);
-    // SAFETY: it reads one set, and writes another.
-    unsafe { libc::pthread_sigmask(how, &to_set(signals), &mut before) };
-    to_signals(&before)
+    const { assert!(size_of::<Thread>() <= thread_local::LEN) };
+    // SAFETY: zeros will do for its fields, and no caller passes it to another thread.
+    unsafe { &*thread_local::address().cast() }
 }
 
 /// Notes that a signal gets a handler. Returns whether that can be deferred.
 pub(crate) fn register(signal: c_int) -> bool {
-    let can_defer =
-        (1..=Signals::BITS as c_int).contains(&signal) && !SYNCHRONOUS.contains(&signal);
+    let can_defer = (1..=signals::LAST).contains(&signal) && !SYNCHRONOUS.contains(&signal);
     if can_defer {
         REGISTERED.fetch_or(only(signal), SeqCst);
     }
@@ -133,27 +78,26 @@ pub(crate) unsafe fn run_or_defer(
     info: *mut siginfo_t,
     context: *mut ucontext_t,
 ) {
-    if !is_in_simulated_enclave() && thread().is_busy.load(Relaxed) {
-        // SAFETY: the arguments are the kernel's.
-        unsafe { defer(handler, signal, info, context) }
-    } else {
-        // SAFETY: as above.
-        unsafe { handler(signal, info, context) }
+    if !thread_local::is_in_simulated_enclave() {
+        thread().arrived.fetch_or(only(signal), SeqCst);
+        if thread().is_busy.load(Relaxed) {
+            // SAFETY: the arguments are the kernel's.
+            return unsafe { defer(handler, signal, info, context) };
+        }
     }
+    // SAFETY: as above.
+    unsafe { handler(signal, info, context) }
 }
 
 #[inline(never)]
 unsafe fn defer(handler: Handler, signal: c_int, info: *mut siginfo_t, context: *mut ucontext_t) {
-    // SAFETY: it holds only numbers and an optional function.
-    let mut action: libc::sigaction = unsafe { mem::zeroed() };
-    // SAFETY: it changes no action, and writes one.
-    unsafe { (glibc().sigaction)(signal, ptr::null(), &mut action) };
-    let flags = action.sa_flags;
-    let mask = to_signals(&action.sa_mask) | if flags & SA_NODEFER == 0 { only(signal) } else { 0 };
+    let libc::sigaction { sa_flags, sa_mask, .. } = action_of(signal);
+    let mask = to_signals(&sa_mask) | if sa_flags & SA_NODEFER == 0 { only(signal) } else { 0 };
     // SAFETY: the kernel has made room for it, even if it has not filled it in.
     let info = unsafe { *info.cast() };
-    let earlier = ptr::null_mut();
-    let deferred = Box::leak(Box::new(Deferred { handler, signal, info, flags, mask, earlier }));
+    let (is_one_shot, earlier) = (sa_flags & SA_RESETHAND != 0, ptr::null_mut());
+    let deferred =
+        Box::leak(Box::new(Deferred { handler, signal, info, is_one_shot, mask, earlier }));
     // The operation reads the list only after this handler has returned.
     deferred.earlier = thread().latest.swap(deferred, SeqCst);
 
@@ -165,13 +109,17 @@ unsafe fn defer(handler: Handler, signal: c_int, info: *mut siginfo_t, context: 
     *resumed |= further;
 }
 
-/// Returns whether a handler is deferred that would have ended a blocking system call. If that call
-/// `is_restartable`, a handler with `SA_RESTART` does not count.
+#[inline]
+pub(crate) fn forget_arrivals() {
+    thread().arrived.store(0, Relaxed);
+}
+
+/// Returns whether a signal has arrived since [`forget_arrivals`] that would have ended a blocking system
+/// call. If that call `is_restartable`, one whose handler has `SA_RESTART` does not count.
 pub(crate) fn has_interruption(is_restartable: bool) -> bool {
-    // SAFETY: the list lives until the operation ends.
-    let follow = |next: *mut Deferred| unsafe { next.as_ref() };
-    iter::successors(follow(thread().latest.load(SeqCst)), |deferred| follow(deferred.earlier))
-        .any(|deferred| !is_restartable || deferred.flags & SA_RESTART == 0)
+    let arrived = thread().arrived.swap(0, SeqCst);
+    let interrupts = |signal| !is_restartable || action_of(signal).sa_flags & SA_RESTART == 0;
+    arrived != 0 && (1..=signals::LAST).any(|it| arrived & only(it) != 0 && interrupts(it))
 }
 
 /// Runs an operation with signal handlers deferred and cancellation disabled.
@@ -239,19 +187,10 @@ fn run_handlers(latest: *mut Deferred, before: Signals) {
 fn take(deferred: *mut Deferred) -> Deferred {
     // SAFETY: `defer` has leaked it, and it is off the thread's list.
     let deferred = *unsafe { Box::from_raw(deferred) };
-    if deferred.flags & SA_RESETHAND != 0 && deferred.signal < libc::SIGRTMIN() {
-        discard_pending(deferred.signal);
+    if deferred.is_one_shot && deferred.signal < libc::SIGRTMIN() {
+        // The kernel merges the repetitions of a pending signal too. Here they would get the default
+        // action, before the handler could install itself again.
+        signals::discard_pending(deferred.signal);
     }
     deferred
-}
-
-/// Merges the repetitions of a signal with the deferred one, as the kernel does with a pending one. They
-/// would else get the default action, before a one-shot handler could install itself again.
-fn discard_pending(signal: c_int) {
-    let (set, zero) = (only(signal), libc::timespec { tv_sec: 0, tv_nsec: 0 });
-    let (call, no_info) = (libc::SYS_rt_sigtimedwait, ptr::null::<siginfo_t>());
-    let before = errno().get();
-    // SAFETY: it reads one set and one time. Unlike glibc's function, it is no cancellation point.
-    while unsafe { libc::syscall(call, &set, no_info, &zero, size_of::<Signals>()) } > 0 {}
-    errno().set(before);
 }

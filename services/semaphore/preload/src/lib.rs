@@ -20,6 +20,8 @@ mod lock;
 mod mapping;
 mod named;
 mod object;
+mod signals;
+mod thread_local;
 mod waits;
 
 use std::ffi::{c_char, c_int, c_uint, CStr};

@@ -11,7 +11,7 @@ use fastsgx_semaphore::internal::{Attempt, Slept, GRACE};
 use fastsgx_semaphore::{Handle, HostError, SocketFault};
 
 use crate::cleanup::with_cleanup;
-use crate::deferral::{has_interruption, uninterrupted};
+use crate::deferral::{forget_arrivals, has_interruption, uninterrupted};
 use crate::failure::{report, status, Failure};
 use crate::glibc::errno;
 use crate::link;
@@ -83,6 +83,7 @@ pub(crate) fn try_wait(handle: Handle) -> c_int {
 /// A cancelled thread unwinds from here, where it holds nothing.
 #[inline]
 pub(crate) fn wait(function: &str, handle: Handle, deadline: Option<Deadline>) -> c_int {
+    forget_arrivals();
     let mut slept = None;
     loop {
         // A waiter that a post has woken goes on, since no other would take that token.

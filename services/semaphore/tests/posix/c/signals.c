@@ -2,6 +2,10 @@
 
 #include "harness.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+
 static atomic_int handled;
 static sem_t *target;
 
@@ -50,7 +54,7 @@ CASE(sa_restart_does_not_restart_timed_waits) {
     }
 }
 
-CASE(sa_restart_restarts_sem_wait) {
+static void expect_restarts(void) {
     handle(SIGUSR1, count, SA_RESTART);
     /* What counts is the signal that came, whatever other handlers there are. */
     handle(SIGUSR2, count, 0);
@@ -61,6 +65,31 @@ CASE(sa_restart_restarts_sem_wait) {
     }
     release(waiter);
     EQUAL(VALUE(waiter->semaphore), 0);
+}
+
+CASE(sa_restart_restarts_sem_wait) { expect_restarts(); }
+
+CASE(a_kernel_without_futex_waitv_restarts_and_interrupts_the_same_waits) {
+    enum { FUTEX_WAITV = 449 };
+    struct sock_filter refuse[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, FUTEX_WAITV, 0, 1),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+    };
+    OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(refuse), refuse}));
+    expect_restarts();
+    expect_eintr(WAIT, 0);
+    expect_eintr(TIMEDWAIT, SA_RESTART);
+}
+
+CASE(a_signal_before_a_wait_does_not_interrupt_it) {
+    sem_t *semaphore = unlinked(0);
+    handle(SIGUSR1, count, 0);
+    OK(raise(SIGUSR1));
+    FAILS(wait_until(TIMEDWAIT, semaphore, deadline_in(TIMEDWAIT, 20 * MILLISECOND)), ETIMEDOUT);
+    exercise(semaphore);
 }
 
 CASE(ignored_blocked_and_stopping_signals_interrupt_nothing) {
