@@ -39,10 +39,12 @@ pub(crate) fn count_sleepers(word: &AtomicU32) -> u64 {
 pub enum Slept {
     /// There may be a token, or the server may have gone.
     Woken,
-    /// It has lasted as long as it may, or a signal that may allow a restart has cut it short.
+    /// It has lasted as long as it may.
     TimedOut,
-    /// A signal handler has run.
+    /// A signal handler has run that would have interrupted glibc's wait.
     Signal,
+    /// A signal handler has run, and the kernel is too old to have looked at its `SA_RESTART`.
+    AnySignal,
     /// In place of a sleep, the waiter has waited in vain for the server's answer.
     Unanswered,
 }
@@ -74,9 +76,8 @@ impl Sleep {
         }))
     }
 
-    /// With a timeout, any signal handler ends the sleep. With none, one that has `SA_RESTART` does not.
-    /// Either may time out early. Before Linux 5.16, one with no timeout does so at any signal, and its caller
-    /// must find out which has come.
+    /// With a timeout, any signal handler ends the sleep. With none, one that has `SA_RESTART` does not,
+    /// on Linux 5.16 and later. Either may time out early.
     ///
     /// If it `is_cancellable`, no caller may own anything, since a cancelled thread unwinds from here.
     pub fn run(self, timeout: Option<Duration>, is_cancellable: bool) -> Slept {
@@ -95,7 +96,7 @@ impl Sleep {
             let arguments = [semaphore.address, wait, value, &raw const left as usize, 0];
             result = block(libc::SYS_futex, arguments, is_cancellable);
             if result == -libc::EINTR && timeout.is_none() {
-                return Slept::TimedOut;
+                return Slept::AnySignal;
             }
         }
         if result == 1 {

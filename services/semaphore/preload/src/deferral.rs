@@ -7,19 +7,18 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::mem::{self, MaybeUninit};
-use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{compiler_fence, AtomicBool, AtomicPtr, AtomicU64};
+use std::{mem, ptr};
 
 use fastsgx_semaphore::internal::{disable_cancellation, restore_cancellation};
-use libc::{siginfo_t, ucontext_t, SA_NODEFER, SA_RESETHAND, SA_RESTART};
+use libc::{siginfo_t, ucontext_t, SA_RESTART};
 
 use crate::cleanup::with_cleanup;
-use crate::signals::{self, action_of, change_mask, only, to_set, to_signals, Signals};
+use crate::deferred::{Deferred, Handler};
+use crate::glibc::errno;
+use crate::signals::{self, action_of, change_mask, only, Signals};
 use crate::thread_local;
-
-pub(crate) type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut ucontext_t);
 
 /// The signals that an instruction or `abort` raises. Their thread cannot go on before the handler has run.
 const SYNCHRONOUS: [c_int; 7] = {
@@ -29,19 +28,6 @@ const SYNCHRONOUS: [c_int; 7] = {
 
 /// The signals that have ever had a handler which can be deferred.
 static REGISTERED: AtomicU64 = AtomicU64::new(0);
-
-/// A signal that the kernel has delivered, and whose handler has not run.
-#[derive(Clone, Copy)]
-struct Deferred {
-    handler: Handler,
-    signal: c_int,
-    info: MaybeUninit<siginfo_t>,
-    is_one_shot: bool,
-    /// The signals that are blocked while the handler runs.
-    mask: Signals,
-    /// The kernel can deliver several signals at once, before the first has blocked the others.
-    earlier: *mut Deferred,
-}
 
 /// What a thread shares with its signal handlers.
 struct Thread {
@@ -69,35 +55,33 @@ pub(crate) fn register(signal: c_int) -> bool {
     can_defer
 }
 
+/// Notes that a signal has arrived, and defers it if its thread is in an operation. Returns whether it has.
+///
 /// # Safety
 ///
 /// The last three arguments are those that the kernel has passed to a signal handler.
-pub(crate) unsafe fn run_or_defer(
+pub(crate) unsafe fn arrive(
     handler: Handler,
     signal: c_int,
     info: *mut siginfo_t,
     context: *mut ucontext_t,
-) {
-    if !thread_local::is_in_simulated_enclave() {
-        thread().arrived.fetch_or(only(signal), SeqCst);
-        if thread().is_busy.load(Relaxed) {
-            // SAFETY: the arguments are the kernel's.
-            return unsafe { defer(handler, signal, info, context) };
-        }
+) -> bool {
+    if thread_local::is_in_simulated_enclave() {
+        return false;
     }
-    // SAFETY: as above.
-    unsafe { handler(signal, info, context) }
+    thread().arrived.fetch_or(only(signal), SeqCst);
+    let is_busy = thread().is_busy.load(Relaxed);
+    if is_busy {
+        // SAFETY: the arguments are the kernel's.
+        unsafe { defer(handler, signal, info, context) };
+    }
+    is_busy
 }
 
 #[inline(never)]
 unsafe fn defer(handler: Handler, signal: c_int, info: *mut siginfo_t, context: *mut ucontext_t) {
-    let libc::sigaction { sa_flags, sa_mask, .. } = action_of(signal);
-    let mask = to_signals(&sa_mask) | if sa_flags & SA_NODEFER == 0 { only(signal) } else { 0 };
     // SAFETY: the kernel has made room for it, even if it has not filled it in.
-    let info = unsafe { *info.cast() };
-    let (is_one_shot, earlier) = (sa_flags & SA_RESETHAND != 0, ptr::null_mut());
-    let deferred =
-        Box::leak(Box::new(Deferred { handler, signal, info, is_one_shot, mask, earlier }));
+    let deferred = Box::leak(Box::new(Deferred::new(handler, signal, unsafe { *info.cast() })));
     // The operation reads the list only after this handler has returned.
     deferred.earlier = thread().latest.swap(deferred, SeqCst);
 
@@ -131,9 +115,11 @@ pub(crate) fn uninterrupted<T: Copy>(run: impl FnOnce() -> T + Copy) -> T {
     extern "C" fn call<T, F: FnOnce() -> T>(run: F) -> T {
         run()
     }
-    // A handler that has no stub can start an operation inside another, or jump out of one.
+    // A handler that has no stub can start an operation inside another, or before that has run its
+    // deferred handlers. It can also jump out of one.
     let (thread, cancel_state) = (thread(), Cell::new(None));
     let was_busy = thread.is_busy.load(Relaxed);
+    let is_outermost = !was_busy && thread.latest.load(Relaxed).is_null();
     let end = || {
         if let Some(state) = cancel_state.get() {
             restore_cancellation(state);
@@ -141,6 +127,9 @@ pub(crate) fn uninterrupted<T: Copy>(run: impl FnOnce() -> T + Copy) -> T {
         compiler_fence(SeqCst);
         thread.is_busy.store(was_busy, Relaxed);
         compiler_fence(SeqCst);
+        if is_outermost && !thread.latest.load(Relaxed).is_null() {
+            run_deferred(thread);
+        }
     };
     let operate = || {
         thread.is_busy.store(true, Relaxed);
@@ -150,47 +139,15 @@ pub(crate) fn uninterrupted<T: Copy>(run: impl FnOnce() -> T + Copy) -> T {
         end();
         result
     };
-    let result = with_cleanup(operate, end);
-    if !was_busy && !thread.latest.load(Relaxed).is_null() {
-        run_deferred(thread);
-    }
-    result
+    with_cleanup(operate, end)
 }
 
 #[cold]
 fn run_deferred(thread: &Thread) {
+    // With glibc, a call that a signal interrupts sets `errno` after the handler has run.
+    let error = errno().get();
     let mask = change_mask(libc::SIG_BLOCK, 0) & !thread.blocked.swap(0, SeqCst);
-    run_handlers(thread.latest.swap(ptr::null_mut(), SeqCst), mask);
-}
-
-/// Runs the handlers of a list, each earlier one as if it had interrupted the next, and ends with the signal
-/// mask `before`. The whole list is freed before the first runs, since that may not return.
-fn run_handlers(latest: *mut Deferred, before: Signals) {
-    if latest.is_null() {
-        change_mask(libc::SIG_SETMASK, before);
-        return;
-    }
-    let Deferred { handler, signal, mut info, mask, earlier, .. } = take(latest);
-    run_handlers(earlier, before | mask);
-    let mut context = MaybeUninit::<ucontext_t>::zeroed();
-    // SAFETY: it writes one context.
-    unsafe { libc::getcontext(context.as_mut_ptr()) };
-    // SAFETY: as above.
-    let context = unsafe { context.assume_init_mut() };
-    context.uc_sigmask = to_set(before);
-    // SAFETY: the arguments are like the kernel's.
-    unsafe { handler(signal, info.as_mut_ptr(), context) };
-    change_mask(libc::SIG_SETMASK, to_signals(&context.uc_sigmask));
-}
-
-#[inline(never)]
-fn take(deferred: *mut Deferred) -> Deferred {
-    // SAFETY: `defer` has leaked it, and it is off the thread's list.
-    let deferred = *unsafe { Box::from_raw(deferred) };
-    if deferred.is_one_shot && deferred.signal < libc::SIGRTMIN() {
-        // The kernel merges the repetitions of a pending signal too. Here they would get the default
-        // action, before the handler could install itself again.
-        signals::discard_pending(deferred.signal);
-    }
-    deferred
+    // SAFETY: `defer` has leaked the list, and the thread gives it up.
+    unsafe { Deferred::run_all(thread.latest.swap(ptr::null_mut(), SeqCst), mask) };
+    errno().set(error);
 }

@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use libc::{sighandler_t, siginfo_t, ucontext_t, SIG_ERR};
 
-use crate::deferral::{self, Handler};
+use crate::deferral;
+use crate::deferred::Handler;
 use crate::glibc::glibc;
 
 /// A program's further handler functions are installed as they are.
@@ -22,7 +23,7 @@ const SIG_HOLD: sighandler_t = 2;
 /// The handler of each stub, or zero.
 static HANDLERS: [AtomicUsize; MAX_HANDLERS] = [const { AtomicUsize::new(0) }; MAX_HANDLERS];
 
-// Each stub passes its index to `on_signal`, as a fourth argument.
+// Each stub passes two more arguments to `on_signal`: its index, and the address above its return address.
 global_asm!(
     ".pushsection .text",
     ".globl fastsgx_sem_stubs",
@@ -34,10 +35,12 @@ global_asm!(
     ".rept {count}",
     "endbr64",
     "mov ecx, offset .Lindex",
-    "jmp {on_signal}",
+    "jmp 2f",
     ".balign {len}",
     ".set .Lindex, .Lindex + 1",
     ".endr",
+    "2: lea r8, [rsp + 8]",
+    "jmp {on_signal}",
     ".cfi_endproc",
     ".popsection",
     len = const STUB_LEN,
@@ -53,17 +56,24 @@ fn first_stub() -> sighandler_t {
     fastsgx_sem_stubs as *const () as sighandler_t
 }
 
-/// On x86-64 the kernel passes all three arguments to any handler, even without `SA_SIGINFO`.
+/// On x86-64 the kernel passes all three arguments to any handler, even without `SA_SIGINFO`, and puts the
+/// context just above the return address. Code that has got a stub from glibc directly may call it with less.
 unsafe extern "C-unwind" fn on_signal(
     signal: c_int,
     info: *mut siginfo_t,
     context: *mut ucontext_t,
     stub: usize,
+    above: *mut ucontext_t,
 ) {
     // SAFETY: a stub is installed only once its entry holds a handler.
     let handler = unsafe { std::mem::transmute::<usize, Handler>(HANDLERS[stub].load(SeqCst)) };
     // SAFETY: the arguments are the kernel's.
-    unsafe { deferral::run_or_defer(handler, signal, info, context) }
+    let is_deferred =
+        context == above && unsafe { deferral::arrive(handler, signal, info, context) };
+    if !is_deferred {
+        // SAFETY: the arguments are those that the caller meant for this handler.
+        unsafe { handler(signal, info, context) }
+    }
 }
 
 /// Returns what to install for a program's handler.

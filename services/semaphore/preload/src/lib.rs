@@ -11,6 +11,7 @@
 
 mod cleanup;
 mod deferral;
+mod deferred;
 mod failure;
 mod glibc;
 mod handlers;

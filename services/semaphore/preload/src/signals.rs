@@ -5,7 +5,7 @@ use std::{mem, ptr};
 
 use libc::sigset_t;
 
-use crate::glibc::{errno, glibc};
+use crate::glibc::glibc;
 
 /// A set of signals as the kernel has it, which is the first word of a `sigset_t`.
 pub(crate) type Signals = u64;
@@ -47,8 +47,6 @@ pub(crate) fn action_of(signal: c_int) -> libc::sigaction {
 pub(crate) fn discard_pending(signal: c_int) {
     let (set, zero) = (only(signal), libc::timespec { tv_sec: 0, tv_nsec: 0 });
     let (call, no_info) = (libc::SYS_rt_sigtimedwait, ptr::null::<libc::siginfo_t>());
-    let before = errno().get();
     // SAFETY: it reads one set and one time. Unlike glibc's function, it is no cancellation point.
     while unsafe { libc::syscall(call, &set, no_info, &zero, size_of::<Signals>()) } > 0 {}
-    errno().set(before);
 }

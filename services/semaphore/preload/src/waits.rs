@@ -1,7 +1,7 @@
 //! The waits: their deadlines, signals and cancellation.
 //!
-//! A signal handler runs only after a request, when the wait may hold a token. If that handler does not
-//! return, the token goes back.
+//! A signal handler runs only after a request, when the wait may hold a token. If that handler leaves by
+//! `longjmp` or its thread ends, the token goes back.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -61,7 +61,11 @@ fn request(
         true => link::ask(|client| client.post_eagerly(handle)),
         false => Ok(()),
     };
-    with_cleanup(|| uninterrupted(take), || _ = status("longjmp", give_back))
+    match with_cleanup(|| uninterrupted(take), || _ = status("longjmp", give_back)) {
+        // The handler has jumped away and back, as one that switches between coroutines does.
+        Some(Attempt::Taken) if !has_token.get() => Some(Attempt::Unanswered),
+        attempt => attempt,
+    }
 }
 
 #[inline]

@@ -2,6 +2,9 @@
 
 #include "harness.h"
 
+#include <setjmp.h>
+#include <xmmintrin.h>
+
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 static atomic_int firsts, seconds;
@@ -113,7 +116,72 @@ CASE(queued_signals_that_interrupt_calls_keep_their_values_order_and_masks) {
     join_thread(sender);
 }
 
-/* Starts a child that asks a stopped server for a value, and returns once that has deferred a SIGUSR1. */
+static sem_t *target;
+
+static void post(__attribute__((unused)) int signal) { OK(sem_post(target)); }
+
+/* Sends this signal every so often, until the process ends. */
+static void repeat(int signal, long nanos) {
+    timer_t timer;
+    OK(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal}, &timer));
+    OK(timer_settime(timer, 0, &(struct itimerspec){timespec_of(nanos), timespec_of(nanos)}, NULL));
+}
+
+/* The second signal follows the first by a random few microseconds. */
+CASE(posts_from_handlers_that_are_not_deferred_leave_no_signal_blocked) {
+    target = unlinked(0);
+    sem_t *semaphore = unlinked(0);
+    handle(SIGALRM, first, 0);
+    handle(SIG_NOT_DEFERRED, post, 0);
+    for (int round = 0; round < 2000; round++) {
+        signal_after(SIGALRM, 20 * MICROSECOND);
+        signal_after(SIG_NOT_DEFERRED, 15 * MICROSECOND + rand() % (30 * MICROSECOND));
+        while (VALUE(target) <= round || firsts <= round) {
+        }
+        CHECK(!is_blocked(SIGALRM));
+    }
+    exercise(semaphore);
+}
+
+static void disturb(int signal) {
+    EQUAL(_MM_GET_ROUNDING_MODE(), _MM_ROUND_NEAREST);
+    _MM_SET_EXCEPTION_STATE(_MM_EXCEPT_DIV_ZERO);
+    first(signal);
+}
+
+CASE(a_handler_has_its_own_floating_point_state) {
+    sem_t *semaphore = unlinked(0);
+    handle(SIGALRM, disturb, 0);
+    _MM_SET_ROUNDING_MODE(_MM_ROUND_UP);
+    for (repeat(SIGALRM, MILLISECOND); firsts < 100;) {
+        exercise(semaphore);
+        CHECK(_MM_GET_ROUNDING_MODE() == _MM_ROUND_UP && !(_MM_GET_EXCEPTION_STATE() & _MM_EXCEPT_DIV_ZERO));
+    }
+}
+
+/* glibc's function under its other name, which a library that is loaded with RTLD_DEEPBIND reaches too. */
+int __sigaction(int signal, const struct sigaction *new, struct sigaction *old);
+static struct sigaction chained;
+
+static void chain(int signal) {
+    ((void (*)(int, void *, void *))(void *)chained.sa_handler)(signal, NULL, NULL);
+    second(signal);
+}
+
+CASE(a_handler_that_glibc_itself_installs_can_call_the_one_before) {
+    sem_t *semaphore = unlinked(0);
+    handle(SIGALRM, first, 0);
+    OK(__sigaction(SIGALRM, &(struct sigaction){.sa_handler = chain}, &chained));
+    for (repeat(SIGALRM, MILLISECOND); seconds < 100;) {
+        exercise(semaphore);
+    }
+    OK(sighold(SIGALRM));
+    EQUAL(firsts, seconds);
+}
+
+static sigjmp_buf escape;
+
+/* Starts a child that makes a call to a stopped server, and returns once that has deferred a SIGUSR1. */
 static pid_t child_with_a_deferred_signal(void) {
     atomic_int *step = shared(sizeof *step);
     sem_t *semaphore = unlinked(0);
@@ -123,8 +191,10 @@ static pid_t child_with_a_deferred_signal(void) {
         while (*step == 1) {
         }
         *step = 3;
-        EQUAL(VALUE(semaphore), 0);
-        CHECK(firsts > 0);
+        if (sigsetjmp(escape, 1) == 0) {
+            FAILS(sem_unlink(name_of("missing")), ENOENT);
+        }
+        EQUAL(firsts, 1);
     });
     exercise(unlinked(0));
     AWAIT(*step == 1);
@@ -132,7 +202,7 @@ static pid_t child_with_a_deferred_signal(void) {
     *step = 2;
     char sleeps[64], defers[96];
     snprintf(sleeps, sizeof sleeps, "grep -q 'State.*sleeping' /proc/%d/status", child);
-    snprintf(defers, sizeof defers, "grep -q 'SigBlk.*0200$' /proc/%d/status", child);
+    snprintf(defers, sizeof defers, "grep -q 'SigBlk.*200$' /proc/%d/status", child);
     AWAIT(*step == 3 && system(sleeps) == 0);
     OK(kill(child, SIGUSR1));
     AWAIT(system(defers) == 0);
@@ -145,7 +215,7 @@ static void install_again(int signal) {
     first(signal);
 }
 
-CASE(a_deferred_one_shot_handler_can_install_itself_before_its_signal_comes_again, OURS_ONLY) {
+CASE(a_deferred_system_v_handler_can_install_itself_before_its_signal_comes_again, OURS_ONLY) {
     sysv_signal(SIGUSR1, install_again);
     pid_t child = child_with_a_deferred_signal();
     OK(kill(child, SIGUSR1));
@@ -161,4 +231,41 @@ CASE(a_process_that_has_deferred_a_signal_dies_of_sigterm, OURS_ONLY) {
     AWAIT(waitpid(child, &status, WNOHANG) == child);
     EQUAL(status, SIGTERM);
     resume_server();
+}
+
+CASE(a_second_signal_kills_after_a_deferred_one_shot_handler, OURS_ONLY) {
+    handle(SIGUSR1, first, SA_RESETHAND);
+    pid_t child = child_with_a_deferred_signal();
+    OK(kill(child, SIGUSR1));
+    resume_server();
+    int status;
+    EQUAL(waitpid(child, &status, 0), child);
+    EQUAL(status, SIGUSR1);
+}
+
+static void reap(int signal) {
+    FAILS(waitpid(-1, NULL, WNOHANG), ECHILD);
+    first(signal);
+}
+
+CASE(a_deferred_handler_does_not_change_the_errno_of_the_call, OURS_ONLY) {
+    handle(SIGUSR1, reap, 0);
+    pid_t child = child_with_a_deferred_signal();
+    resume_server();
+    join(child);
+}
+
+static void jump(__attribute__((unused)) int signal) { siglongjmp(escape, 1); }
+
+CASE(a_deferred_handler_runs_although_a_later_one_jumps, OURS_ONLY) {
+    handle(SIGUSR1, first, 0);
+    for (int round = 0; round < 2; round++) {
+        int later = round == 0 ? SIGALRM : SIG_NOT_DEFERRED;
+        handle(later, jump, 0);
+        pid_t child = child_with_a_deferred_signal();
+        OK(kill(child, later));
+        resume_server();
+        join(child);
+        handle(later, SIG_DFL, 0);
+    }
 }

@@ -229,15 +229,14 @@ void await_counter(const char *counter, long value) {
 }
 
 void signal_after(int signal, long nanos) {
-    static timer_t timer;
-    static pid_t owner;
-    static int sent;
-    if (owner != getpid() || sent != signal) {
+    static timer_t timers[NSIG];
+    static pid_t owners[NSIG];
+    if (owners[signal] != getpid()) {
         struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal};
-        OK(timer_create(CLOCK_MONOTONIC, &event, &timer));
-        owner = getpid(), sent = signal;
+        OK(timer_create(CLOCK_MONOTONIC, &event, &timers[signal]));
+        owners[signal] = getpid();
     }
-    OK(timer_settime(timer, 0, &(struct itimerspec){.it_value = timespec_of(nanos)}, NULL));
+    OK(timer_settime(timers[signal], 0, &(struct itimerspec){.it_value = timespec_of(nanos)}, NULL));
 }
 
 static pid_t server(void) { return atoi(getenv("TEST_SEMD_PID")); }

@@ -115,3 +115,32 @@ CASE(jumps_that_are_not_deferred_leave_the_process_able_to_go_on, FEW_THREADS) {
         FAIL("the handler has not run");
     }
 }
+
+static sigjmp_buf back;
+
+/* A handler that switches between coroutines jumps away, and later back. */
+static void jump_and_come_back(int signal) {
+    if (sigsetjmp(back, 1) == 0) {
+        jump(signal);
+    }
+}
+
+CASE(a_wait_that_a_handler_leaves_and_comes_back_to_takes_one_token) {
+    enum { TOKENS = 1 << 30 };
+    static volatile int jumps, taken;
+    sem_t *semaphore = unlinked(TOKENS);
+    OK(sem_post(semaphore));
+    handle(SIGALRM, jump_and_come_back, 0);
+    if (sigsetjmp(escape, 1) != 0) {
+        jumps++;
+        siglongjmp(back, 1);
+    }
+    /* The waits run far down the stack, so that their frames outlast the jump. */
+    *(volatile char *)alloca(1 << 18) = 0;
+    for (volatile int round = 0; round < 200; round++) {
+        for (signal_after(SIGALRM, 1 + rand() % (100 * MICROSECOND)); jumps <= round; taken++) {
+            OK(sem_wait(semaphore));
+        }
+    }
+    EQUAL(VALUE(semaphore), TOKENS + 1 - taken);
+}
