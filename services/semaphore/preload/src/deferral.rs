@@ -2,8 +2,8 @@
 //!
 //! A handler that left an operation by `longjmp` or cancellation would lose its token and its worker.
 //! Blocking signals would take two system calls, which cost several times the operation. So an operation
-//! only sets a flag. A signal that finds it set is recorded and blocks the further ones, and the operation
-//! calls its handler at the end.
+//! only sets a flag. A signal that finds it set is recorded, and blocks every signal that has ever had a
+//! handler. At its end the operation calls that handler, and unblocks them.
 
 use std::cell::Cell;
 use std::ffi::c_int;

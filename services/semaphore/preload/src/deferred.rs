@@ -22,8 +22,8 @@ pub(crate) struct Deferred {
     flags: c_int,
     /// The signals that are blocked while the handler runs.
     mask: Signals,
-    /// The kernel can deliver several signals at once, before the first has blocked the others. This is
-    /// null, or a leaked box.
+    /// The signal that was deferred before this one, as a leaked box, or null. The kernel can deliver several
+    /// at once, before the first has blocked the others.
     pub(crate) earlier: *mut Deferred,
 }
 

@@ -44,39 +44,42 @@ impl Deadline {
     }
 }
 
-/// Runs `ask`, which may take a token. Returns `None` after it has set `errno`.
+/// Runs `ask`, which may take a token and gets `slept`. Returns `None` after it has set `errno`.
 #[inline]
 fn request(
     function: &str,
     handle: Handle,
-    ask: impl FnOnce() -> Result<Attempt, Failure> + Copy,
+    mut slept: Option<Slept>,
+    ask: impl Fn(Option<Slept>) -> Result<Attempt, Failure> + Copy,
 ) -> Option<Attempt> {
     let has_token = Cell::new(false);
-    let take = || {
-        let attempt = report(function, ask);
-        has_token.set(matches!(attempt, Some(Attempt::Taken)));
-        attempt
-    };
     let give_back = || match has_token.take() {
         true => link::ask(|client| client.post_eagerly(handle)),
         false => Ok(()),
     };
-    match with_cleanup(|| uninterrupted(take), || _ = status("longjmp", give_back)) {
-        // The handler has jumped away and back, as one that switches between coroutines does.
-        Some(Attempt::Taken) if !has_token.get() => Some(Attempt::Unanswered),
-        attempt => attempt,
+    loop {
+        let take = || {
+            let attempt = report(function, || ask(slept));
+            has_token.set(matches!(attempt, Some(Attempt::Taken)));
+            attempt
+        };
+        match with_cleanup(|| uninterrupted(take), || _ = status("longjmp", give_back)) {
+            // A handler has jumped away and back, so the wait starts afresh.
+            Some(Attempt::Taken) if !has_token.get() => slept = None,
+            attempt => return attempt,
+        }
     }
 }
 
 #[inline]
 pub(crate) fn try_wait(handle: Handle) -> c_int {
-    let ask = || match link::ask(|client| client.take(handle, GRACE))? {
+    let ask = |_| match link::ask(|client| client.take(handle, GRACE))? {
         Some(true) => Ok(Attempt::Taken),
         Some(false) => Err(Failure::Errno(libc::EAGAIN)),
         None => Ok(Attempt::Unanswered),
     };
     loop {
-        match request("sem_trywait", handle, ask) {
+        match request("sem_trywait", handle, None, ask) {
             Some(Attempt::Taken) => return 0,
             Some(_) => {}
             None => return -1,
@@ -95,8 +98,9 @@ pub(crate) fn wait(function: &str, handle: Handle, deadline: Option<Deadline>) -
             // SAFETY: it takes no arguments, and no frame up to the caller's has anything to drop.
             unsafe { pthread_testcancel() };
         }
-        match request(function, handle, || attempt(handle, deadline, slept)) {
+        match request(function, handle, slept, |slept| attempt(handle, deadline, slept)) {
             Some(Attempt::Taken) => return 0,
+            Some(_) if has_interruption(deadline.is_none()) => slept = Some(Slept::Signal),
             Some(Attempt::Unanswered) => slept = Some(Slept::Unanswered),
             Some(Attempt::Empty(sleep)) => {
                 let before = errno().get();
@@ -125,7 +129,6 @@ fn attempt(
     match (attempt, left() == Some(Duration::ZERO)) {
         (Ok(Attempt::Taken), _) => Ok(Attempt::Taken),
         (Ok(_), true) => Err(Failure::Errno(libc::ETIMEDOUT)),
-        (Ok(_), false) if has_interruption(deadline.is_none()) => Err(Failure::Errno(libc::EINTR)),
         (Err(Failure::Attach(error)), true) if is_silence(&error) => {
             Err(Failure::Errno(libc::ETIMEDOUT))
         }

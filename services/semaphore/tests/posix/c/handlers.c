@@ -179,10 +179,10 @@ CASE(a_handler_that_glibc_itself_installs_can_call_the_one_before) {
     EQUAL(firsts, seconds);
 }
 
-static sigjmp_buf escape;
+static void fail_to_unlink(void) { FAILS(sem_unlink(name_of("missing")), ENOENT); }
 
-/* Starts a child that makes a call to a stopped server, and returns once that has deferred a SIGUSR1. */
-static pid_t child_with_a_deferred_signal(void) {
+/* Starts a child that makes this call to a stopped server, and returns once that has deferred a SIGUSR1. */
+static pid_t child_with_a_deferred_signal(void (*call)(void)) {
     atomic_int *step = shared(sizeof *step);
     sem_t *semaphore = unlinked(0);
     pid_t child = CHILD({
@@ -191,9 +191,7 @@ static pid_t child_with_a_deferred_signal(void) {
         while (*step == 1) {
         }
         *step = 3;
-        if (sigsetjmp(escape, 1) == 0) {
-            FAILS(sem_unlink(name_of("missing")), ENOENT);
-        }
+        call();
         EQUAL(firsts, 1);
     });
     exercise(unlinked(0));
@@ -217,7 +215,7 @@ static void install_again(int signal) {
 
 CASE(a_deferred_system_v_handler_can_install_itself_before_its_signal_comes_again, OURS_ONLY) {
     sysv_signal(SIGUSR1, install_again);
-    pid_t child = child_with_a_deferred_signal();
+    pid_t child = child_with_a_deferred_signal(fail_to_unlink);
     OK(kill(child, SIGUSR1));
     resume_server();
     join(child);
@@ -225,7 +223,7 @@ CASE(a_deferred_system_v_handler_can_install_itself_before_its_signal_comes_agai
 
 CASE(a_process_that_has_deferred_a_signal_dies_of_sigterm, OURS_ONLY) {
     handle(SIGUSR1, first, 0);
-    pid_t child = child_with_a_deferred_signal();
+    pid_t child = child_with_a_deferred_signal(fail_to_unlink);
     OK(kill(child, SIGTERM));
     int status;
     AWAIT(waitpid(child, &status, WNOHANG) == child);
@@ -233,14 +231,20 @@ CASE(a_process_that_has_deferred_a_signal_dies_of_sigterm, OURS_ONLY) {
     resume_server();
 }
 
+static atomic_int *runs;
+
+static void count_for_the_parent(__attribute__((unused)) int signal) { ++*runs; }
+
 CASE(a_second_signal_kills_after_a_deferred_one_shot_handler, OURS_ONLY) {
-    handle(SIGUSR1, first, SA_RESETHAND);
-    pid_t child = child_with_a_deferred_signal();
+    runs = shared(sizeof *runs);
+    handle(SIGUSR1, count_for_the_parent, SA_RESETHAND);
+    pid_t child = child_with_a_deferred_signal(fail_to_unlink);
     OK(kill(child, SIGUSR1));
     resume_server();
     int status;
     EQUAL(waitpid(child, &status, 0), child);
     EQUAL(status, SIGUSR1);
+    EQUAL(*runs, 1);
 }
 
 static void reap(int signal) {
@@ -250,22 +254,45 @@ static void reap(int signal) {
 
 CASE(a_deferred_handler_does_not_change_the_errno_of_the_call, OURS_ONLY) {
     handle(SIGUSR1, reap, 0);
-    pid_t child = child_with_a_deferred_signal();
+    pid_t child = child_with_a_deferred_signal(fail_to_unlink);
     resume_server();
     join(child);
 }
 
+static sigjmp_buf escape;
+
 static void jump(__attribute__((unused)) int signal) { siglongjmp(escape, 1); }
+
+static void expect_a_jump(void) {
+    if (sigsetjmp(escape, 1) == 0) {
+        fail_to_unlink();
+        FAIL("no handler has jumped");
+    }
+}
 
 CASE(a_deferred_handler_runs_although_a_later_one_jumps, OURS_ONLY) {
     handle(SIGUSR1, first, 0);
     for (int round = 0; round < 2; round++) {
         int later = round == 0 ? SIGALRM : SIG_NOT_DEFERRED;
         handle(later, jump, 0);
-        pid_t child = child_with_a_deferred_signal();
+        pid_t child = child_with_a_deferred_signal(expect_a_jump);
         OK(kill(child, later));
         resume_server();
         join(child);
         handle(later, SIG_DFL, 0);
     }
+}
+
+static void expect_an_interruption(void) { FAILS(sem_wait(target), EINTR); }
+
+CASE(a_signal_behind_a_deferred_one_with_sa_restart_interrupts_the_wait, OURS_ONLY) {
+    target = unlinked(0);
+    handle(SIGUSR1, first, SA_RESTART);
+    handle(SIGALRM, second, 0);
+    pid_t child = child_with_a_deferred_signal(expect_an_interruption);
+    OK(kill(child, SIGALRM));
+    resume_server();
+    int status;
+    AWAIT(waitpid(child, &status, WNOHANG) == child);
+    EQUAL(status, 0);
 }

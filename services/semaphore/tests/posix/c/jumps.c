@@ -1,6 +1,9 @@
 /* Handlers that leave a call by longjmp at a random moment. FEW_THREADS makes a leak of the server's
  * places show. */
 
+/* With this, glibc refuses a jump down the stack. */
+#undef _FORTIFY_SOURCE
+
 #include "harness.h"
 
 #include <setjmp.h>
