@@ -15,7 +15,7 @@ use fastsgx_semaphore::internal::{disable_cancellation, restore_cancellation};
 use libc::{siginfo_t, ucontext_t, SA_RESTART};
 
 use crate::cleanup::with_cleanup;
-use crate::deferred::{Deferred, Handler};
+use crate::deferred_signal::{Deferred, Handler};
 use crate::glibc::errno;
 use crate::signals::{self, action_of, change_mask, only, Signals};
 use crate::thread_local;

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use libc::{sighandler_t, siginfo_t, ucontext_t, SIG_ERR};
 
 use crate::deferral;
-use crate::deferred::Handler;
+use crate::deferred_signal::Handler;
 use crate::glibc::glibc;
 
 /// A program's further handler functions are installed as they are.

@@ -11,7 +11,7 @@
 
 mod cleanup;
 mod deferral;
-mod deferred;
+mod deferred_signal;
 mod failure;
 mod glibc;
 mod handlers;

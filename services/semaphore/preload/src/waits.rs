@@ -44,7 +44,7 @@ impl Deadline {
     }
 }
 
-/// Runs `ask`, which may take a token and gets `slept`. Returns `None` after it has set `errno`.
+/// Runs `ask` on how the wait's last sleep has ended. It may take a token. Returns `None` after it has set `errno`.
 #[inline]
 fn request(
     function: &str,
