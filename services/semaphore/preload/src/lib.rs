@@ -1,7 +1,7 @@
 //! `libfastsgx_sem.so`: POSIX's semaphore functions, served by `fastsgx-semd`.
 //!
 //! `sem_post` may be called from a signal handler at any moment, even as a process's first operation. So
-//! nothing that it reaches uses `malloc`. Most handlers are [deferred](deferral) during an operation, but
+//! nothing that it reaches uses `malloc`. Most handlers are deferred during an operation, but
 //! not all, so it also takes no lock while signals can come.
 //!
 //! A thread that is cancelled, in a wait or in a signal handler, unwinds through these functions. So they
