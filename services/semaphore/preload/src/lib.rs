@@ -143,7 +143,7 @@ pub unsafe extern "C-unwind" fn sem_getvalue(sem: *mut sem_t, value: *mut c_int)
 
 #[no_mangle]
 pub unsafe extern "C-unwind" fn sem_trywait(sem: *mut sem_t) -> c_int {
-    either!("sem_trywait", sem, (glibc().trywait)(sem), |handle| { waits::try_wait(handle) })
+    either!("sem_trywait", sem, (glibc().trywait)(sem), |handle| waits::try_wait(handle))
 }
 
 #[no_mangle]

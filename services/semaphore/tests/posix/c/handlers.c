@@ -2,7 +2,6 @@
 
 #include "harness.h"
 
-#include <setjmp.h>
 #include <xmmintrin.h>
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
@@ -120,13 +119,6 @@ static sem_t *target;
 
 static void post(__attribute__((unused)) int signal) { OK(sem_post(target)); }
 
-/* Sends this signal every so often, until the process ends. */
-static void repeat(int signal, long nanos) {
-    timer_t timer;
-    OK(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal}, &timer));
-    OK(timer_settime(timer, 0, &(struct itimerspec){timespec_of(nanos), timespec_of(nanos)}, NULL));
-}
-
 /* The second signal follows the first by a random few microseconds. */
 CASE(posts_from_handlers_that_are_not_deferred_leave_no_signal_blocked) {
     target = unlinked(0);
@@ -153,7 +145,7 @@ CASE(a_handler_has_its_own_floating_point_state) {
     sem_t *semaphore = unlinked(0);
     handle(SIGALRM, disturb, 0);
     _MM_SET_ROUNDING_MODE(_MM_ROUND_UP);
-    for (repeat(SIGALRM, MILLISECOND); firsts < 100;) {
+    for (ualarm(1000, 1000); firsts < 100;) {
         exercise(semaphore);
         CHECK(_MM_GET_ROUNDING_MODE() == _MM_ROUND_UP && !(_MM_GET_EXCEPTION_STATE() & _MM_EXCEPT_DIV_ZERO));
     }
@@ -172,7 +164,7 @@ CASE(a_handler_that_glibc_itself_installs_can_call_the_one_before) {
     sem_t *semaphore = unlinked(0);
     handle(SIGALRM, first, 0);
     OK(__sigaction(SIGALRM, &(struct sigaction){.sa_handler = chain}, &chained));
-    for (repeat(SIGALRM, MILLISECOND); seconds < 100;) {
+    for (ualarm(1000, 1000); seconds < 100;) {
         exercise(semaphore);
     }
     OK(sighold(SIGALRM));
@@ -258,10 +250,6 @@ CASE(a_deferred_handler_does_not_change_the_errno_of_the_call, OURS_ONLY) {
     resume_server();
     join(child);
 }
-
-static sigjmp_buf escape;
-
-static void jump(__attribute__((unused)) int signal) { siglongjmp(escape, 1); }
 
 static void expect_a_jump(void) {
     if (sigsetjmp(escape, 1) == 0) {

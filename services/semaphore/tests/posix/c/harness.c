@@ -228,6 +228,10 @@ void await_counter(const char *counter, long value) {
     }
 }
 
+sigjmp_buf escape;
+
+void jump(__attribute__((unused)) int signal) { siglongjmp(escape, 1); }
+
 void signal_after(int signal, long nanos) {
     static timer_t timers[NSIG];
     static pid_t owners[NSIG];

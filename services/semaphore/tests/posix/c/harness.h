@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -134,6 +135,9 @@ void join_killed(pid_t child);
 pthread_t start_thread(void *(*routine)(void *), void *argument);
 void *join_thread(pthread_t thread);
 void handle(int signal, void (*handler)(int), int flags);
+/* A handler that leaves by siglongjmp to `escape`. */
+void jump(int signal);
+extern sigjmp_buf escape;
 /* A signal whose handler the library never defers, since an instruction can raise it. */
 #define SIG_NOT_DEFERRED SIGSYS
 /* Sends the process one signal after a time. */

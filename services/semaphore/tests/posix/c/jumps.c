@@ -6,12 +6,6 @@
 
 #include "harness.h"
 
-#include <setjmp.h>
-
-static sigjmp_buf escape;
-
-static void jump(__attribute__((unused)) int signal) { siglongjmp(escape, 1); }
-
 static void expect_cancellation_enabled(void) {
     int state;
     OK(pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &state));

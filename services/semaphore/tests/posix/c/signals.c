@@ -243,8 +243,8 @@ CASE(a_storm_of_posting_handlers_interrupts_a_new_child) {
     enum { CHILDREN = 24, POSTS = 20 };
     target = unnamed(0);
     for (int child = 0; child < CHILDREN; child++) {
-        /* The first handler finds the child in malloc, or in its own first operation. */
         storm_signal = child % 4 < 2 ? SIGALRM : SIG_NOT_DEFERRED;
+        /* The first handler finds the child in malloc, or in its own first operation. */
         join(CHILD({
             start_storm(POSTS, 0);
             while (handled < POSTS) {

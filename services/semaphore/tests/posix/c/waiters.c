@@ -3,7 +3,6 @@
 #include "harness.h"
 
 #include <sched.h>
-#include <setjmp.h>
 
 static void stop(pid_t child) {
     int status;
@@ -31,10 +30,6 @@ CASE(a_stopped_waiter_keeps_no_token_from_others) {
         release(stopped);
     }
 }
-
-static sigjmp_buf escape;
-
-static void jump(__attribute__((unused)) int signal) { siglongjmp(escape, 1); }
 
 CASE(a_waiter_that_leaves_by_longjmp_keeps_no_token_from_others) {
     sem_t *semaphore = unlinked(0);
