@@ -163,13 +163,13 @@ impl Attachment {
         self.shared.take()
     }
 
-    /// Returns the address of the host's robust futex and what it holds, unless the host has died or this
-    /// is a forked child. At that death the kernel wakes one sleeper, which must wake the others.
+    /// Returns the address of the host's robust futex and what it holds, unless the host has died. At that
+    /// death the kernel wakes one sleeper, which must wake the others. It fails in a forked child.
     #[doc(hidden)]
     #[inline]
-    pub fn host_futex(&self) -> Option<(*mut u64, u32)> {
-        self.registry.region.check_process().ok()?;
-        self.registry.region.host_futex()
+    pub fn host_futex(&self) -> Result<Option<(*mut u64, u32)>, crate::Error> {
+        self.registry.region.check_process()?;
+        Ok(self.registry.region.host_futex())
     }
 
     /// Returns this client's eid.

@@ -175,7 +175,7 @@ impl Client {
     /// Returns `None` once the server has stopped or died. A request then tells which.
     #[inline]
     pub(crate) fn host_futex(&self) -> Option<(*mut u64, u32)> {
-        self.attachment.host_futex().filter(|_| !self.hints.has_stopped())
+        self.attachment.host_futex().ok()?.filter(|_| !self.hints.has_stopped())
     }
 
     /// The number of tokens.
@@ -210,6 +210,15 @@ impl Client {
     #[doc(hidden)]
     pub fn inherit(&self, semaphore: Handle, times: u64) -> Result<()> {
         self.on::<0>(Op::Inherit, semaphore, times).map(drop)
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        // The mark must outlast the client, for as long as the server can look for it.
+        if self.hints.has_stopped() || self.attachment.host_futex() == Ok(None) {
+            self.hints.unmap_kept();
+        }
     }
 }
 

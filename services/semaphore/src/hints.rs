@@ -8,11 +8,12 @@
 
 #![allow(unsafe_code)]
 
+use std::ffi::c_void;
 use std::fs::File;
 use std::io;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 use fastsgx_untrusted::Eid;
 use rustix::fs::{fcntl_get_seals, SealFlags};
@@ -56,7 +57,8 @@ struct Table {
 #[derive(Debug)]
 pub(crate) struct Hints {
     table: NonNull<Table>,
-    is_kept: AtomicBool,
+    /// The page of `keep_mapped`, or null.
+    kept: AtomicPtr<c_void>,
 }
 
 // SAFETY: the table holds only atomics.
@@ -78,7 +80,7 @@ impl Hints {
         let start =
             unsafe { mmap(ptr::null_mut(), Hints::LEN, access, MapFlags::SHARED, file, 0) }?;
         let table = NonNull::new(start.cast()).ok_or(io::ErrorKind::InvalidData)?;
-        Ok(Hints { table, is_kept: AtomicBool::new(false) })
+        Ok(Hints { table, kept: AtomicPtr::default() })
     }
 
     #[inline]
@@ -92,8 +94,19 @@ impl Hints {
     pub(crate) fn keep_mapped(&self) -> bool {
         // SAFETY: with an old size of zero, it adds a mapping and changes none.
         let copy = || unsafe { mremap(self.table.as_ptr().cast(), 0, 1, MremapFlags::MAYMOVE) };
-        let is_kept = self.is_kept.load(Relaxed) || copy().is_ok();
-        self.is_kept.fetch_or(is_kept, Relaxed) || is_kept
+        !self.kept.load(SeqCst).is_null() || copy().map(|page| self.replace_kept(page)).is_ok()
+    }
+
+    /// Undoes `keep_mapped` in this process.
+    pub(crate) fn unmap_kept(&self) {
+        self.replace_kept(ptr::null_mut());
+    }
+
+    fn replace_kept(&self, page: *mut c_void) {
+        if let Some(old) = NonNull::new(self.kept.swap(page, SeqCst)) {
+            // SAFETY: nothing accesses that page, and only this thread has its address.
+            let _ = unsafe { munmap(old.as_ptr(), 1) };
+        }
     }
 
     #[inline]

@@ -15,13 +15,15 @@ use fastsgx_semaphore::{Client, Error, HostError, SemaphoreError, SocketFault, D
 use crate::failure::Failure;
 use crate::lock::Lock;
 
-/// One connection. It is never freed, since a thread may be about to lock it.
+/// Holds one connection at a time. It is never freed, since a thread may be about to lock it.
+#[derive(Default)]
 struct Link {
     /// Nobody ever waits for this lock, so a signal handler can take it too.
     client: RwLock<Option<Client>>,
     /// How the next connection is made. Only the holder of `CONNECTING` locks it.
     inheritance: RwLock<Option<Inheritance>>,
-    is_abandoned: AtomicBool,
+    /// It is set only while `client` holds a connection and is not locked for writing.
+    is_current: AtomicBool,
     earlier: Option<&'static Link>,
 }
 
@@ -43,14 +45,14 @@ pub(crate) fn socket() -> &'static Path {
 
 #[inline]
 fn latest() -> Option<&'static Link> {
-    // Acquire: pairs with the store in `connect`.
+    // Acquire: pairs with the store in `install`.
     // SAFETY: it is null, or was leaked.
     unsafe { LATEST.load(Ordering::Acquire).as_ref() }
 }
 
 #[inline]
 fn current() -> Option<&'static Link> {
-    latest().filter(|link| !link.is_abandoned.load(Ordering::Relaxed))
+    latest().filter(|link| link.is_current.load(Ordering::Relaxed))
 }
 
 impl Link {
@@ -61,7 +63,7 @@ impl Link {
     }
 
     fn abandon(&self) {
-        self.is_abandoned.store(true, Ordering::Relaxed);
+        self.is_current.store(false, Ordering::Relaxed);
     }
 }
 
@@ -105,17 +107,24 @@ fn connect(timeout: Duration) -> Result<&'static Link, Failure> {
     for old in iter::successors(latest(), |link| link.earlier) {
         drop(old.client.try_write().map(|mut client| client.take()));
     }
-    let client = attach(timeout).map_err(|error| Failure::Attach(Box::new(error)))?;
-    let link = Link {
-        inheritance: Some(client.inheritance().clone()).into(),
-        client: Some(client).into(),
-        is_abandoned: AtomicBool::new(false),
-        earlier: latest(),
-    };
-    let link = Box::leak(Box::new(link));
-    // Release: pairs with `latest`.
-    LATEST.store(link, Ordering::Release);
-    Ok(link)
+    attach(timeout).map(install).map_err(|error| Failure::Attach(Box::new(error)))
+}
+
+/// Puts a connection in the latest link, or in a new one if a thread still uses that.
+fn install(client: Client) -> &'static Link {
+    loop {
+        let locks = latest().map(|it| (it, it.client.try_write(), it.inheritance.try_write()));
+        if let Some((link, Ok(mut held), Ok(mut inheritance))) = locks {
+            *inheritance = Some(client.inheritance().clone());
+            *held = Some(client);
+            drop((held, inheritance));
+            link.is_current.store(true, Ordering::Relaxed);
+            return link;
+        }
+        let link = Box::new(Link { earlier: latest(), ..Link::default() });
+        // Release: pairs with `latest`.
+        LATEST.store(Box::leak(link), Ordering::Release);
+    }
 }
 
 /// Runs an operation on the connection.
@@ -132,15 +141,21 @@ pub(crate) fn ask_within<T>(
 ) -> Result<T, Failure> {
     loop {
         let link = current().map_or_else(|| connect(timeout.min(TIMEOUT)), Ok)?;
-        match link.with(&mut run) {
-            Some(Ok(value)) => return Ok(value),
+        let run_or_abandon = |client: &Client| {
+            // It holds the lock meanwhile, so that it cannot abandon a later connection in this link.
+            run(client).inspect_err(|error| {
+                if let SemaphoreError::Runtime(
+                    Error::Forked | Error::PeerGone(_) | Error::Stopped,
+                ) = error
+                {
+                    link.abandon();
+                }
+            })
+        };
+        match link.with(run_or_abandon) {
             // It was just dropped, or it is the parent's, after a fork that ran no handlers.
-            None | Some(Err(SemaphoreError::Runtime(Error::Forked))) => link.abandon(),
-            Some(Err(error @ SemaphoreError::Runtime(Error::PeerGone(_) | Error::Stopped))) => {
-                link.abandon();
-                return Err(Failure::Server(error));
-            }
-            Some(Err(error)) => return Err(Failure::Server(error)),
+            None | Some(Err(SemaphoreError::Runtime(Error::Forked))) => {}
+            Some(result) => return result.map_err(Failure::Server),
         }
     }
 }

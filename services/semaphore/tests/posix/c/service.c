@@ -113,14 +113,26 @@ static int count_descriptors(void) {
     return count;
 }
 
+static int count_mappings(void) {
+    FILE *maps = fopen("/proc/self/maps", "r");
+    int count = 0;
+    for (int letter; (letter = getc(maps)) != EOF;) {
+        count += letter == '\n';
+    }
+    OK(fclose(maps));
+    return count;
+}
+
 /* Waits until its server goes, and then for the next, as often as the argument says. */
 ROLE(outlive_many_servers) {
     sem_t *semaphore = shared(sizeof *semaphore);
-    int descriptors = 0;
+    int descriptors = 0, mappings = 0;
     for (int servers = atoi(arguments[0]); servers > 0; servers--) {
         AWAIT(sem_init(semaphore, 1, 0) == 0);
         CHECK(descriptors == 0 || count_descriptors() == descriptors);
         descriptors = count_descriptors();
+        CHECK(mappings == 0 || count_mappings() == mappings);
+        mappings = count_mappings();
         CHECK(sem_wait(semaphore) == -1 && is_final(errno));
     }
     AWAIT(sem_init(semaphore, 1, 0) == 0);
