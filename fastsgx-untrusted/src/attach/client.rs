@@ -164,7 +164,7 @@ impl Attachment {
     }
 
     /// Returns the address of the host's robust futex and what it holds, unless the host has died. At that
-    /// death the kernel wakes one sleeper, which must wake the others. It fails in a forked child.
+    /// death the kernel wakes one sleeper, which must wake the others. A forked child gets an error.
     #[doc(hidden)]
     #[inline]
     pub fn host_futex(&self) -> Result<Option<(*mut u64, u32)>, crate::Error> {

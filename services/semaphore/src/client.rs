@@ -215,7 +215,8 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        // The mark must outlast the client, for as long as the server can look for it.
+        // The mark of the descendants stays unless the server has gone. A forked child cannot tell whether
+        // that has died, so it keeps the one page that it has inherited.
         if self.hints.has_stopped() || self.attachment.host_futex() == Ok(None) {
             self.hints.unmap_kept();
         }

@@ -89,8 +89,8 @@ impl Hints {
         unsafe { self.table.as_ref() }
     }
 
-    /// Maps a page of the file for as long as this process or any that it forks lives, which the server
-    /// [can see](crate::lineage). Returns whether that has worked.
+    /// Maps a page of the file, which the server [can see](crate::lineage). This process and any that it forks
+    /// keep it until they end or call `unmap_kept`. Returns whether that has worked.
     pub(crate) fn keep_mapped(&self) -> bool {
         // SAFETY: with an old size of zero, it adds a mapping and changes none.
         let copy = || unsafe { mremap(self.table.as_ptr().cast(), 0, 1, MremapFlags::MAYMOVE) };

@@ -102,10 +102,10 @@ impl Server {
         let file = HintsFile::new(worker.index());
         let file = Arc::new(file.map_err(|error| HostError::os("create the hints' file", error))?);
         let mut announcer = Announcer { notifier, file: Arc::clone(&file), departed: Vec::new() };
-        let _sleepers = Sleepers(Arc::clone(&file));
+        let sleepers = Sleepers(Arc::clone(&file));
         let listener = listener.share(move |eid| file.open_for(eid));
         runtime.listen(listener.observe(move |event| announcer.announce(event)))?;
-        Ok(Serving { runtime, worker, _sleepers })
+        Ok(Serving { sleepers, runtime, worker })
     }
 }
 
@@ -146,7 +146,7 @@ impl Announcer {
     }
 }
 
-/// Dropping it wakes every waiter, which then learns that the server has stopped.
+/// Dropping it tells the clients that the server stops. Waiters then wake, and ask until they get an error.
 #[derive(Debug)]
 struct Sleepers(Arc<HintsFile>);
 
@@ -166,10 +166,10 @@ impl fmt::Debug for Server {
 #[derive(Debug)]
 #[must_use = "dropping it stops the server"]
 pub struct Serving {
+    /// It is dropped before the runtime, so a client whose request fails can see that the server has stopped.
+    sleepers: Sleepers,
     runtime: Runtime,
     worker: WorkerHandle,
-    /// It is dropped after the runtime.
-    _sleepers: Sleepers,
 }
 
 impl Serving {
@@ -184,6 +184,7 @@ impl Serving {
     ///
     /// The errors of [`Runtime::shutdown`] and [`WorkerHandle::join`].
     pub fn stop(self) -> Result<(), HostError> {
+        drop(self.sleepers);
         self.runtime.shutdown()?;
         self.worker.join()
     }

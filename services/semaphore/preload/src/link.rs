@@ -22,7 +22,7 @@ struct Link {
     client: RwLock<Option<Client>>,
     /// How the next connection is made. Only the holder of `CONNECTING` locks it.
     inheritance: RwLock<Option<Inheritance>>,
-    /// It is set only while `client` holds a connection and is not locked for writing.
+    /// True in one link at most, and only while `client` holds a connection and is not locked for writing.
     is_current: AtomicBool,
     earlier: Option<&'static Link>,
 }
@@ -51,8 +51,14 @@ fn latest() -> Option<&'static Link> {
 }
 
 #[inline]
+fn links() -> impl Iterator<Item = &'static Link> {
+    iter::successors(latest(), |link| link.earlier)
+}
+
+#[inline]
 fn current() -> Option<&'static Link> {
-    latest().filter(|link| link.is_current.load(Ordering::Relaxed))
+    // Acquire: pairs with `install`, so that its locks are seen as released.
+    links().find(|link| link.is_current.load(Ordering::Acquire))
 }
 
 impl Link {
@@ -79,13 +85,13 @@ pub(crate) fn abandon() {
 
 /// Attaches through the socket of the last connection, which a forked child has inherited, or else by the path.
 fn attach(timeout: Duration) -> Result<Client, HostError> {
-    if let Some(mut last) = latest().and_then(|link| link.inheritance.try_write().ok()) {
+    for mut last in links().filter_map(|link| link.inheritance.try_write().ok()) {
         match last.as_ref().map(|it| Client::connect_through(it, timeout)) {
             Some(Ok(client)) => {
                 *last = None;
                 return Ok(client);
             }
-            // The program has closed that socket, or its server has gone.
+            // There is none, the program has closed it, or its server has gone.
             None
             | Some(Err(HostError::Socket {
                 fault: SocketFault::Missing | SocketFault::Stale,
@@ -104,21 +110,24 @@ fn connect(timeout: Duration) -> Result<&'static Link, Failure> {
     if let Some(link) = current() {
         return Ok(link);
     }
-    for old in iter::successors(latest(), |link| link.earlier) {
+    for old in links() {
         drop(old.client.try_write().map(|mut client| client.take()));
     }
     attach(timeout).map(install).map_err(|error| Failure::Attach(Box::new(error)))
 }
 
-/// Puts a connection in the latest link, or in a new one if a thread still uses that.
+/// Puts a connection in a link that no thread uses, which may be a new one.
 fn install(client: Client) -> &'static Link {
     loop {
-        let locks = latest().map(|it| (it, it.client.try_write(), it.inheritance.try_write()));
-        if let Some((link, Ok(mut held), Ok(mut inheritance))) = locks {
+        let unused = links().find_map(|link| {
+            Some((link, link.client.try_write().ok()?, link.inheritance.try_write().ok()?))
+        });
+        if let Some((link, mut held, mut inheritance)) = unused {
             *inheritance = Some(client.inheritance().clone());
             *held = Some(client);
             drop((held, inheritance));
-            link.is_current.store(true, Ordering::Relaxed);
+            // Release: pairs with `current`.
+            link.is_current.store(true, Ordering::Release);
             return link;
         }
         let link = Box::new(Link { earlier: latest(), ..Link::default() });
@@ -142,7 +151,7 @@ pub(crate) fn ask_within<T>(
     loop {
         let link = current().map_or_else(|| connect(timeout.min(TIMEOUT)), Ok)?;
         let run_or_abandon = |client: &Client| {
-            // It holds the lock meanwhile, so that it cannot abandon a later connection in this link.
+            // Without the read lock, this could abandon a later connection in the same link.
             run(client).inspect_err(|error| {
                 if let SemaphoreError::Runtime(
                     Error::Forked | Error::PeerGone(_) | Error::Stopped,

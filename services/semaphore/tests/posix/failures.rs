@@ -21,6 +21,7 @@ pub fn list(tests: &mut Tests) {
     );
     tests.add("failures::server_killed_while_calls_wait", On::Ours, has_cc, server_killed);
     tests.add("failures::many_servers_in_four_gib", On::Ours, has_cc, many_servers_in_four_gib);
+    tests.add("failures::many_servers_stop_under_posts", On::Ours, has_cc, stop_under_posts);
     tests.add("failures::user_not_admitted", On::Ours, has_cc && is_root(), user_not_admitted);
 }
 
@@ -76,6 +77,18 @@ fn many_servers_in_four_gib(backend: &Backend) {
     for _ in 0..6 {
         rig.server().unwrap().await_counters(|now| now.waiters == 1);
         rig.kill_server();
+        rig.start_server(backend, &[]);
+    }
+    program.succeed();
+}
+
+/// A busy client learns of an orderly stop while the server's process still runs.
+fn stop_under_posts(backend: &Backend) {
+    let mut rig = Rig::start(backend, &[]);
+    let program = Process::start(role(&rig, "post_to_many_servers").arg("12"));
+    for _ in 0..12 {
+        rig.server().unwrap().await_counters(|now| now.posts > 0);
+        rig.stop_server();
         rig.start_server(backend, &[]);
     }
     program.succeed();

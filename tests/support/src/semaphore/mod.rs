@@ -9,6 +9,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use crate::Signal;
 pub use crate::{await_true, Process};
 pub use crate::{find, is_root, number_after};
 pub use server::Server;
@@ -45,7 +46,7 @@ impl Rig {
         rig
     }
 
-    /// Starts a server in place of one that was killed, or of none.
+    /// Starts a server in place of one that has ended, or of none.
     pub fn start_server(&mut self, backend: &Backend, options: &[&str]) {
         if matches!(backend, Backend::Native | Backend::Signed(..)) {
             self.server = Some(Server::start(&self.socket(), backend, options));
@@ -80,6 +81,13 @@ impl Rig {
     /// Kills the server, which leaves its socket file behind.
     pub fn kill_server(&mut self) {
         self.server.take().expect("there is a server");
+    }
+
+    /// Stops the server in order, and waits for its end.
+    pub fn stop_server(&mut self) {
+        let server = self.server.take().expect("there is a server").process;
+        server.signal(Signal::TERM);
+        server.succeed();
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

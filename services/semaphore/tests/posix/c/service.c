@@ -123,18 +123,26 @@ static int count_mappings(void) {
     return count;
 }
 
-/* Waits until its server goes, and then for the next, as often as the argument says. */
-ROLE(outlive_many_servers) {
+/* Repeats an operation until its server goes, and then with each of the next. */
+static void outlive(int servers, int (*operation)(sem_t *)) {
     sem_t *semaphore = shared(sizeof *semaphore);
     int descriptors = 0, mappings = 0;
-    for (int servers = atoi(arguments[0]); servers > 0; servers--) {
+    for (; servers > 0; servers--) {
         AWAIT(sem_init(semaphore, 1, 0) == 0);
         CHECK(descriptors == 0 || count_descriptors() == descriptors);
         descriptors = count_descriptors();
         CHECK(mappings == 0 || count_mappings() == mappings);
         mappings = count_mappings();
-        CHECK(sem_wait(semaphore) == -1 && is_final(errno));
+        while (operation(semaphore) == 0) {
+        }
+        CHECK(is_final(errno));
     }
     AWAIT(sem_init(semaphore, 1, 0) == 0);
+}
+
+ROLE(outlive_many_servers) {
+    outlive(atoi(arguments[0]), sem_wait);
     descend(6);
 }
+
+ROLE(post_to_many_servers) { outlive(atoi(arguments[0]), sem_post); }
