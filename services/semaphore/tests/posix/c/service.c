@@ -123,7 +123,7 @@ static int count_mappings(void) {
     return count;
 }
 
-/* Repeats an operation until its server goes, and then with each of the next. */
+/* Runs an operation that lasts until its server goes, with each of so many servers. */
 static void outlive(int servers, int (*operation)(sem_t *)) {
     sem_t *semaphore = shared(sizeof *semaphore);
     int descriptors = 0, mappings = 0;
@@ -133,9 +133,7 @@ static void outlive(int servers, int (*operation)(sem_t *)) {
         descriptors = count_descriptors();
         CHECK(mappings == 0 || count_mappings() == mappings);
         mappings = count_mappings();
-        while (operation(semaphore) == 0) {
-        }
-        CHECK(is_final(errno));
+        CHECK(operation(semaphore) == -1 && is_final(errno));
     }
     AWAIT(sem_init(semaphore, 1, 0) == 0);
 }
@@ -145,4 +143,11 @@ ROLE(outlive_many_servers) {
     descend(6);
 }
 
-ROLE(post_to_many_servers) { outlive(atoi(arguments[0]), sem_post); }
+static int post_until_failure(sem_t *semaphore) {
+    int result;
+    while ((result = sem_post(semaphore)) == 0) {
+    }
+    return result;
+}
+
+ROLE(post_to_many_servers) { outlive(atoi(arguments[0]), post_until_failure); }
